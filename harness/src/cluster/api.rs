@@ -1,0 +1,178 @@
+//! Requests to one API server, as JSON, each with a deadline.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Method, Request, Response, StatusCode, header};
+use kube::client::Body;
+use kube::{Client, Config};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// kube sets no read timeout. This is half the API server's own limit for a request.
+const DEADLINE: Duration = Duration::from_secs(30);
+
+/// Why a request gave no result.
+#[derive(Clone, Debug)]
+pub enum ApiError {
+    /// The server answered with an error.
+    Refused { code: StatusCode, message: String },
+    /// There was no answer, or none that could be understood.
+    Unreachable(String),
+}
+
+impl ApiError {
+    /// The status code, if the server answered.
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused { code, .. } => Some(code.as_u16()),
+            Self::Unreachable(_) => None,
+        }
+    }
+
+    /// Whether the same request may well succeed in a moment.
+    pub fn is_passing(&self) -> bool {
+        self.code().is_none_or(|code| code == 429 || code >= 500)
+    }
+
+    pub(super) fn from_transport(error: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self::Unreachable(anyhow::Error::new(error).root_cause().to_string())
+    }
+}
+
+impl std::fmt::Display for ApiError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Refused { code, message } => write!(f, "{message} (HTTP {})", code.as_u16()),
+            Self::Unreachable(why) => write!(f, "the API server does not answer: {why}"),
+        }
+    }
+}
+
+impl std::error::Error for ApiError {}
+
+/// A connection to an API server. Clones share it.
+#[derive(Clone)]
+pub struct Api {
+    config: Arc<Config>,
+    client: Arc<Mutex<Client>>,
+}
+
+impl Api {
+    /// Prepares a connection. Nothing is sent yet, but a credential plugin may run.
+    pub fn new(mut config: Config) -> anyhow::Result<Self> {
+        // kube would retry a 429 or 503 for minutes, and hide an outage from the verdict.
+        config.default_retry = false;
+        config.connect_timeout = Some(Duration::from_secs(10));
+        let client = Client::try_from(config.clone())?;
+        Ok(Self { config: Arc::new(config), client: Arc::new(Mutex::new(client)) })
+    }
+
+    /// The namespace of the kubeconfig's context.
+    pub fn default_namespace(&self) -> &str {
+        &self.config.default_namespace
+    }
+
+    /// Reads `path`, which may carry a query.
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
+        parse(&self.get_as(path, "application/json").await?)
+    }
+
+    /// Reads `path` in the representation that `accept` asks for.
+    pub async fn get_as(&self, path: &str, accept: &str) -> Result<Bytes, ApiError> {
+        self.whole(Method::GET, path, (header::ACCEPT, accept), Vec::new()).await
+    }
+
+    /// Sends a JSON body with POST, PUT or DELETE.
+    pub async fn write(&self, method: Method, path: &str, body: &Value) -> Result<Value, ApiError> {
+        self.send_json(method, path, "application/json", body).await
+    }
+
+    /// Sends a patch of the given content type.
+    pub async fn patch(&self, path: &str, type_: &str, body: &Value) -> Result<Value, ApiError> {
+        self.send_json(Method::PATCH, path, type_, body).await
+    }
+
+    /// Opens a response that goes on for long, such as a watch or a log.
+    pub async fn stream(&self, path: &str) -> Result<Body, ApiError> {
+        let accept = (header::ACCEPT, "application/json, */*");
+        Ok(within(self.open(Method::GET, path, accept, Vec::new())).await?.into_body())
+    }
+
+    async fn send_json(
+        &self,
+        method: Method,
+        path: &str,
+        type_: &str,
+        body: &Value,
+    ) -> Result<Value, ApiError> {
+        let body = body.to_string().into_bytes();
+        parse(&self.whole(method, path, (header::CONTENT_TYPE, type_), body).await?)
+    }
+
+    async fn whole(
+        &self,
+        method: Method,
+        path: &str,
+        header: (header::HeaderName, &str),
+        body: Vec<u8>,
+    ) -> Result<Bytes, ApiError> {
+        within(async {
+            let response = self.open(method, path, header, body).await?;
+            response.into_body().collect_bytes().await.map_err(ApiError::from_transport)
+        })
+        .await
+    }
+
+    async fn open(
+        &self,
+        method: Method,
+        path: &str,
+        (name, value): (header::HeaderName, &str),
+        body: Vec<u8>,
+    ) -> Result<Response<Body>, ApiError> {
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(header::USER_AGENT, concat!("soakloop/", env!("CARGO_PKG_VERSION")))
+            .header(name, value)
+            .body(Body::from(body))
+            .map_err(ApiError::from_transport)?;
+        let response = self.client().send(request).await.map_err(ApiError::from_transport)?;
+        let code = response.status();
+        if code.is_success() {
+            return Ok(response);
+        }
+        let text = response.into_body().collect_bytes().await.unwrap_or_default();
+        let message = serde_json::from_slice::<Value>(&text)
+            .ok()
+            .and_then(|status| Some(status["message"].as_str()?.to_owned()))
+            .unwrap_or_else(|| String::from_utf8_lossy(&text).trim().to_owned());
+        Err(ApiError::Refused { code, message })
+    }
+
+    /// kube refreshes tokens itself, but a client certificate from a plugin needs a new client.
+    fn client(&self) -> Client {
+        let mut client = self.client.lock().unwrap_or_else(PoisonError::into_inner);
+        let expired = client
+            .valid_until()
+            .is_some_and(|end| end.as_second() <= chrono::Utc::now().timestamp());
+        if expired && let Ok(fresh) = Client::try_from(Config::clone(&self.config)) {
+            *client = fresh;
+        }
+        client.clone()
+    }
+}
+
+async fn within<T>(request: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+    let late = || ApiError::Unreachable(format!("no response within {} s", DEADLINE.as_secs()));
+    tokio::time::timeout(DEADLINE, request).await.unwrap_or_else(|_| Err(late()))
+}
+
+/// Parses a response.
+pub fn parse<'a, T: serde::Deserialize<'a>>(body: &'a [u8]) -> Result<T, ApiError> {
+    serde_json::from_slice(body).map_err(|error| {
+        ApiError::Unreachable(format!("its response is not the expected JSON: {error}"))
+    })
+}

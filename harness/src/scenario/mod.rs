@@ -1,0 +1,5 @@
+//! From TOML to a validated [`Scenario`].
+
+mod types;
+
+pub use types::*;

@@ -1,0 +1,231 @@
+//! The lines of the journal. Every report, and the live output, is a function of these.
+
+use std::fmt;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::Finding;
+
+/// The version of the run directory's format.
+pub const FORMAT: u32 = 1;
+
+/// Declares an enum whose variants are written as fixed lowercase words.
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub enum $name {
+            $($(#[$about])* #[serde(rename = $word)] $variant,)*
+        }
+
+        impl $name {
+            /// The word used in scenarios and reports.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)*
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(self.name())
+            }
+        }
+    };
+}
+
+words! {
+    /// The parts of a run, in their order.
+    Phase {
+        /// Runs once, before the baseline.
+        Setup = "setup",
+        /// Installs.
+        Up = "up",
+        /// Tests.
+        Test = "test",
+        /// Uninstalls.
+        Down = "down",
+        /// Waits for the world to match the baseline.
+        Settle = "settle",
+        /// Cleans up after an anomaly that the loop outlives.
+        Reset = "reset",
+        /// Runs once, at the end.
+        Teardown = "teardown",
+    }
+}
+
+words! {
+    /// How a phase or a step ended.
+    Outcome {
+        /// It succeeded.
+        Ok = "ok",
+        /// It exited non-zero.
+        Failed = "failed",
+        /// It ran into its timeout.
+        Timeout = "timeout",
+        /// A freeze suspended it.
+        Held = "held",
+        /// A signal or an abort ended it.
+        Interrupted = "interrupted",
+    }
+}
+
+words! {
+    /// How an iteration ended.
+    IterationOutcome {
+        /// It passed, perhaps with warnings.
+        Ok = "ok",
+        /// The software under test went wrong.
+        Anomaly = "anomaly",
+        /// Something could not be seen.
+        Unknown = "unknown",
+        /// It was cut short.
+        Interrupted = "interrupted",
+    }
+}
+
+words! {
+    /// Where a run stands.
+    State {
+        /// The loop is going, or was killed.
+        Running = "running",
+        /// The loop ended in a freeze that is still in place.
+        Frozen = "frozen",
+        /// The loop is over.
+        Finished = "finished",
+    }
+}
+
+words! {
+    /// The result of a run. A later variant outranks an earlier one.
+    Verdict {
+        /// Every iteration passed.
+        Clean = "clean",
+        /// A signal stopped it.
+        Interrupted = "interrupted",
+        /// soakloop could not see or write, or `setup` or `teardown` failed.
+        Unknown = "unknown",
+        /// The software under test went wrong.
+        Anomaly = "anomaly",
+    }
+}
+
+/// One line of the journal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// The wall-clock time. Durations come from a monotonic clock and are stated in the events.
+    pub at: DateTime<Utc>,
+    /// What happened.
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+/// Something that happened in a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    /// The first line.
+    RunStarted {
+        /// The value of [`FORMAT`] in the release that wrote the run.
+        format: u32,
+        /// Tells this run from every other.
+        run: String,
+        /// The scenario's name.
+        scenario: String,
+        /// soakloop's version.
+        version: String,
+        /// The most iterations that the run will do.
+        iterations: Option<u64>,
+        /// The time after which it starts no further iteration.
+        duration_s: Option<f64>,
+    },
+    /// The world held still after `setup`.
+    BaselineTaken {
+        /// One phrase for each source, such as `cluster main (212 objects of 58 kinds)`.
+        observes: Vec<String>,
+    },
+    /// An iteration began.
+    IterationStarted {
+        /// Its number, from 1.
+        number: u64,
+    },
+    /// A phase began.
+    PhaseStarted {
+        /// The iteration; absent for `setup` and `teardown`.
+        iteration: Option<u64>,
+        /// The phase.
+        phase: Phase,
+        /// Its median so far.
+        usual_s: Option<f64>,
+        /// The time at which it becomes `slow`.
+        slow_s: Option<f64>,
+        /// Set while a slow limit is wanted but not yet learned: how many more samples that takes.
+        learning: Option<u32>,
+    },
+    /// A step of a phase that is written as a list of steps ended.
+    StepEnded {
+        /// The iteration.
+        iteration: Option<u64>,
+        /// The phase.
+        phase: Phase,
+        /// The step's name, unique in its phase.
+        step: String,
+        /// How long it took.
+        seconds: f64,
+        /// How it ended.
+        outcome: Outcome,
+    },
+    /// A phase ended.
+    PhaseEnded {
+        /// The iteration.
+        iteration: Option<u64>,
+        /// The phase.
+        phase: Phase,
+        /// How long it took. For a `settle` that ended well, the time until the world was clean.
+        seconds: f64,
+        /// How it ended.
+        outcome: Outcome,
+    },
+    /// A finding was raised.
+    Found {
+        /// The finding.
+        finding: Box<Finding>,
+    },
+    /// An iteration ended. One that a freeze or a signal cut short ends too.
+    IterationEnded {
+        /// Its number.
+        number: u64,
+        /// How long it took.
+        seconds: f64,
+        /// How it ended.
+        outcome: IterationOutcome,
+    },
+    /// A bundle is complete.
+    BundleWritten {
+        /// Its path from the run directory.
+        path: String,
+    },
+    /// Something that the user should know, with no effect on the verdict.
+    Note {
+        /// What to say.
+        text: String,
+    },
+    /// soakloop could not do its part, so the verdict is at best `unknown`.
+    Trouble {
+        /// What went wrong.
+        text: String,
+    },
+    /// A signal ended the loop; only cleaning up follows. From here on the run has a verdict.
+    Interrupted,
+    /// The loop ended in a freeze. From here on the run has a verdict.
+    Frozen {
+        /// The contexts of the clusters that refuse writes.
+        locked: Vec<String>,
+        /// One sentence for each cluster that does not, saying why.
+        unlocked: Vec<String>,
+    },
+    /// The run is over: the loop ended with no freeze, or `thaw` or `stop` released it.
+    Finished,
+}

@@ -1,0 +1,239 @@
+//! What went wrong, and what is done about it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Id, Phase};
+
+/// The ways in which an iteration can go wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FindingType {
+    /// A phase exited non-zero, or a service died.
+    Failed,
+    /// A phase hit its timeout.
+    Timeout,
+    /// A phase has run for longer than its limit.
+    Slow,
+    /// A line matched a log rule.
+    Log,
+    /// New since the baseline and still there.
+    Leftover,
+    /// Its deletion began and did not finish.
+    Stuck,
+    /// Was there before and is different now.
+    Changed,
+    /// Was there before and is gone, or replaced.
+    Lost,
+    /// An owner reference was dropped, dangles or has the wrong uid.
+    Owner,
+    /// Created during teardown, though gone in time.
+    Race,
+    /// Rewritten without end.
+    Churn,
+    /// A gauge climbs over the iterations.
+    Growth,
+    /// A phase's duration climbs over the iterations.
+    Drift,
+    /// Something could not be read.
+    Blind,
+}
+
+impl FindingType {
+    /// Every type, in the order in which reports list them.
+    pub const ALL: [Self; 14] = [
+        Self::Failed,
+        Self::Timeout,
+        Self::Slow,
+        Self::Log,
+        Self::Leftover,
+        Self::Stuck,
+        Self::Changed,
+        Self::Lost,
+        Self::Owner,
+        Self::Race,
+        Self::Churn,
+        Self::Growth,
+        Self::Drift,
+        Self::Blind,
+    ];
+
+    /// The name used in scenarios and reports.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Failed => "failed",
+            Self::Timeout => "timeout",
+            Self::Slow => "slow",
+            Self::Log => "log",
+            Self::Leftover => "leftover",
+            Self::Stuck => "stuck",
+            Self::Changed => "changed",
+            Self::Lost => "lost",
+            Self::Owner => "owner",
+            Self::Race => "race",
+            Self::Churn => "churn",
+            Self::Growth => "growth",
+            Self::Drift => "drift",
+            Self::Blind => "blind",
+        }
+    }
+}
+
+impl fmt::Display for FindingType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// The response to a finding, from the mildest to the strongest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    /// Report it and go on.
+    Warn,
+    /// Write a bundle and go on.
+    Capture,
+    /// Write a bundle, clean up and exit.
+    Abort,
+    /// Hold everything, write a bundle and exit.
+    Freeze,
+}
+
+impl Action {
+    /// Every action.
+    pub const ALL: [Self; 4] = [Self::Freeze, Self::Abort, Self::Capture, Self::Warn];
+
+    /// The name used in scenarios and reports.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Warn => "warn",
+            Self::Capture => "capture",
+            Self::Abort => "abort",
+            Self::Freeze => "freeze",
+        }
+    }
+}
+
+/// Something that is only wrong because of the finding it is folded into.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Consequence {
+    /// How it is wrong.
+    #[serde(rename = "type")]
+    pub type_: FindingType,
+    /// What is wrong.
+    #[serde(flatten)]
+    pub id: Id,
+    /// Its incarnation.
+    pub uid: Option<String>,
+}
+
+/// One root cause. Serialised as it stands into `result.json`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    /// What sort of fault it is.
+    #[serde(rename = "type")]
+    pub type_: FindingType,
+    /// What was done about it.
+    pub action: Action,
+    /// The iteration; absent before the first and after the last.
+    pub iteration: Option<u64>,
+    /// The phase in which it was raised.
+    pub phase: Phase,
+    /// The step that was running, in a phase that has several.
+    pub step: Option<String>,
+    /// The source of the resource at fault. This and the next five are absent for a phase's fault.
+    pub source: Option<String>,
+    /// The resource's API group.
+    pub group: Option<String>,
+    /// The resource's kind.
+    pub kind: Option<String>,
+    /// The resource's namespace.
+    pub namespace: Option<String>,
+    /// The resource's name.
+    pub name: Option<String>,
+    /// The resource's incarnation.
+    pub uid: Option<String>,
+    /// The path of the field at fault.
+    pub field: Option<String>,
+    /// Who made the change, where there is evidence.
+    pub writer: Option<String>,
+    /// What happened, in one line that does not repeat the subject.
+    pub message: String,
+    /// Further lines: a diff, a chain of causes, the end of a log.
+    #[serde(default)]
+    pub details: Vec<String>,
+    /// Equal for the same fault across iterations, runs and releases.
+    pub signature: String,
+    /// Its consequences.
+    pub folded: Vec<Consequence>,
+    /// TOML that, pasted into the scenario, accepts this finding.
+    pub allow: Option<String>,
+}
+
+impl Finding {
+    /// A finding with no subject yet. The runner fills in the action and the iteration.
+    pub fn new(type_: FindingType, phase: Phase, message: String) -> Self {
+        Self {
+            type_,
+            action: Action::Warn,
+            iteration: None,
+            phase,
+            step: None,
+            source: None,
+            group: None,
+            kind: None,
+            namespace: None,
+            name: None,
+            uid: None,
+            field: None,
+            writer: None,
+            message,
+            details: Vec::new(),
+            signature: String::new(),
+            folded: Vec::new(),
+            allow: None,
+        }
+    }
+
+    /// Makes `id` the subject.
+    pub fn about(mut self, id: &Id) -> Self {
+        self.source = Some(id.source.to_string());
+        self.group = Some(id.group.to_string());
+        self.kind = Some(id.kind.to_string());
+        self.namespace = id.namespace.as_deref().map(str::to_owned);
+        self.name = Some(id.name.to_string());
+        self
+    }
+
+    /// The resource that it is about, if it is about one.
+    pub fn id(&self) -> Option<Id> {
+        Some(Id::new(
+            self.source.as_deref()?,
+            self.group.as_deref()?,
+            self.kind.as_deref()?,
+            self.namespace.as_deref(),
+            self.name.as_deref()?,
+        ))
+    }
+
+    /// What it is about, in words: `DaemonSet system/agent`, `down`, `up step helm`.
+    pub fn subject(&self) -> String {
+        if let Some(id) = self.id() {
+            return id.to_string();
+        }
+        match (&self.source, self.group.as_deref(), &self.kind, &self.step) {
+            (_, None | Some(""), Some(kind), _) => format!("kind {kind}"),
+            (_, Some(group), Some(kind), _) => format!("kind {kind}.{group}"),
+            (_, Some(group), None, _) => format!("API group {group}"),
+            (Some(source), ..) => source.clone(),
+            (.., Some(step)) => format!("{} step {step}", self.phase),
+            _ => self.phase.to_string(),
+        }
+    }
+
+    /// Whether it makes the verdict `anomaly`.
+    pub fn is_anomaly(&self) -> bool {
+        self.type_ != FindingType::Blind && self.action != Action::Warn
+    }
+}

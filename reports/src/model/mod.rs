@@ -1,0 +1,10 @@
+//! The words that every part of soakloop shares.
+
+mod event;
+mod finding;
+mod resource;
+pub mod text;
+
+pub use event::{Entry, Event, FORMAT, IterationOutcome, Outcome, Phase, State, Verdict};
+pub use finding::{Action, Consequence, Finding, FindingType};
+pub use resource::{Gap, Id, Owner, Resource, Snapshot};

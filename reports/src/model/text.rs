@@ -1,0 +1,81 @@
+//! Small conversions from values to words.
+
+use std::borrow::Cow;
+
+/// A length of time as a person would say it: `40 ms`, `3.2 s`, `5m 07s`, `2h 05m`.
+pub fn seconds(seconds: f64) -> String {
+    let whole = seconds.round() as u64;
+    if seconds < 0.9995 {
+        format!("{:.0} ms", seconds.max(0.0) * 1000.0)
+    } else if seconds < 59.95 {
+        format!("{seconds:.1} s")
+    } else if whole < 3600 {
+        format!("{}m {:02}s", whole / 60, whole % 60)
+    } else {
+        format!("{}h {:02}m", whole / 3600, whole % 3600 / 60)
+    }
+}
+
+/// A number with its noun: `1 pod`, `3 pods`, `2 processes`.
+pub fn count(number: usize, noun: &str) -> String {
+    if number == 1 {
+        return format!("1 {noun}");
+    }
+    match noun.strip_suffix('y') {
+        Some(stem) if !stem.ends_with(['a', 'e', 'o']) => format!("{number} {stem}ies"),
+        _ if noun.ends_with("ss") => format!("{number} {noun}es"),
+        _ if noun.ends_with('s') => format!("{number} {noun}"),
+        _ => format!("{number} {noun}s"),
+    }
+}
+
+/// Spells out the characters that a terminal would obey, keeping line feeds and tabs.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let obeyed = |c: char| {
+        (c.is_control() && c != '\n' && c != '\t')
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(obeyed) {
+        return Cow::Borrowed(text);
+    }
+    let mut spelled = String::with_capacity(text.len());
+    for c in text.chars() {
+        if obeyed(c) {
+            spelled.extend(c.escape_default());
+        } else {
+            spelled.push(c);
+        }
+    }
+    Cow::Owned(spelled)
+}
+
+/// The first `limit` characters of `text`, with an ellipsis if there were more.
+pub fn shortened(text: &str, limit: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => Cow::Owned(format!("{}…", &text[..end])),
+        None => Cow::Borrowed(text),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn seconds_round_into_the_next_unit() {
+        let said = [0.04, 0.9999, 59.96, 307.0, 7500.0].map(seconds);
+        assert_eq!(said, ["40 ms", "1.0 s", "1m 00s", "5m 07s", "2h 05m"]);
+    }
+
+    #[test]
+    fn nouns_take_their_plural() {
+        let said = ["Pod", "process", "NetworkPolicy", "Gateway", "Endpoints"].map(|n| count(2, n));
+        let expected = ["2 Pods", "2 processes", "2 NetworkPolicies", "2 Gateways", "2 Endpoints"];
+        assert_eq!(said, expected);
+    }
+
+    #[test]
+    fn escape_sequences_stay_text() {
+        assert_eq!(printable("a\u{1b}[2J\r\nb"), "a\\u{1b}[2J\\r\nb");
+    }
+}
