@@ -2,5 +2,6 @@
 
 mod cluster;
 mod scenario;
+mod steps;
 
 fn main() {}

@@ -2,6 +2,10 @@
 
 mod api;
 mod discovery;
+pub mod kubeconfig;
+pub mod lock;
+pub mod safety;
+pub mod yaml;
 
 pub use api::{Api, ApiError, parse};
 pub use discovery::{Catalogue, Kind, escape};

@@ -1,0 +1,320 @@
+//! Pinning one context of the user's kubeconfig, and connecting through it.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use kube::config::{Config, KubeConfigOptions};
+use serde_json::{Value, json};
+
+use super::safety::is_loopback;
+use super::{Api, yaml};
+
+/// Where the kubelet mounts a pod's credentials.
+const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+
+/// A credential plugin may wait for a login in the browser; kubelogin allows that three minutes.
+const PLUGIN_DEADLINE: Duration = Duration::from_secs(180);
+
+/// A cluster, reached through a pinned kubeconfig.
+#[derive(Clone)]
+pub struct Connection {
+    pub api: Api,
+    pub context: String,
+    pub server: String,
+    /// The tokens, passwords and keys of the kubeconfig, to be kept out of the run directory.
+    pub credentials: Vec<String>,
+}
+
+/// Finds the kubeconfig as kubectl does and writes a private copy that holds only one context.
+pub fn pin(file: Option<&Path>, context: Option<&str>, dest: &Path) -> anyhow::Result<()> {
+    let configs = match file {
+        Some(file) => vec![load(file)?],
+        None => load_defaults()?,
+    };
+    let pinned = select(&configs, context)?;
+    write_private(dest, &pinned).with_context(|| format!("cannot write {}", dest.display()))
+}
+
+/// Prepares a connection through the current context of `pinned`. Nothing is sent yet.
+pub async fn connect(pinned: &Path) -> anyhow::Result<Connection> {
+    let file = select(&[load(pinned)?], None)?;
+    let context = text(&file["current-context"]).unwrap_or_default().to_owned();
+    let cluster = &file["clusters"][0]["cluster"];
+    let server = text(&cluster["server"]).unwrap_or_default().to_owned();
+    let api = async {
+        let kubeconfig = serde_json::from_value(file.clone())?;
+        let options = KubeConfigOptions::default();
+        let mut config = Config::from_custom_kubeconfig(kubeconfig, &options).await?;
+        config.proxy_url = proxy(text(&cluster["proxy-url"]), &server, config.proxy_url.take())?;
+        authenticate(config).await
+    };
+    let api = api.await.with_context(|| format!("cannot use the context {context:?}"))?;
+    Ok(Connection { api, context, server, credentials: credentials(&file) })
+}
+
+/// kube runs a credential plugin synchronously. On a thread of its own, a plugin that hangs
+/// blocks neither signals nor the exit.
+async fn authenticate(config: Config) -> anyhow::Result<Api> {
+    let (sender, receiver) = tokio::sync::oneshot::channel();
+    let runtime = tokio::runtime::Handle::current();
+    std::thread::Builder::new().spawn(move || {
+        let _entered = runtime.enter();
+        sender.send(Api::new(config)).ok();
+    })?;
+    tokio::time::timeout(PLUGIN_DEADLINE, receiver)
+        .await
+        .context("its credential plugin does not finish; log in with kubectl first")??
+}
+
+/// As in kubectl, `proxy-url` always applies, and the environment's proxy never to loopback.
+fn proxy(
+    stated: Option<&str>,
+    server: &str,
+    from_environment: Option<http::Uri>,
+) -> anyhow::Result<Option<http::Uri>> {
+    let chosen = match (stated, from_environment) {
+        (Some(stated), _) => stated.to_owned(),
+        (None, Some(proxy)) if !is_loopback(server) => proxy.to_string(),
+        (None, _) => return Ok(None),
+    };
+    let scheme = if chosen.contains("://") { "" } else { "http://" };
+    Ok(Some(format!("{scheme}{chosen}").parse().context("its proxy is not a URL")?))
+}
+
+fn load_defaults() -> anyhow::Result<Vec<Value>> {
+    let candidates: Vec<PathBuf> = match std::env::var_os("KUBECONFIG") {
+        Some(list) if !list.is_empty() => std::env::split_paths(&list).collect(),
+        _ => std::env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
+    };
+    let present = candidates.iter().filter(|path| path.exists());
+    let configs = present.map(|path| load(path)).collect::<anyhow::Result<Vec<_>>>()?;
+    if !configs.is_empty() {
+        return Ok(configs);
+    }
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    variable("KUBERNETES_SERVICE_HOST")
+        .zip(variable("KUBERNETES_SERVICE_PORT"))
+        .and_then(|(host, port)| in_cluster(&host, &port, Path::new(SERVICE_ACCOUNT)))
+        .map(|config| vec![config])
+        .with_context(|| {
+            let places: Vec<_> = candidates.iter().map(|path| path.display().to_string()).collect();
+            format!(
+                "there is no kubeconfig at {}; name one with --kubeconfig, or use --embedded",
+                places.join(" or ")
+            )
+        })
+}
+
+fn in_cluster(host: &str, port: &str, account: &Path) -> Option<Value> {
+    let file = |name: &str| account.join(name).to_string_lossy().into_owned();
+    let namespace = std::fs::read_to_string(account.join("namespace")).ok()?;
+    let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
+    let name = "in-cluster";
+    Some(json!({
+        "current-context": name,
+        "contexts": [{"name": name, "context":
+            {"cluster": name, "user": name, "namespace": namespace.trim()}}],
+        "clusters": [{"name": name, "cluster":
+            {"server": format!("https://{host}:{port}"), "certificate-authority": file("ca.crt")}}],
+        "users": [{"name": name, "user": {"tokenFile": file("token")}}],
+    }))
+}
+
+/// The file stays untyped, so that settings which only kubectl knows survive the copy.
+fn load(path: &Path) -> anyhow::Result<Value> {
+    let mut config = yaml::read(path)?.into_iter().next().map_or(json!({}), |first| first.value);
+    if !config.is_object() {
+        bail!("{} is not a kubeconfig", path.display());
+    }
+    let absolute = std::path::absolute(path)?;
+    let folder = absolute.parent().unwrap_or(&absolute);
+    for (list, pointer) in [
+        ("clusters", "/cluster/certificate-authority"),
+        ("users", "/user/client-certificate"),
+        ("users", "/user/client-key"),
+        ("users", "/user/tokenFile"),
+        ("users", "/user/exec/command"),
+    ] {
+        let entries = config.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
+        for place in entries.filter_map(|entry| entry.pointer_mut(pointer)) {
+            // A bare command is looked up in PATH.
+            let is_path = |value: &&str| !pointer.ends_with("command") || value.contains('/');
+            if let Some(relative) = text(place).filter(is_path) {
+                *place = folder.join(relative).to_string_lossy().into();
+            }
+        }
+    }
+    Ok(config)
+}
+
+/// As in kubectl, the first file that sets a name or the current context wins.
+fn select(configs: &[Value], context: Option<&str>) -> anyhow::Result<Value> {
+    let all = |list: &'static str| configs.iter().flat_map(move |config| items(&config[list]));
+    let find = |list, name: &Value| all(list).find(|entry| entry["name"] == *name);
+    let known = || {
+        let mut names: Vec<_> = all("contexts").filter_map(|entry| text(&entry["name"])).collect();
+        names.sort_unstable();
+        names.dedup();
+        if names.is_empty() {
+            return "it has no contexts at all".to_owned();
+        }
+        format!("name one of these with --context: {}", names.join(", "))
+    };
+    let name = context
+        .or_else(|| configs.iter().find_map(|config| text(&config["current-context"])))
+        .with_context(|| format!("the kubeconfig has no current context; {}", known()))?;
+    let entry = find("contexts", &json!(name))
+        .with_context(|| format!("the kubeconfig has no context {name:?}; {}", known()))?;
+    let (cluster_name, user_name) = (&entry["context"]["cluster"], &entry["context"]["user"]);
+    let cluster = find("clusters", cluster_name)
+        .filter(|cluster| text(&cluster["cluster"]["server"]).is_some())
+        .with_context(|| {
+            format!("the kubeconfig has no server for {cluster_name}, the cluster of {name:?}")
+        })?;
+    let user = find("users", user_name);
+    if user.is_none() && text(user_name).is_some() {
+        bail!("the kubeconfig has no entry for {user_name}, the user of {name:?}");
+    }
+    let mut pinned = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": name,
+        "contexts": [entry],
+        "clusters": [cluster],
+        "users": user.as_slice(),
+    });
+    if let Some(extensions) = configs.iter().find_map(|config| config.get("extensions")) {
+        pinned["extensions"] = extensions.clone();
+    }
+    Ok(pinned)
+}
+
+/// A temporary file has mode 0600 from the start, whatever stood at `dest` before.
+fn write_private(dest: &Path, config: &Value) -> anyhow::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(dest.parent().unwrap_or(Path::new(".")))?;
+    file.write_all(format!("{config:#}\n").as_bytes())?;
+    file.persist(dest)?;
+    Ok(())
+}
+
+fn credentials(pinned: &Value) -> Vec<String> {
+    let user = &pinned["users"][0]["user"];
+    let provider = &user["auth-provider"]["config"];
+    let inline = ["token", "password", "client-key-data"].map(|key| &user[key]);
+    let provided =
+        ["id-token", "refresh-token", "access-token", "client-secret"].map(|key| &provider[key]);
+    let for_plugin = items(&user["exec"]["env"])
+        .filter(|variable| text(&variable["name"]).is_some_and(names_a_secret))
+        .map(|variable| &variable["value"]);
+    let in_files = ["tokenFile", "client-key"]
+        .into_iter()
+        .filter_map(|key| std::fs::read_to_string(text(&user[key])?).ok());
+    let for_proxy = text(&pinned["clusters"][0]["cluster"]["proxy-url"])
+        .and_then(|proxy| Some(url::Url::parse(proxy).ok()?.password()?.to_owned()));
+    (inline.into_iter().chain(provided).chain(for_plugin))
+        .filter_map(|value| text(value).map(str::to_owned))
+        .chain(in_files.map(|content| content.trim().to_owned()))
+        .chain(for_proxy)
+        .filter(|secret| !secret.is_empty())
+        .collect()
+}
+
+fn names_a_secret(variable: &str) -> bool {
+    let variable = variable.to_ascii_uppercase();
+    ["TOKEN", "SECRET", "PASSWORD", "KEY"].iter().any(|word| variable.ends_with(word))
+}
+
+fn text(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| !text.is_empty())
+}
+
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    const TWO: &str = "\u{feff}current-context: a\r
+contexts:\r
+- {name: a, context: {cluster: a, user: a}}\r
+- {name: b, context: {cluster: b, user: b, namespace: team}}\r
+clusters:\r
+- {name: a, cluster: {server: 'https://127.0.0.1:1', proxy-url: 'http://me:word@127.0.0.1:3'}}\r
+- {name: b, cluster: {server: 'https://127.0.0.1:2', certificate-authority: ca.crt, novel: 1}}\r
+users:\r
+- {name: a, user: {token: token-of-a, exec: {command: login}}}\r
+- {name: b, user: {exec: {command: bin/login, args: [x]}}}\r
+";
+
+    fn pinned(context: Option<&str>) -> anyhow::Result<(tempfile::TempDir, Value)> {
+        let folder = tempfile::tempdir()?;
+        let (source, dest) = (folder.path().join("config"), folder.path().join("pinned"));
+        std::fs::write(&source, TWO)?;
+        pin(Some(&source), context, &dest)?;
+        assert_eq!(dest.metadata()?.permissions().mode() & 0o777, 0o600);
+        Ok((folder, serde_json::from_slice(&std::fs::read(dest)?)?))
+    }
+
+    #[test]
+    fn the_copy_holds_one_context_with_absolute_paths() {
+        let (folder, copy) = pinned(Some("b")).unwrap();
+        assert_eq!(copy["current-context"], "b");
+        assert!(!copy.to_string().contains("token-of-a"));
+        let cluster = &copy["clusters"][0]["cluster"];
+        assert_eq!(cluster["certificate-authority"], json!(folder.path().join("ca.crt")));
+        assert_eq!(cluster["novel"], 1);
+        let plugin = json!({"command": folder.path().join("bin/login"), "args": ["x"]});
+        assert_eq!(copy["users"][0]["user"]["exec"], plugin);
+    }
+
+    #[test]
+    fn the_current_context_is_the_default_and_its_credentials_are_known() {
+        let (_folder, copy) = pinned(None).unwrap();
+        assert_eq!(copy["users"][0]["user"]["exec"]["command"], "login");
+        assert_eq!(credentials(&copy), ["token-of-a", "word"]);
+    }
+
+    #[test]
+    fn an_unknown_context_lists_the_known_ones() {
+        let error = pinned(Some("c")).unwrap_err().to_string();
+        assert!(error.contains("no context \"c\"") && error.ends_with("a, b"), "{error}");
+    }
+
+    #[test]
+    fn the_first_file_wins() {
+        let cluster = |server| json!([{"name": "c", "cluster": {"server": server}}]);
+        let first = json!({"current-context": "", "clusters": cluster("first")});
+        let second = json!({"current-context": "x", "clusters": cluster("second"),
+            "contexts": [{"name": "x", "context": {"cluster": "c"}}]});
+        assert_eq!(select(&[first, second], None).unwrap()["clusters"], cluster("first"));
+    }
+
+    #[test]
+    fn a_pod_uses_its_service_account() {
+        let account = tempfile::tempdir().unwrap();
+        assert_eq!(in_cluster("::1", "443", account.path()), None);
+        std::fs::write(account.path().join("namespace"), "ci\n").unwrap();
+        std::fs::write(account.path().join("token"), "of-the-pod\n").unwrap();
+        let copy = select(&[in_cluster("::1", "443", account.path()).unwrap()], None).unwrap();
+        assert_eq!(copy["clusters"][0]["cluster"]["server"], "https://[::1]:443");
+        assert_eq!(copy["contexts"][0]["context"]["namespace"], "ci");
+        assert_eq!(credentials(&copy), ["of-the-pod"]);
+    }
+
+    #[test]
+    fn loopback_bypasses_only_the_proxy_of_the_environment() {
+        let check = |stated, server| {
+            let chosen = proxy(stated, server, "env.test:3128".parse().ok()).unwrap();
+            chosen.map(|uri| uri.to_string())
+        };
+        assert_eq!(check(None, "https://localhost:6443"), None);
+        assert_eq!(check(None, "https://api.test").unwrap(), "http://env.test:3128/");
+        assert_eq!(check(Some("http://own.test"), "https://[::1]").unwrap(), "http://own.test/");
+    }
+}

@@ -1,0 +1,79 @@
+//! Whether a cluster is a throwaway one on this machine.
+
+use std::net::{Ipv4Addr, UdpSocket};
+
+use serde_json::Value;
+use url::{Host, Url};
+
+use super::kubeconfig::Connection;
+
+/// Whether the endpoint is local and kind, k3d or minikube made every node. A tunnel makes any
+/// cluster look local, so the endpoint alone is not enough, and any doubt means no.
+pub async fn is_disposable(connection: &Connection) -> bool {
+    is_local(&connection.server)
+        && connection.api.get("/api/v1/nodes").await.is_ok_and(|list| are_throwaway(&list))
+}
+
+/// Whether a server's URL points at this machine. k3d writes the unspecified address.
+pub(super) fn is_loopback(server: &str) -> bool {
+    match host(server) {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
+        None => false,
+    }
+}
+
+fn is_local(server: &str) -> bool {
+    is_loopback(server) || matches!(host(server), Some(Host::Ipv4(address)) if is_guest(address))
+}
+
+/// On Linux, minikube serves from a private bridge on which this machine has the first address.
+/// Binding that address shows whose it is, and sends nothing.
+fn is_guest(address: Ipv4Addr) -> bool {
+    let [a, b, c, _] = address.octets();
+    address.is_private() && UdpSocket::bind((Ipv4Addr::new(a, b, c, 1), 0)).is_ok()
+}
+
+fn host(server: &str) -> Option<Host> {
+    Some(Url::parse(server).ok()?.host()?.to_owned())
+}
+
+fn are_throwaway(list: &Value) -> bool {
+    let is_throwaway = |node: &Value| {
+        let provider = node["spec"]["providerID"].as_str().unwrap_or_default();
+        provider.starts_with("kind://")
+            || provider.starts_with("k3s://k3d-")
+            || node["metadata"]["labels"]["minikube.k8s.io/name"].is_string()
+    };
+    list["items"].as_array().is_some_and(|all| !all.is_empty() && all.iter().all(is_throwaway))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_this_machine_is_local() {
+        for host in ["127.0.0.1:6443", "localhost", "[::1]:1", "0.0.0.0:4"] {
+            assert!(is_local(&format!("https://{host}")), "{host}");
+        }
+        for host in ["localhost.example.com", "127.0.0.1@example.com", "203.0.113.7", ""] {
+            assert!(!is_local(&format!("https://{host}")), "{host}");
+        }
+    }
+
+    #[test]
+    fn every_node_must_be_a_throwaway_one() {
+        let node = |provider| json!({"spec": {"providerID": provider}});
+        let check = |nodes: &[Value]| are_throwaway(&json!({"items": nodes}));
+        assert!(check(&[node("kind://docker/soak/soak-control-plane")]));
+        assert!(check(&[node("k3s://k3d-soak-server-0")]));
+        assert!(check(&[json!({"metadata": {"labels": {"minikube.k8s.io/name": "minikube"}}})]));
+        assert!(!check(&[node("k3s://edge-1")]));
+        assert!(!check(&[node("kind://docker/a/b"), node("aws:///zone/i-1")]));
+        assert!(!check(&[]));
+    }
+}

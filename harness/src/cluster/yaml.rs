@@ -1,0 +1,123 @@
+//! YAML and JSON files, read as kubectl reads them.
+
+use std::path::Path;
+
+use anyhow::{Context, anyhow, bail};
+use serde_json::Value;
+use serde_saphyr::{DuplicateKeyPolicy, Spanned};
+
+/// One document of a file.
+#[derive(Debug)]
+pub struct Document {
+    pub line: u64,
+    pub value: Value,
+}
+
+/// Reads the documents that are not empty. Errors name the file and quote none of it, because it
+/// may hold credentials.
+pub fn read(path: &Path) -> anyhow::Result<Vec<Document>> {
+    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    decode(&bytes)
+        .and_then(|text| parse(&text))
+        .map_err(|error| anyhow!("{}: {error}", path.display()))
+}
+
+/// PowerShell's redirection writes UTF-16 with a byte order mark.
+fn decode(bytes: &[u8]) -> anyhow::Result<String> {
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = rest.as_chunks();
+        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
+        String::from_utf16(&units).ok().filter(|_| odd.is_empty())
+    };
+    let text = match bytes {
+        [0xFF, 0xFE, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xFE, 0xFF, rest @ ..] => wide(rest, u16::from_be_bytes),
+        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
+    };
+    text.context("this is neither UTF-8 nor UTF-16 text; save it as UTF-8")
+}
+
+fn parse(text: &str) -> anyhow::Result<Vec<Document>> {
+    if let Some(documents) = json_stream(text) {
+        return Ok(documents);
+    }
+    // Generated CRDs are deeper and larger than the parser's default budget allows.
+    let mut budget = serde_saphyr::Budget::default();
+    budget.max_depth = 128;
+    budget.max_documents = usize::MAX;
+    budget.max_events = usize::MAX;
+    budget.max_nodes = usize::MAX;
+    budget.enforce_alias_anchor_ratio = false;
+    let mut options = serde_saphyr::Options::default();
+    options.budget = Some(budget);
+    options.legacy_octal_numbers = true;
+    options.duplicate_keys = DuplicateKeyPolicy::LastWins;
+    options.emit_comments = false;
+    options.with_snippet = false;
+    match serde_saphyr::from_multiple_with_options::<Spanned<Value>>(text, options) {
+        Ok(documents) => Ok(documents
+            .into_iter()
+            .filter(|document| !document.value.is_null())
+            .map(|document| Document { line: document.referenced.line(), value: document.value })
+            .collect()),
+        Err(error) => bail!("this is not valid YAML: {error}"),
+    }
+}
+
+/// kubectl takes JSON objects one after another, which YAML does not.
+fn json_stream(text: &str) -> Option<Vec<Document>> {
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Value>();
+    let mut documents = Vec::new();
+    let (mut line, mut counted) = (1, 0);
+    loop {
+        let rest = text.get(stream.byte_offset()..)?.trim_start();
+        if rest.is_empty() {
+            return Some(documents);
+        }
+        let start = text.len() - rest.len();
+        line += text.get(counted..start)?.matches('\n').count() as u64;
+        counted = start;
+        documents.push(Document { line, value: stream.next()?.ok().filter(Value::is_object)? });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn scalars_are_read_as_kubectl_reads_them() {
+        let text = "mode: 0644\na: yes\nb: off\nc: 'no'\nd: '0644'\ne: 2026-01-05\nf: 1.2.3\n80: x";
+        assert_eq!(
+            parse(text).unwrap()[0].value,
+            json!({"mode": 420, "a": true, "b": false, "c": "no", "d": "0644",
+                "e": "2026-01-05", "f": "1.2.3", "80": "x"})
+        );
+    }
+
+    #[test]
+    fn documents_know_their_lines() {
+        let lines = |text| parse(text).unwrap().iter().map(|d| d.line).collect::<Vec<_>>();
+        assert_eq!(lines("---\r\na: 1\r\n---\r\n# nothing\r\n---\r\nb: 2\r\n"), [2, 6]);
+        assert_eq!(lines("{\"a\":\n1}\n\n{\"b\": 2}\n"), [1, 4]);
+    }
+
+    #[test]
+    fn byte_order_marks_choose_the_encoding() {
+        let units = || "\u{feff}é: 1".encode_utf16();
+        let little: Vec<u8> = units().flat_map(u16::to_le_bytes).collect();
+        let big: Vec<u8> = units().flat_map(u16::to_be_bytes).collect();
+        for bytes in [&little, &big, "\u{feff}é: 1".as_bytes()] {
+            assert_eq!(decode(bytes).unwrap(), "é: 1");
+        }
+        assert!(decode(b"\xff\x00").is_err());
+    }
+
+    #[test]
+    fn an_error_names_the_line_and_quotes_nothing() {
+        let error = parse("token: hunter2\nlist: a: b\n").unwrap_err().to_string();
+        assert!(error.contains("line 2") && !error.contains("hunter2"), "{error}");
+    }
+}

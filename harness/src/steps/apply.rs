@@ -1,0 +1,164 @@
+//! The `apply` step.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use http::Method;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::manifests::{self, Object, Tier};
+use super::readiness::{self, State};
+use super::{Backoff, Log, Progress, items, text, title};
+use crate::cluster::{Api, ApiError, Catalogue, Kind};
+use crate::scenario::Manifests;
+
+/// Unknown fields are refused, as by kubectl.
+const OPTIONS: &str = "fieldManager=soakloop-apply&fieldValidation=Strict";
+
+/// How long the cluster gets to catch up with an earlier write: to serve a new kind, or to give a
+/// new namespace its ServiceAccount. Both take under a second on an idle machine.
+const CATCH_UP: Duration = Duration::from_secs(10);
+
+/// Applies CRDs and waits until they are served, then Namespaces, then the rest.
+pub async fn apply(
+    api: &Api,
+    manifests: &Manifests,
+    progress: &Progress,
+    log: Log<'_>,
+) -> anyhow::Result<()> {
+    let objects = manifests::load(&manifests.paths)?;
+    progress.set("asking the API server for its kinds".into());
+    let catalogue = Catalogue::discover(api).await?;
+    let mut step = Step { api, manifests, progress, log, catalogue };
+    for tier in objects.chunk_by(|a, b| a.tier() == b.tier()) {
+        let mut definitions = Vec::new();
+        for object in tier {
+            let (kind, stored) = step.send(object).await?;
+            if object.tier() == Tier::Definition {
+                definitions.push((kind, stored));
+            }
+        }
+        for (kind, stored) in &definitions {
+            step.await_served(kind, stored).await?;
+        }
+    }
+    Ok(())
+}
+
+struct Step<'a> {
+    api: &'a Api,
+    manifests: &'a Manifests,
+    progress: &'a Progress,
+    log: Log<'a>,
+    catalogue: Catalogue,
+}
+
+impl Step<'_> {
+    async fn send(&mut self, object: &Object) -> anyhow::Result<(Kind, Value)> {
+        let kind = self.kind_of(object).await?;
+        let namespace = object.namespace(&kind, self.manifests, self.api);
+        let what = object.title(namespace);
+        self.progress.set(format!("applying {what}"));
+        let (deadline, mut backoff) = (Instant::now() + CATCH_UP, Backoff::new());
+        let stored = loop {
+            match write(self.api, &kind, namespace, object).await {
+                Ok(stored) => break stored,
+                Err(error) if is_too_early(&error) && Instant::now() < deadline => {
+                    self.progress.waiting(&format!("{what} to be accepted"), &error.to_string());
+                    backoff.pause().await;
+                }
+                Err(error) => bail!("{}: cannot apply {what}: {error}", object.place),
+            }
+        };
+        let name = text(&stored["metadata"]["name"]).unwrap_or_default();
+        (self.log)(&format!("applied {}", title(&kind.kind, namespace, name)));
+        Ok((kind, stored))
+    }
+
+    async fn kind_of(&mut self, object: &Object) -> anyhow::Result<Kind> {
+        let (deadline, mut backoff) = (Instant::now() + CATCH_UP, Backoff::new());
+        loop {
+            if let Some(kind) = object.kinds(&self.catalogue).find(|k| k.version == object.version)
+            {
+                return Ok(kind.clone());
+            }
+            if Instant::now() > deadline {
+                return Err(unknown_kind(object, &self.catalogue));
+            }
+            self.progress.set(format!("waiting for the cluster to serve the kind {}", object.kind));
+            backoff.pause().await;
+            self.catalogue = Catalogue::discover(self.api).await?;
+        }
+    }
+
+    async fn await_served(&mut self, kind: &Kind, definition: &Value) -> anyhow::Result<()> {
+        let name = text(&definition["metadata"]["name"]).unwrap_or_default();
+        let goal = format!("{} to be served", title(&kind.kind, None, name));
+        let mut backoff = Backoff::new();
+        loop {
+            let seen = match self.look_at_definition(kind, name).await {
+                Ok(State::Reached) => return Ok(()),
+                Ok(State::Pending(seen)) => seen,
+                Ok(State::Hopeless(why)) => bail!("gave up waiting for {goal}: {why}"),
+                Err(error) if error.is_passing() => error.to_string(),
+                Err(error) => return Err(error).context(format!("gave up waiting for {goal}")),
+            };
+            self.progress.waiting(&goal, &seen);
+            backoff.pause().await;
+        }
+    }
+
+    async fn look_at_definition(&mut self, kind: &Kind, name: &str) -> Result<State, ApiError> {
+        let definition: Value = self.api.get(&kind.object_path(None, name)).await?;
+        let state = readiness::ready(kind, &definition);
+        if state != State::Reached || is_listed(&definition, &self.catalogue) {
+            return Ok(state);
+        }
+        self.catalogue = Catalogue::discover(self.api).await?;
+        Ok(State::when(is_listed(&definition, &self.catalogue), "it is not in discovery yet"))
+    }
+}
+
+async fn write(
+    api: &Api,
+    kind: &Kind,
+    namespace: Option<&str>,
+    object: &Object,
+) -> Result<Value, ApiError> {
+    let Some(name) = &object.name else {
+        let path = format!("{}?{OPTIONS}", kind.path(namespace));
+        return api.write(Method::POST, &path, &object.body).await;
+    };
+    // The manifest wins over other writers of a field, as it does with plain `kubectl apply`.
+    let path = format!("{}?{OPTIONS}&force=true", kind.object_path(namespace, name));
+    api.patch(&path, "application/apply-patch+yaml", &object.body).await
+}
+
+/// Any other refusal may be the very fault that the run is looking for, so it is not retried.
+fn is_too_early(error: &ApiError) -> bool {
+    error.code() == Some(429) || error.to_string().contains("serviceaccount \"default\" not found")
+}
+
+fn is_listed(definition: &Value, catalogue: &Catalogue) -> bool {
+    let spec = &definition["spec"];
+    items(&spec["versions"]).filter(|version| version["served"] == true).all(|version| {
+        catalogue.served.iter().any(|kind| {
+            spec["group"] == *kind.group
+                && spec["names"]["plural"] == kind.plural
+                && version["name"] == kind.version
+        })
+    })
+}
+
+fn unknown_kind(object: &Object, catalogue: &Catalogue) -> anyhow::Error {
+    let dead = catalogue.dead_groups.iter().find(|(group, _)| *group == object.group);
+    let other = catalogue.served.iter().find(|kind| kind.kind.eq_ignore_ascii_case(&object.kind));
+    let hint = match (dead, other) {
+        (Some((_, why)), _) => why.clone(),
+        (None, Some(other)) => format!("it has {} in {}", other.kind, other.api_version()),
+        (None, None) => "check the spelling, or apply its CRD first".to_owned(),
+    };
+    let version = text(&object.body["apiVersion"]).unwrap_or_default();
+    anyhow!("{}: the cluster serves no {} in {version}; {hint}", object.place, object.kind)
+}

@@ -1,0 +1,113 @@
+//! The `delete` step.
+
+use anyhow::{Context, bail};
+use http::Method;
+use serde_json::{Value, json};
+
+use super::dependents::Doomed;
+use super::manifests::{self, Object, Tier};
+use super::{Backoff, Log, Progress, readiness};
+use crate::cluster::{Api, Catalogue};
+use crate::scenario::Manifests;
+
+/// An object of the manifests that exists.
+struct Target {
+    title: String,
+    path: String,
+    metadata: Value,
+}
+
+/// Deletes in the reverse of the order of `apply`, and waits until the objects are gone.
+pub async fn delete(
+    api: &Api,
+    manifests: &Manifests,
+    progress: &Progress,
+    log: Log<'_>,
+) -> anyhow::Result<()> {
+    let mut objects = manifests::load(&manifests.paths)?;
+    objects.reverse();
+    progress.set("asking the API server for its kinds".into());
+    let catalogue = Catalogue::discover(api).await?;
+    let last_tier = objects.last().map_or(Tier::Rest, Object::tier);
+    for tier in objects.chunk_by(|a, b| a.tier() == b.tier()) {
+        let mut targets = Vec::new();
+        for object in tier {
+            progress.set(format!("looking for {}", object.title(None)));
+            targets.extend(find(api, manifests, &catalogue, object, log).await?);
+        }
+        // The garbage collector never removes the children of a kind whose CRD went before it
+        // got to them.
+        let mut doomed = None;
+        if !targets.is_empty() && tier.iter().all(|object| object.tier() != last_tier) {
+            let owners = targets.iter().map(|target| &target.metadata);
+            doomed = Some(Doomed::survey(api, &catalogue, owners, progress).await);
+        }
+        for target in &targets {
+            progress.set(format!("deleting {}", target.title));
+            remove(api, target).await?;
+            log(&format!("deleted {}", target.title));
+        }
+        for target in &targets {
+            await_gone(api, target, progress).await?;
+        }
+        if let Some(doomed) = doomed {
+            doomed.await_gone(progress).await;
+        }
+    }
+    Ok(())
+}
+
+async fn find(
+    api: &Api,
+    manifests: &Manifests,
+    catalogue: &Catalogue,
+    object: &Object,
+    log: Log<'_>,
+) -> anyhow::Result<Option<Target>> {
+    let Some(name) = &object.name else {
+        log(&format!("skipped {}: its name is generated", object.title(None)));
+        return Ok(None);
+    };
+    let Some(kind) = object.kinds(catalogue).next() else {
+        if let Some((_, why)) = catalogue.dead_groups.iter().find(|(g, _)| *g == object.group) {
+            bail!("{}: cannot delete {}: {why}", object.place, object.title(None));
+        }
+        log(&format!("skipped {}: the cluster has no such kind", object.title(None)));
+        return Ok(None);
+    };
+    let namespace = object.namespace(kind, manifests, api);
+    let (title, path) = (object.title(namespace), kind.object_path(namespace, name));
+    match api.get::<Value>(&path).await {
+        Ok(found) => Ok(Some(Target { title, path, metadata: found["metadata"].clone() })),
+        Err(error) if error.code() == Some(404) => {
+            log(&format!("skipped {title}: it is gone already"));
+            Ok(None)
+        }
+        Err(error) => bail!("{}: cannot delete {title}: {error}", object.place),
+    }
+}
+
+async fn remove(api: &Api, target: &Target) -> anyhow::Result<()> {
+    let options = json!({"propagationPolicy": "Background"});
+    match api.write(Method::DELETE, &target.path, &options).await {
+        Err(error) if error.code() != Some(404) => bail!("cannot delete {}: {error}", target.title),
+        _ => Ok(()),
+    }
+}
+
+/// As for kubectl, a namesake with another uid does not count. It is for `settle` to find.
+async fn await_gone(api: &Api, target: &Target, progress: &Progress) -> anyhow::Result<()> {
+    let goal = format!("{} to be gone", target.title);
+    let mut backoff = Backoff::new();
+    loop {
+        let seen = match api.get::<Value>(&target.path).await {
+            Ok(now) if now["metadata"]["uid"] != target.metadata["uid"] => return Ok(()),
+            Ok(now) => readiness::presence(&now),
+            Err(error) if error.code() == Some(404) => return Ok(()),
+            Err(error) if error.is_passing() => error.to_string(),
+            Err(error) => return Err(error).context(format!("gave up waiting for {goal}")),
+        };
+        progress.waiting(&goal, &seen);
+        backoff.pause().await;
+    }
+}
