@@ -72,7 +72,7 @@ pub enum Slow {
 /// One timed part of a phase.
 #[derive(Clone, Debug)]
 pub struct Step {
-    /// Unique in its phase. Absent when the phase is a single `run`.
+    /// Unique in its phase. Absent when the phase has no list of steps.
     pub name: Option<String>,
     /// The position in [`Scenario::clusters`] of the cluster that it acts on.
     pub cluster: usize,

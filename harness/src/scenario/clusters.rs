@@ -1,0 +1,119 @@
+//! The `[cluster]` tables, and the flags that redirect the first of them.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use toml::Spanned;
+
+use super::build::Context;
+use super::error::Problem;
+use super::raw::{self, Key};
+use super::shapes::Tables;
+use super::{Access, Cluster, Overrides, allow, build};
+
+const DEFAULT_NAME: &str = "main";
+const DEFAULT_NODES: u32 = 2;
+/// The largest cluster that Kubernetes supports ("Considerations for large clusters").
+const MOST_NODES: u32 = 5000;
+
+pub fn build(
+    cx: &Context,
+    key: &Key<Tables<raw::Cluster>>,
+    flags: &Overrides,
+) -> Result<Vec<Cluster>, Problem> {
+    let external = flags.kubeconfig.is_some() || flags.context.is_some();
+    if [external, flags.embedded, flags.no_cluster].iter().filter(|&&given| given).count() > 1 {
+        return Err(Problem::new("the flags disagree about the cluster")
+            .help("pass one of --embedded, --no-cluster, or --kubeconfig and --context"));
+    }
+    let mut tables = key.as_ref().map(|key| key.get_ref().0.clone()).unwrap_or_default();
+    if flags.no_cluster {
+        tables.clear();
+    } else if tables.is_empty() && (external || flags.embedded) {
+        tables.push(raw::Cluster::default());
+    }
+    let (mut clusters, mut variables) = (Vec::new(), BTreeSet::new());
+    let no_flags = Overrides::default();
+    for table in &tables {
+        let name = table.name.as_ref().map_or_else(|| Ok(DEFAULT_NAME.into()), name)?;
+        // Each name also becomes part of a variable, where case and `-` are lost.
+        if !variables.insert(name.to_uppercase().replace('-', "_")) {
+            let span = table.name.as_ref().map(Spanned::span).or(key.as_ref().map(Spanned::span));
+            return Err(Problem::at(
+                span.unwrap_or(0..0),
+                format!("two clusters are named `{name}`"),
+            )
+            .help("give each [[cluster]] a `name` of its own"));
+        }
+        check_keys_agree(table)?;
+        let access = access(cx, table, if clusters.is_empty() { flags } else { &no_flags })?;
+        let namespaces = allow::patterns(&table.namespaces)?;
+        clusters.push(Cluster { name, access, lock: table.lock, namespaces });
+    }
+    Ok(clusters)
+}
+
+fn name(name: &Spanned<String>) -> Result<String, Problem> {
+    let text = build::name(name)?;
+    if text.len() > 63 || !text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_') {
+        return Err(Problem::at(name.span(), format!("`{text}` cannot name a cluster")).help(
+            "use up to 63 letters, digits, `-` and `_`; a context's name goes in `context`",
+        ));
+    }
+    Ok(text)
+}
+
+fn check_keys_agree(table: &raw::Cluster) -> Result<(), Problem> {
+    let external = table.context.as_ref().or(table.kubeconfig.as_ref()).map(Spanned::span);
+    let embedded = table.nodes.as_ref().map(Spanned::span);
+    let embedded = embedded.or(table.assets.as_ref().map(Spanned::span));
+    match (table.embedded, external, embedded) {
+        (true, Some(span), _) => {
+            Err(Problem::at(span, "an embedded cluster has no `context` or `kubeconfig`")
+                .help("remove this key, or remove `embedded = true`"))
+        }
+        (false, _, Some(span)) => {
+            Err(Problem::at(span, "only an embedded cluster has `nodes` and `assets`")
+                .help("remove this key, or add `embedded = true`"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn access(cx: &Context, table: &raw::Cluster, flags: &Overrides) -> Result<Access, Problem> {
+    let redirected = flags.kubeconfig.is_some() || flags.context.is_some();
+    if flags.embedded || (table.embedded && !redirected) {
+        let assets = existing(cx, "assets folder", &table.assets)?;
+        return Ok(Access::Embedded { nodes: nodes(&table.nodes)?, assets });
+    }
+    let file = match &flags.kubeconfig {
+        Some(file) => Some(kubeconfig_flag(file)?),
+        None => existing(cx, "kubeconfig", &table.kubeconfig)?,
+    };
+    if flags.context.as_ref().is_some_and(|context| context.is_empty()) {
+        return Err(Problem::new("--context is empty").help("name a context of the kubeconfig"));
+    }
+    let context = flags.context.clone().or(table.context.as_ref().map(build::name).transpose()?);
+    Ok(Access::Kubeconfig { file, context })
+}
+
+fn kubeconfig_flag(file: &Path) -> Result<PathBuf, Problem> {
+    let absolute = file.metadata().and_then(|_| std::path::absolute(file));
+    absolute.map_err(|error| Problem::new(format!("--kubeconfig {}: {error}", file.display())))
+}
+
+/// Clusters are reached before `setup`, so no command can make these files in time.
+fn existing(cx: &Context, what: &str, key: &Key<String>) -> Result<Option<PathBuf>, Problem> {
+    let Some(key) = key else { return Ok(None) };
+    let path = cx.resolve(key.get_ref());
+    if key.get_ref().is_empty() || !path.exists() {
+        return Err(cx.missing(what, key.get_ref(), key.span()));
+    }
+    Ok(Some(path))
+}
+
+fn nodes(key: &Key<i64>) -> Result<u32, Problem> {
+    let Some(key) = key else { return Ok(DEFAULT_NODES) };
+    let count = u32::try_from(*key.get_ref()).ok().filter(|&count| count <= MOST_NODES);
+    count.ok_or_else(|| Problem::at(key.span(), format!("`nodes` must be from 0 to {MOST_NODES}")))
+}

@@ -1,0 +1,152 @@
+//! A scenario in words, with its defaults filled in.
+
+use std::path::Path;
+
+use humantime::format_duration;
+use soakloop_reports::model::text::{count, printable, shortened};
+use soakloop_reports::model::{Action, FindingType};
+
+use super::{Access, Cluster, HelmVerb, Manifests, PhaseSpec, Scenario, Slow, Step, Until, Work};
+
+/// What `check` prints: one line for each cluster, phase and step, each ended by a line feed.
+pub fn describe(scenario: &Scenario) -> String {
+    let mut lines = vec![format!("{}: {}", scenario.name, length(scenario))];
+    let mut row = |label: &str, text: String| lines.push(format!("  {label:<9} {text}"));
+    if scenario.clusters.is_empty() {
+        row("cluster", "none".into());
+    }
+    for each in &scenario.clusters {
+        row("cluster", cluster(each));
+    }
+    if !scenario.env.is_empty() {
+        // Values may be secret, and this output ends up in CI logs.
+        row("env", scenario.env.keys().cloned().collect::<Vec<_>>().join(", "));
+    }
+    for (phase, spec) in &scenario.phases {
+        row(&phase.to_string(), limits(spec));
+        for each in &spec.steps {
+            row("", format!("- {}", step(scenario, each)));
+        }
+    }
+    let [timeout, quiet] = [scenario.settle.timeout, scenario.settle.quiet].map(format_duration);
+    row("settle", format!("timeout {timeout}, quiet for {quiet}"));
+    row("allow", count(scenario.allow.len(), "rule"));
+    for action in Action::ALL {
+        let types = types_with(scenario, action);
+        if !types.is_empty() {
+            row(action.name(), format!("on {}", types.join(", ")));
+        }
+    }
+    printable(&(lines.join("\n") + "\n")).into_owned()
+}
+
+fn length(scenario: &Scenario) -> String {
+    let iterations = scenario.iterations.map(|n| count(n as usize, "iteration"));
+    let duration = scenario.duration.map(|duration| format_duration(duration).to_string());
+    match (iterations, duration) {
+        (Some(iterations), Some(duration)) => {
+            format!("{iterations} or {duration}, whichever ends first")
+        }
+        (iterations, duration) => iterations.or(duration).unwrap_or_default(),
+    }
+}
+
+fn cluster(cluster: &Cluster) -> String {
+    let mut text = format!("{}: ", cluster.name);
+    match &cluster.access {
+        Access::Embedded { nodes, .. } => {
+            text += &format!("embedded, {}", count(*nodes as usize, "simulated node"));
+        }
+        Access::Kubeconfig { file, context } => {
+            text +=
+                &context.as_ref().map_or("the current context".into(), |c| format!("context {c}"));
+            text.extend(file.iter().map(|file| format!(" of {}", file.display())));
+        }
+    }
+    text.extend(cluster.lock.map(|lock| if lock { ", may be locked" } else { ", never locked" }));
+    if !cluster.namespaces.0.is_empty() {
+        text += &format!(", namespaces {}", cluster.namespaces.0.join(" "));
+    }
+    text
+}
+
+fn limits(spec: &PhaseSpec) -> String {
+    let slow = match spec.slow {
+        Slow::Learned => "slow limit learned".into(),
+        Slow::After(limit) => format!("slow after {}", format_duration(limit)),
+        Slow::Off => "never slow".into(),
+    };
+    format!("timeout {}, {slow}", format_duration(spec.timeout))
+}
+
+fn step(scenario: &Scenario, step: &Step) -> String {
+    let name = step.name.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
+    let cluster = scenario.clusters.get(step.cluster).filter(|_| scenario.clusters.len() > 1);
+    let cluster = cluster.map(|cluster| format!(" (on {})", cluster.name)).unwrap_or_default();
+    format!("{name}{}{cluster}", work(&step.work, &scenario.folder))
+}
+
+fn work(work: &Work, folder: &Path) -> String {
+    let near = |path: &Path| match path.strip_prefix(folder) {
+        Ok(inside) if inside.as_os_str().is_empty() => ".".into(),
+        inside => inside.unwrap_or(path).display().to_string(),
+    };
+    let within = |namespace: &Option<String>| {
+        namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default()
+    };
+    let files = |manifests: &Manifests| {
+        let paths: Vec<String> = manifests.paths.iter().map(|path| near(path)).collect();
+        paths.join(", ") + &within(&manifests.namespace)
+    };
+    match work {
+        Work::Run(argv) => format!("run {}", command(argv)),
+        Work::Apply(manifests) => format!("apply {}", files(manifests)),
+        Work::Delete(manifests) => format!("delete {}", files(manifests)),
+        Work::Helm(helm) => {
+            let verb = match helm.verb {
+                HelmVerb::Install => "install",
+                HelmVerb::Upgrade => "upgrade",
+                HelmVerb::Test => "test",
+                HelmVerb::Uninstall => "uninstall",
+            };
+            let chart = helm.chart.as_ref().map(|chart| format!(" from {}", near(chart.as_ref())));
+            let (chart, namespace) = (chart.unwrap_or_default(), within(&helm.namespace));
+            format!("helm {verb} {}{chart}{namespace}", helm.release)
+        }
+        Work::Wait(wait) => {
+            let state = match &wait.until {
+                Until::Ready => "is ready".into(),
+                Until::Gone => "is gone".into(),
+                Until::Condition { type_, status } => format!("has {type_}={status}"),
+            };
+            format!("wait until {}/{}{} {state}", wait.kind, wait.name, within(&wait.namespace))
+        }
+    }
+}
+
+/// The first line of a command, without the shell around it.
+fn command(argv: &[String]) -> String {
+    let text = match argv {
+        [shell, flags, script] if shell.ends_with("sh") && ["-c", "-ec"].contains(&&**flags) => {
+            script.clone()
+        }
+        _ => argv.join(" "),
+    };
+    let mut lines = text.trim().lines();
+    let first = shortened(lines.next().unwrap_or_default(), 80);
+    match lines.count() {
+        0 => first.into_owned(),
+        more => format!("{first} (and {})", count(more, "more line")),
+    }
+}
+
+fn types_with(scenario: &Scenario, action: Action) -> Vec<&'static str> {
+    let applies = |type_, learned| scenario.on_anomaly.action(type_, learned) == action;
+    let name = |type_: FindingType| match (applies(type_, false), applies(type_, true)) {
+        (true, true) => Some(type_.name()),
+        (true, false) => Some("slow (written limit)"),
+        (false, true) => Some("slow (learned limit)"),
+        (false, false) => None,
+    };
+    FindingType::ALL.into_iter().filter_map(name).collect()
+}

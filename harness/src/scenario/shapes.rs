@@ -1,0 +1,179 @@
+//! Values that may be written in more than one shape.
+//!
+//! Each has a visitor of its own because serde's `untagged` loses the place and the reason of an
+//! error.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Unexpected, Visitor};
+
+use super::{Slow, parse_duration};
+
+/// Implements `Deserialize` from the visitor's methods for the shapes that a type accepts.
+macro_rules! shapes {
+    ($type:ty, $expecting:literal, $($methods:tt)*) => {
+        impl<'de> Deserialize<'de> for $type {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                struct Shapes;
+                impl<'de> Visitor<'de> for Shapes {
+                    type Value = $type;
+                    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                        f.write_str($expecting)
+                    }
+                    $($methods)*
+                }
+                deserializer.deserialize_any(Shapes)
+            }
+        }
+    };
+}
+
+/// A length of time with its unit.
+#[derive(Clone, Copy)]
+pub struct Time(pub Duration);
+
+shapes! { Time, "a duration such as \"90s\"",
+    fn visit_str<E: Error>(self, text: &str) -> Result<Time, E> {
+        parse_duration(text).map(Time).map_err(E::custom)
+    }
+    fn visit_i64<E: Error>(self, number: i64) -> Result<Time, E> {
+        self.visit_str(&number.to_string())
+    }
+    fn visit_f64<E: Error>(self, number: f64) -> Result<Time, E> {
+        self.visit_str(&number.to_string())
+    }
+}
+
+shapes! { Slow, "a duration such as \"5m\", or false",
+    fn visit_bool<E: Error>(self, on: bool) -> Result<Slow, E> {
+        Ok(if on { Slow::Learned } else { Slow::Off })
+    }
+    fn visit_str<E: Error>(self, text: &str) -> Result<Slow, E> {
+        if !text.contains(|c: char| c.is_ascii_digit()) {
+            return Err(E::invalid_type(Unexpected::Str(text), &self));
+        }
+        parse_duration(text).map(Slow::After).map_err(E::custom)
+    }
+    fn visit_i64<E: Error>(self, number: i64) -> Result<Slow, E> {
+        self.visit_str(&number.to_string())
+    }
+}
+
+/// One string, or a list of them.
+#[derive(Clone)]
+pub struct Strings(pub Vec<String>);
+
+shapes! { Strings, "a string or a list of strings",
+    fn visit_str<E: Error>(self, text: &str) -> Result<Strings, E> {
+        Ok(Strings(vec![text.into()]))
+    }
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Strings, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(list)).map(Strings)
+    }
+}
+
+/// What `run` holds.
+#[derive(Clone)]
+pub enum Command {
+    Shell(String),
+    Argv(Vec<String>),
+}
+
+shapes! { Command, "a shell command, or a list of a program and its arguments",
+    fn visit_str<E: Error>(self, text: &str) -> Result<Command, E> {
+        Ok(Command::Shell(text.into()))
+    }
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Command, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(list)).map(Command::Argv)
+    }
+}
+
+/// A value that is handed on as text. Decimals are refused because `1.30` would become `1.3`.
+#[derive(Clone)]
+pub struct Scalar(pub String);
+
+shapes! { Scalar, "a string: put the value in quotes",
+    fn visit_str<E: Error>(self, text: &str) -> Result<Scalar, E> {
+        Ok(Scalar(text.into()))
+    }
+    fn visit_i64<E: Error>(self, number: i64) -> Result<Scalar, E> {
+        Ok(Scalar(number.to_string()))
+    }
+    fn visit_bool<E: Error>(self, value: bool) -> Result<Scalar, E> {
+        Ok(Scalar(value.to_string()))
+    }
+}
+
+/// A scalar, or a table of settings: TOML reads the key `image.tag` as a table in a table.
+#[derive(Clone)]
+pub enum Setting {
+    Value(String),
+    Table(BTreeMap<String, Setting>),
+}
+
+shapes! { Setting, "a string: put the value in quotes",
+    fn visit_str<E: Error>(self, text: &str) -> Result<Setting, E> {
+        Ok(Setting::Value(text.into()))
+    }
+    fn visit_i64<E: Error>(self, number: i64) -> Result<Setting, E> {
+        Ok(Setting::Value(number.to_string()))
+    }
+    fn visit_bool<E: Error>(self, value: bool) -> Result<Setting, E> {
+        Ok(Setting::Value(value.to_string()))
+    }
+    fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Setting, A::Error> {
+        let table = BTreeMap::<String, Setting>::deserialize(MapAccessDeserializer::new(table))?;
+        // The toml crate presents a date as a table with a private key.
+        if table.keys().any(|key| key.starts_with("$__toml")) {
+            return Err(A::Error::invalid_type(Unexpected::Other("a date"), &self));
+        }
+        Ok(Setting::Table(table))
+    }
+}
+
+/// `[name]` or any number of `[[name]]`.
+pub struct Tables<T>(pub Vec<T>);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Tables<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Shapes<T>(PhantomData<T>);
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for Shapes<T> {
+            type Value = Vec<T>;
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a table or a list of tables")
+            }
+            fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Vec<T>, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(table)).map(|one| vec![one])
+            }
+            fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Vec<T>, A::Error> {
+                Vec::deserialize(SeqAccessDeserializer::new(list))
+            }
+        }
+        deserializer.deserialize_any(Shapes(PhantomData)).map(Tables)
+    }
+}
+
+/// A table and nothing else. A derived struct would also take a list, field by field.
+#[derive(Clone)]
+pub struct Table<T>(pub T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Table<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Shapes<T>(PhantomData<T>);
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for Shapes<T> {
+            type Value = T;
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("one table, as [name] or name = { key = \"value\" }")
+            }
+            fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<T, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(table))
+            }
+        }
+        deserializer.deserialize_any(Shapes(PhantomData)).map(Table)
+    }
+}
