@@ -1,6 +1,7 @@
 //! A soak harness for install, test and uninstall loops.
 
 mod cluster;
+mod console;
 mod scenario;
 mod steps;
 

@@ -2,4 +2,15 @@
 //!
 //! Nothing here is a stable interface. The product is the `soakloop` command and its files.
 
+pub mod iteration;
+pub mod journal;
 pub mod model;
+pub mod render;
+pub mod run;
+pub mod slow;
+pub mod tally;
+pub mod timings;
+pub mod writer;
+
+#[cfg(test)]
+mod script;

@@ -1,0 +1,132 @@
+//! The lines that stay: one for each iteration, and one for each thing worth knowing at once.
+
+use soakloop_reports::iteration::Iteration;
+use soakloop_reports::model::text::{count, seconds};
+use soakloop_reports::model::{Entry, Event, Outcome, Phase};
+use soakloop_reports::render::{finding_line, labelled, one_line};
+use soakloop_reports::tally::Tally;
+
+use super::position;
+
+/// An uninstall that does nothing can leave thousands of things; a screenful makes the point.
+const FINDINGS_AN_ITERATION: usize = 20;
+
+#[derive(Default)]
+pub struct Lines {
+    tally: Tally,
+    planned: Option<u64>,
+    /// The most samples that a phase of this iteration still needed when it began.
+    learning: Option<u32>,
+    found: usize,
+}
+
+impl Lines {
+    /// What to print for an entry, with its line feed.
+    pub fn next(&mut self, entry: &Entry) -> Option<String> {
+        // The tally is here only to put iterations together, and need not keep a copy of findings.
+        if !matches!(entry.event, Event::Found { .. })
+            && let Some(iteration) = self.tally.advance(entry)
+        {
+            self.found = 0;
+            return Some(self.iteration(&iteration));
+        }
+        match &entry.event {
+            Event::RunStarted { iterations, .. } => self.planned = *iterations,
+            Event::IterationStarted { .. } => self.learning = None,
+            Event::PhaseStarted { learning, .. } => self.learning = self.learning.max(*learning),
+            Event::Found { .. } => {
+                self.found += 1;
+                if self.found > FINDINGS_AN_ITERATION {
+                    let first = self.found == FINDINGS_AN_ITERATION + 1;
+                    return first.then(|| "found more; result.json lists them all\n".to_owned());
+                }
+            }
+            _ => {}
+        }
+        notice(&entry.event)
+    }
+
+    fn iteration(&self, iteration: &Iteration) -> String {
+        let place = position(iteration.number, self.planned);
+        let mut line = format!("{place}: {} in {}", iteration.outcome, seconds(iteration.seconds));
+        for time in &iteration.phases {
+            line += &format!("  {}", phase_time(time.name, time.seconds, time.outcome));
+        }
+        if self.learning.is_some() {
+            line += "  (slow limit not yet learned)";
+        }
+        line + "\n"
+    }
+}
+
+fn phase_time(phase: Phase, took: f64, outcome: Outcome) -> String {
+    match outcome {
+        Outcome::Ok => format!("{phase} {}", seconds(took)),
+        _ => format!("{phase} {} ({outcome})", seconds(took)),
+    }
+}
+
+/// The line for an entry that needs no context.
+fn notice(event: &Event) -> Option<String> {
+    Some(match event {
+        Event::RunStarted { scenario, iterations, duration_s, .. } => {
+            let limits =
+                [iterations.map(|n| count(n as usize, "iteration")), duration_s.map(seconds)];
+            let limits: Vec<_> = limits.into_iter().flatten().collect();
+            let lead = if limits.is_empty() { "" } else { " for " };
+            format!("soaking {}{lead}{}\n", one_line(scenario), limits.join(" or "))
+        }
+        Event::BaselineTaken { observes } if observes.is_empty() => {
+            "observing only exit codes and times\n".to_owned()
+        }
+        Event::BaselineTaken { observes } => labelled("observing ", &observes.join(", ")),
+        Event::PhaseEnded { iteration: None, phase, seconds: took, outcome } => {
+            format!("{phase}: {outcome} in {}\n", seconds(*took))
+        }
+        Event::Found { finding } => format!("found {}\n", finding_line(finding)),
+        Event::BundleWritten { path } => labelled("wrote ", path),
+        Event::Note { text } => labelled("note: ", text),
+        Event::Trouble { text } => labelled("trouble: ", text),
+        Event::Interrupted => "interrupted: cleaning up; a second signal ends it now\n".to_owned(),
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use soakloop_reports::model::{Finding, FindingType, IterationOutcome};
+
+    use super::*;
+
+    fn printed(events: impl IntoIterator<Item = Event>) -> String {
+        let mut lines = Lines::default();
+        let entries = events.into_iter().map(|event| Entry { at: Default::default(), event });
+        entries.filter_map(|entry| lines.next(&entry)).collect()
+    }
+
+    fn iteration(number: u64, learning: Option<u32>, outcome: Outcome) -> [Event; 4] {
+        let (iteration, phase) = (Some(number), Phase::Up);
+        [
+            Event::IterationStarted { number },
+            Event::PhaseStarted { iteration, phase, usual_s: None, slow_s: None, learning },
+            Event::PhaseEnded { iteration, phase, seconds: 1.5, outcome },
+            Event::IterationEnded { number, seconds: 2.0, outcome: IterationOutcome::Ok },
+        ]
+    }
+
+    #[test]
+    fn an_iteration_is_one_line_that_says_while_limits_are_unlearned() {
+        let events = [iteration(1, Some(1), Outcome::Ok), iteration(2, None, Outcome::Failed)];
+        let expected = "iteration 1: ok in 2.0 s  up 1.5 s  (slow limit not yet learned)\n\
+                        iteration 2: ok in 2.0 s  up 1.5 s (failed)\n";
+        assert_eq!(printed(events.concat()), expected);
+    }
+
+    #[test]
+    fn a_flood_of_findings_is_cut_short() {
+        let finding = Box::new(Finding::new(FindingType::Log, Phase::Up, "a\n\u{1b}[2J".into()));
+        let text = printed(vec![Event::Found { finding }; 100]);
+        assert_eq!(text.lines().count(), FINDINGS_AN_ITERATION + 1);
+        assert!(!text.contains('\u{1b}'));
+    }
+}

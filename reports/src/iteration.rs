@@ -1,0 +1,125 @@
+//! One row of the per-iteration table, put together from its events.
+
+use std::collections::BTreeSet;
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use serde::{Serialize, Serializer};
+
+use crate::model::{FindingType, IterationOutcome, Outcome, Phase};
+
+/// An iteration, as `result.json` has it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Iteration {
+    /// Its number, from 1.
+    pub number: u64,
+    /// When it began.
+    #[serde(serialize_with = "as_timestamp")]
+    pub started_at: DateTime<Utc>,
+    /// How long it took.
+    #[serde(serialize_with = "as_rounded")]
+    pub seconds: f64,
+    /// How it ended.
+    pub outcome: IterationOutcome,
+    /// The phases that ran, in their order.
+    pub phases: Vec<PhaseTime>,
+    /// The types of its findings.
+    #[serde(skip)]
+    pub found: BTreeSet<FindingType>,
+}
+
+impl Iteration {
+    /// One of its phases, if that ran.
+    pub fn phase(&self, phase: Phase) -> Option<&PhaseTime> {
+        self.phases.iter().find(|time| time.name == phase)
+    }
+}
+
+/// One execution of a phase.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct PhaseTime {
+    /// The phase.
+    pub name: Phase,
+    /// How long it took.
+    #[serde(serialize_with = "as_rounded")]
+    pub seconds: f64,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// Its steps, if it is written as a list of them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<StepTime>,
+}
+
+/// One execution of a step.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct StepTime {
+    /// The step's name.
+    pub name: String,
+    /// How long it took.
+    #[serde(serialize_with = "as_rounded")]
+    pub seconds: f64,
+    /// How it ended.
+    pub outcome: Outcome,
+}
+
+/// The phases of an iteration that has not ended, or those outside any iteration.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Phases {
+    pub ended: Vec<PhaseTime>,
+    pub running: Option<(Phase, DateTime<Utc>)>,
+    pub steps: Vec<StepTime>,
+}
+
+impl Phases {
+    pub fn end(&mut self, name: Phase, seconds: f64, outcome: Outcome) {
+        self.running = None;
+        let steps = std::mem::take(&mut self.steps);
+        self.ended.push(PhaseTime { name, seconds, outcome, steps });
+    }
+}
+
+/// An iteration that has begun.
+#[derive(Clone, Debug)]
+pub(crate) struct Open {
+    pub number: u64,
+    pub started_at: DateTime<Utc>,
+    pub phases: Phases,
+    pub found: BTreeSet<FindingType>,
+}
+
+impl Open {
+    pub fn new(number: u64, started_at: DateTime<Utc>) -> Self {
+        Self { number, started_at, phases: Phases::default(), found: BTreeSet::new() }
+    }
+
+    /// Ends the iteration at `now`. A phase that is still running counts as interrupted.
+    pub fn end(mut self, now: DateTime<Utc>, seconds: f64, outcome: IterationOutcome) -> Iteration {
+        if let Some((phase, since)) = self.phases.running {
+            self.phases.end(phase, seconds_between(since, now), Outcome::Interrupted);
+        }
+        let Self { number, started_at, phases, found } = self;
+        Iteration { number, started_at, seconds, outcome, phases: phases.ended, found }
+    }
+}
+
+/// The wall clock can step back, so the result is held at zero.
+pub(crate) fn seconds_between(from: DateTime<Utc>, to: DateTime<Utc>) -> f64 {
+    (to - from).as_seconds_f64().max(0.0)
+}
+
+/// The form that times take in every report. Whole seconds are all that `jq`'s `fromdate` reads.
+pub(crate) fn timestamp(at: DateTime<Utc>) -> String {
+    at.to_rfc3339_opts(SecondsFormat::Secs, true)
+}
+
+/// Rounds seconds to microseconds, the resolution of the histograms.
+pub(crate) fn rounded(seconds: f64) -> f64 {
+    (seconds * 1e6).round() / 1e6
+}
+
+fn as_timestamp<S: Serializer>(at: &DateTime<Utc>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&timestamp(*at))
+}
+
+fn as_rounded<S: Serializer>(seconds: &f64, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(rounded(*seconds))
+}

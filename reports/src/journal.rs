@@ -1,0 +1,210 @@
+//! Reads `journal.jsonl`, one entry at a time.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use crate::model::text::{printable, shortened};
+use crate::model::{Entry, Event, FORMAT};
+
+/// The journal's name in a run directory.
+pub const FILE: &str = "journal.jsonl";
+
+/// Why a journal cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The path is not a run directory.
+    #[error(
+        "{dir} is not a run directory: {why}. Name a folder that `soakloop run` wrote, such as \
+         one under soakloop-runs/"
+    )]
+    NoRun {
+        /// The path that was given.
+        dir: PathBuf,
+        /// What is missing.
+        why: &'static str,
+    },
+    /// A later release wrote the run.
+    #[error("{path} has format {format}, and this soakloop reads up to {FORMAT}. Upgrade soakloop")]
+    Newer {
+        /// The journal.
+        path: PathBuf,
+        /// Its format.
+        format: u64,
+    },
+    /// A complete line is not an entry.
+    #[error("{path}: line {line} is damaged ({why}). Repair or remove that line")]
+    Damaged {
+        /// The journal.
+        path: PathBuf,
+        /// The line, from 1.
+        line: u64,
+        /// What is wrong with it.
+        why: String,
+    },
+    /// The system refused.
+    #[error("cannot read {path}: {cause}")]
+    Io {
+        /// The journal.
+        path: PathBuf,
+        /// The system's answer.
+        cause: io::Error,
+    },
+}
+
+/// The entries of the run in `dir`. They end after the first error.
+///
+/// A last line that a crash cut short, or that is being written, is left out.
+pub fn read(dir: &Path) -> Result<impl Iterator<Item = Result<Entry, Error>> + use<>, Error> {
+    let mut reader = Reader::open(dir)?;
+    let empty = || Error::NoRun { dir: dir.to_owned(), why: "its journal.jsonl is empty" };
+    let first = reader.next().ok_or_else(empty)??;
+    Ok(std::iter::once(Ok(first)).chain(reader))
+}
+
+/// Walks a journal and knows how much of it is sound.
+pub(crate) struct Reader {
+    path: PathBuf,
+    input: BufReader<File>,
+    buffer: Vec<u8>,
+    line: u64,
+    done: bool,
+    /// The number of bytes up to the end of the last entry.
+    pub sound: u64,
+    /// Whether the last entry is whole but for its line feed.
+    pub unterminated: bool,
+}
+
+impl Reader {
+    pub fn open(dir: &Path) -> Result<Self, Error> {
+        let path = dir.join(FILE);
+        let no_run = |why| Error::NoRun { dir: dir.to_owned(), why };
+        match path.metadata().map(|about| about.is_file()) {
+            Ok(false) => return Err(no_run("its journal.jsonl is not a file")),
+            Err(cause) if cause.kind() == io::ErrorKind::NotADirectory => {
+                return Err(no_run("it is a file"));
+            }
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                let why =
+                    if dir.is_dir() { "it has no journal.jsonl" } else { "it does not exist" };
+                return Err(no_run(why));
+            }
+            _ => {}
+        }
+        let file = File::open(&path).map_err(|cause| Error::Io { path: path.clone(), cause })?;
+        Ok(Self {
+            path,
+            input: BufReader::new(file),
+            buffer: Vec::new(),
+            line: 0,
+            done: false,
+            sound: 0,
+            unterminated: false,
+        })
+    }
+
+    fn entry(&mut self) -> Result<Option<Entry>, Error> {
+        self.buffer.clear();
+        self.input
+            .read_until(b'\n', &mut self.buffer)
+            .map_err(|cause| Error::Io { path: self.path.clone(), cause })?;
+        self.line += 1;
+        if self.line == 1 {
+            self.check_format()?;
+        }
+        let terminated = self.buffer.ends_with(b"\n");
+        let entry: Entry = match serde_json::from_slice(&self.buffer) {
+            Ok(entry) => entry,
+            Err(_) if !terminated => return Ok(None),
+            Err(error) => return Err(self.damaged(&error.to_string())),
+        };
+        if self.line == 1 && !matches!(entry.event, Event::RunStarted { .. }) {
+            return Err(self.damaged("a journal begins with a run_started event"));
+        }
+        self.sound += self.buffer.len() as u64;
+        self.unterminated = !terminated;
+        Ok(Some(entry))
+    }
+
+    /// Looks at the format alone, because the rest of a newer first line may not parse.
+    fn check_format(&self) -> Result<(), Error> {
+        #[derive(Deserialize)]
+        struct Header {
+            format: u64,
+        }
+        match serde_json::from_slice(&self.buffer) {
+            Ok(Header { format }) if format > FORMAT.into() => {
+                Err(Error::Newer { path: self.path.clone(), format })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn damaged(&self, why: &str) -> Error {
+        // The parser saw only this line, so its own line number would mislead.
+        let why = why.rsplit_once(" at line ").map_or(why, |(why, _)| why);
+        let why = printable(&shortened(why, 100)).into_owned();
+        Error::Damaged { path: self.path.clone(), line: self.line, why }
+    }
+}
+
+impl Iterator for Reader {
+    type Item = Result<Entry, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.done {
+            return None;
+        }
+        let item = self.entry().transpose();
+        self.done = self.unterminated || !matches!(item, Some(Ok(_)));
+        item
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::script::Script;
+
+    fn read_text(text: &[u8]) -> Result<Vec<Entry>, Error> {
+        let dir = tempfile::tempdir().unwrap();
+        std::fs::write(dir.path().join(FILE), text).unwrap();
+        read(dir.path())?.collect()
+    }
+
+    #[test]
+    fn a_journal_cut_at_any_byte_keeps_its_whole_entries() {
+        let script = Script::new().note("größer").passing(1);
+        let text = script.journal();
+        for cut in text.find('\n').unwrap()..=text.len() {
+            let whole = text.match_indices('\n').filter(|(end, _)| *end <= cut).count();
+            assert_eq!(read_text(&text.as_bytes()[..cut]).unwrap(), script.entries[..whole]);
+        }
+    }
+
+    #[test]
+    fn damage_names_its_line() {
+        let text = Script::new().passing(1).journal().replacen("phase_started", "oops", 1);
+        let error = read_text(text.as_bytes()).unwrap_err().to_string();
+        assert!(error.contains("journal.jsonl: line 3 is damaged"), "{error}");
+    }
+
+    #[test]
+    fn a_newer_format_is_refused_whatever_its_shape() {
+        let error = read_text(b"{\"format\": 2, \"kind\": \"start\"}\n").unwrap_err().to_string();
+        assert!(error.contains("format 2") && error.contains("Upgrade"), "{error}");
+    }
+
+    #[test]
+    fn what_is_no_run_says_why() {
+        let dir = tempfile::tempdir().unwrap();
+        let why = |path: &Path| read(path).err().unwrap().to_string();
+        assert!(why(dir.path()).contains("it has no journal.jsonl"));
+        assert!(why(&dir.path().join("absent")).contains("it does not exist"));
+        std::fs::write(dir.path().join(FILE), "").unwrap();
+        assert!(why(dir.path()).contains("is empty"));
+        assert!(why(&dir.path().join(FILE)).contains("it is a file"));
+    }
+}

@@ -1,0 +1,126 @@
+//! Findings as a person reads them.
+
+use std::collections::BTreeMap;
+
+use super::{labelled, one_line, paragraphs};
+use crate::model::text::{count, shortened};
+use crate::model::{Action, Finding, FindingType};
+
+/// Aligns a finding's further lines with its subject.
+const INDENT: &str = "            ";
+
+/// A folded namespace can hold dozens of kinds; the commonest few give the picture.
+const KINDS_SHOWN: usize = 4;
+
+/// Keeps a progress line to about two rows of a terminal. The summary has the whole message.
+const BRIEF_MESSAGE: usize = 160;
+
+/// Each finding in full, with the rule that would accept it.
+pub fn findings(findings: &[Finding]) -> String {
+    paragraphs(findings.iter().map(block))
+}
+
+/// A finding in one line, for progress output.
+pub fn finding_line(finding: &Finding) -> String {
+    let message = one_line(&shortened(&finding.message, BRIEF_MESSAGE));
+    format!("{} {}: {message}", finding.type_, title(finding))
+}
+
+pub(super) fn block(finding: &Finding) -> String {
+    let mut out = format!("  {:<10}{}\n", finding.type_, title(finding));
+    out += &labelled(INDENT, &finding.message);
+    if let Some(writer) = finding.writer.as_deref().filter(|w| !names(&finding.message, w)) {
+        out += &labelled(INDENT, &format!("written by {writer}"));
+    }
+    for detail in &finding.details {
+        out += &labelled(&format!("{INDENT}  "), detail);
+    }
+    if let Some(rule) = &finding.allow {
+        out += &labelled(INDENT, "to accept it, add to the scenario:");
+        out += &labelled(&format!("{INDENT}  "), rule);
+    }
+    out
+}
+
+/// Whether the message already says who the writer is.
+fn names(message: &str, writer: &str) -> bool {
+    message.contains(&format!("by {writer}"))
+}
+
+fn title(finding: &Finding) -> String {
+    let mut title = finding.subject();
+    // The default source goes without saying, and a source that is the subject is said already.
+    if let Some(source) = finding.source.as_ref().filter(|s| *s != "main" && **s != title) {
+        title += &format!(" in {source}");
+    }
+    if !finding.folded.is_empty() {
+        title += &format!("  (+ {})", folded(finding));
+    }
+    if finding.action == Action::Warn && finding.type_ != FindingType::Blind {
+        title += "  (warning)";
+    }
+    one_line(&title)
+}
+
+fn folded(finding: &Finding) -> String {
+    let mut by_kind = BTreeMap::<&str, usize>::new();
+    for consequence in &finding.folded {
+        *by_kind.entry(&consequence.id.kind).or_default() += 1;
+    }
+    let mut kinds: Vec<_> = by_kind.into_iter().collect();
+    kinds.sort_by_key(|&(_, number)| std::cmp::Reverse(number));
+    let mut parts: Vec<_> =
+        kinds.iter().take(KINDS_SHOWN).map(|&(kind, number)| count(number, kind)).collect();
+    let rest: usize = kinds.iter().skip(KINDS_SHOWN).map(|(_, number)| number).sum();
+    if rest > 0 {
+        parts.push(format!("{rest} more"));
+    }
+    parts.join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Consequence, Id};
+    use crate::script::finding;
+
+    #[test]
+    fn a_finding_reads_as_a_block() {
+        let fold = |kind| Consequence {
+            type_: FindingType::Leftover,
+            id: Id::new("main", "", kind, Some("demo"), "child"),
+            uid: None,
+        };
+        let leak = Finding {
+            writer: Some("helm".into()),
+            details: vec!["+ a line".into()],
+            folded: ["Lease", "Pod", "Pod"].map(fold).into(),
+            allow: Some("[[allow]]\nname = \"settings\"\n".into()),
+            ..finding(FindingType::Leftover, "settings")
+        };
+        let expected = "  leftover  ConfigMap demo/settings  (+ 2 Pods, 1 Lease)
+            is still there
+            written by helm
+              + a line
+            to accept it, add to the scenario:
+              [[allow]]
+              name = \"settings\"
+";
+        assert_eq!(findings(&[leak]), expected);
+    }
+
+    #[test]
+    fn outside_text_neither_steers_the_terminal_nor_starts_a_line() {
+        let nasty = "a\u{1b}[2J\nclean";
+        let leak = Finding {
+            message: nasty.into(),
+            writer: Some(nasty.into()),
+            details: vec![nasty.into()],
+            allow: Some(nasty.into()),
+            ..finding(FindingType::Leftover, nasty)
+        };
+        assert!(!finding_line(&leak).contains(['\u{1b}', '\n']));
+        let text = findings(&[leak]);
+        assert!(!text.contains('\u{1b}') && text.lines().all(|line| line.starts_with("  ")));
+    }
+}

@@ -1,0 +1,36 @@
+//! Reports. Each format is a pure function in a file of its own.
+
+pub(crate) mod csv;
+mod findings;
+pub(crate) mod json;
+mod summary;
+mod table;
+mod text;
+
+pub use csv::csv;
+pub use findings::{finding_line, findings};
+pub use json::json;
+pub use summary::summary;
+pub use text::text;
+
+use crate::model::Phase;
+use crate::model::text::printable;
+
+/// The phases that have a column in every per-iteration table.
+const COLUMNS: [Phase; 4] = [Phase::Up, Phase::Test, Phase::Down, Phase::Settle];
+
+/// Makes text safe to print as a part of one line, so that it cannot pose as another.
+pub fn one_line(text: &str) -> String {
+    printable(text.trim_end()).replace('\n', "\\n")
+}
+
+/// Text of any number of lines: the first after `label`, the others aligned with it.
+pub fn labelled(label: &str, text: &str) -> String {
+    let indent = format!("\n{:1$}", "", label.chars().count());
+    format!("{label}{}\n", printable(text.trim_end()).replace('\n', &indent))
+}
+
+/// Joins the paragraphs that are not empty with blank lines.
+fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,133 @@
+//! The full report for a terminal.
+
+use super::summary::{grouped_findings, listed, verdict_line};
+use super::table::{table, time};
+use super::{COLUMNS, one_line, paragraphs};
+use crate::iteration::{Iteration, PhaseTime, timestamp};
+use crate::model::text::seconds;
+use crate::model::{Outcome, Phase, State};
+use crate::run::Run;
+use crate::tally::Tally;
+use crate::timings::Percentile;
+
+/// The verdict, the per-iteration table, the percentiles, every finding and the notes.
+pub fn text(run: &Run) -> String {
+    let tally = &run.tally;
+    paragraphs([
+        verdict_line(tally) + &standing(tally) + &listed("observed: ", &tally.observes),
+        iterations(run),
+        percentiles(run),
+        grouped_findings(tally, usize::MAX),
+        listed("trouble: ", tally.troubles())
+            + &listed("note: ", tally.notes())
+            + &listed("bundle: ", tally.bundles()),
+    ])
+}
+
+/// Says so if the run is not over.
+fn standing(tally: &Tally) -> String {
+    match tally.state() {
+        State::Finished => String::new(),
+        State::Frozen => "the run is frozen\n".to_owned(),
+        State::Running => {
+            let place = tally.open.values().next_back().map(|open| match open.phases.running {
+                Some((phase, _)) => format!(", in {phase} of iteration {}", open.number),
+                None => format!(", in iteration {}", open.number),
+            });
+            format!("the run is still going or was killed{}\n", place.unwrap_or_default())
+        }
+    }
+}
+
+fn iterations(run: &Run) -> String {
+    if run.iterations.is_empty() {
+        return String::new();
+    }
+    let mut phases = COLUMNS.to_vec();
+    if run.iterations.iter().any(|iteration| iteration.phase(Phase::Reset).is_some()) {
+        phases.push(Phase::Reset);
+    }
+    let names = phases.iter().map(|phase| phase.name());
+    let header = ["iteration", "started", "outcome"].into_iter().chain(names).chain(["total"]);
+    let mut rows = vec![header.map(String::from).collect()];
+    rows.extend(run.iterations.iter().map(|iteration| iteration_row(iteration, &phases)));
+    table(&rows, 3)
+}
+
+fn iteration_row(iteration: &Iteration, phases: &[Phase]) -> Vec<String> {
+    let mut row = vec![
+        iteration.number.to_string(),
+        timestamp(iteration.started_at),
+        iteration.outcome.to_string(),
+    ];
+    row.extend(phases.iter().map(|&phase| match iteration.phase(phase) {
+        Some(PhaseTime { outcome, seconds: took, .. }) if *outcome != Outcome::Ok => {
+            format!("({outcome}) {}", seconds(*took))
+        }
+        ran => time(ran.map(|ran| ran.seconds)),
+    }));
+    row.push(seconds(iteration.seconds));
+    row
+}
+
+fn percentiles(run: &Run) -> String {
+    let series = run.series();
+    if series.is_empty() {
+        return String::new();
+    }
+    let supported = |p: &Percentile| series.iter().any(|s| s.timings.percentile(*p).is_some());
+    let shown: Vec<_> = Percentile::ALL.into_iter().filter(supported).collect();
+    let names = shown.iter().map(|percentile| percentile.name);
+    let header = ["phase", "passed", "min"].into_iter().chain(names).chain(["max", "mean"]);
+    let mut rows = vec![header.map(String::from).collect()];
+    for one in &series {
+        let timings = one.timings;
+        let name = match one.step {
+            Some(step) => format!("{} / {}", one.phase, one_line(step)),
+            None => one.phase.to_string(),
+        };
+        let mut row = vec![name, timings.count().to_string(), time(timings.min())];
+        row.extend(shown.iter().map(|&percentile| time(timings.percentile(percentile))));
+        row.extend([timings.max(), timings.mean()].map(time));
+        rows.push(row);
+    }
+    table(&rows, 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::IterationOutcome;
+    use crate::script::Script;
+
+    #[test]
+    fn a_killed_run_reports_what_it_finished() {
+        let script = Script::new()
+            .passing(2)
+            .begin()
+            .phase(Phase::Up, 9.0, Outcome::Failed)
+            .end(IterationOutcome::Anomaly)
+            .note("a rule matched nothing")
+            .begin()
+            .start(Phase::Up);
+        let expected = "\
+no verdict: demo, 3 iterations in 29.0 s
+the run is still going or was killed, in up of iteration 4
+
+iteration  started               outcome              up   test   down  settle  total
+1          1970-01-01T00:00:01Z  ok                1.0 s  2.0 s  3.0 s  500 ms  6.5 s
+2          1970-01-01T00:00:12Z  ok                1.0 s  2.0 s  3.0 s  500 ms  6.5 s
+3          1970-01-01T00:00:23Z  anomaly  (failed) 9.0 s      -      -       -  6.5 s
+
+phase         passed     min     p50     max    mean
+up                 2   1.0 s   1.0 s   1.0 s   1.0 s
+test               2   2.0 s   2.0 s   2.0 s   2.0 s
+test / ready       2   2.0 s   2.0 s   2.0 s   2.0 s
+down               2   3.0 s   3.0 s   3.0 s   3.0 s
+settle             2  500 ms  500 ms  500 ms  500 ms
+
+note: a rule matched nothing
+";
+        assert_eq!(text(&script.run()), expected);
+    }
+}

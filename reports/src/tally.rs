@@ -1,0 +1,265 @@
+//! Where a run stands, folded from its entries without keeping its iterations.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+
+use crate::iteration::{Iteration, Open, PhaseTime, Phases, StepTime, seconds_between};
+use crate::model::{
+    Entry, Event, Finding, FindingType, IterationOutcome, Outcome, Phase, State, Verdict,
+};
+use crate::timings::Timings;
+
+/// The running totals of a run. It grows only with findings, bundles and distinct notes.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    run_id: String,
+    scenario: String,
+    pub(crate) version: String,
+    pub(crate) started_at: Option<DateTime<Utc>>,
+    /// The time of the latest entry, leaving out the wait in a freeze.
+    latest: DateTime<Utc>,
+    /// The state once the loop has ended.
+    ended: Option<State>,
+    worst: Option<Verdict>,
+    done: u64,
+    /// How many of the latest iterations passed in a row.
+    streak: u64,
+    /// For each iteration with a finding, the streak that came before it.
+    pub(crate) clean_before: BTreeMap<u64, u64>,
+    pub(crate) open: BTreeMap<u64, Open>,
+    outside: Phases,
+    pub(crate) timings: BTreeMap<Phase, Timings>,
+    pub(crate) observes: Vec<String>,
+    pub(crate) locked: Vec<String>,
+    findings: Vec<Finding>,
+    bundles: Vec<String>,
+    notes: Vec<String>,
+    troubles: Vec<String>,
+}
+
+impl Tally {
+    /// Takes the next entry into account.
+    pub fn apply(&mut self, entry: &Entry) {
+        self.advance(entry);
+    }
+
+    /// Like [`Self::apply`], and hands over the iteration that the entry ended.
+    pub fn advance(&mut self, entry: &Entry) -> Option<Iteration> {
+        let at = entry.at;
+        if self.state() != State::Frozen {
+            self.latest = at;
+        }
+        match &entry.event {
+            Event::RunStarted { run, scenario, version, .. } => {
+                self.run_id.clone_from(run);
+                self.scenario.clone_from(scenario);
+                self.version.clone_from(version);
+                self.started_at = Some(at);
+            }
+            Event::BaselineTaken { observes } => self.observes.clone_from(observes),
+            Event::IterationStarted { number } => {
+                self.open.insert(*number, Open::new(*number, at));
+            }
+            Event::PhaseStarted { iteration, phase, .. } => {
+                self.phases(*iteration)?.running = Some((*phase, at));
+            }
+            Event::StepEnded { iteration, step, seconds, outcome, .. } => {
+                let step = StepTime { name: step.clone(), seconds: *seconds, outcome: *outcome };
+                self.phases(*iteration)?.steps.push(step);
+            }
+            Event::PhaseEnded { iteration, phase, seconds, outcome } => {
+                if *outcome == Outcome::Ok && iteration.is_some() {
+                    self.timings.entry(*phase).or_default().record(*seconds);
+                }
+                self.phases(*iteration)?.end(*phase, *seconds, *outcome);
+            }
+            Event::Found { finding } => self.add_finding(finding),
+            Event::IterationEnded { number, seconds, outcome } => {
+                self.count_iteration(*outcome);
+                let open = self.open.remove(number).unwrap_or_else(|| Open::new(*number, at));
+                return Some(open.end(at, *seconds, *outcome));
+            }
+            Event::BundleWritten { path } => add_once(&mut self.bundles, path),
+            Event::Note { text } => add_once(&mut self.notes, text),
+            Event::Trouble { text } => {
+                add_once(&mut self.troubles, text);
+                self.at_best(Verdict::Unknown);
+            }
+            Event::Interrupted => {
+                self.ended.get_or_insert(State::Finished);
+                self.at_best(Verdict::Interrupted);
+            }
+            Event::Frozen { locked, .. } => {
+                self.ended = Some(State::Frozen);
+                self.locked.clone_from(locked);
+            }
+            Event::Finished => {
+                self.ended = Some(State::Finished);
+                self.locked.clear();
+            }
+        }
+        None
+    }
+
+    fn phases(&mut self, iteration: Option<u64>) -> Option<&mut Phases> {
+        match iteration {
+            Some(number) => self.open.get_mut(&number).map(|open| &mut open.phases),
+            None => Some(&mut self.outside),
+        }
+    }
+
+    fn add_finding(&mut self, finding: &Finding) {
+        if finding.is_anomaly() {
+            self.at_best(Verdict::Anomaly);
+        } else if finding.type_ == FindingType::Blind {
+            self.at_best(Verdict::Unknown);
+        }
+        if let Some(open) = finding.iteration.and_then(|number| self.open.get_mut(&number)) {
+            open.found.insert(finding.type_);
+            self.clean_before.entry(open.number).or_insert(self.streak);
+        }
+        self.findings.push(finding.clone());
+    }
+
+    fn count_iteration(&mut self, outcome: IterationOutcome) {
+        self.done += 1;
+        self.streak = if outcome == IterationOutcome::Ok { self.streak + 1 } else { 0 };
+        if outcome == IterationOutcome::Unknown {
+            self.at_best(Verdict::Unknown);
+        }
+    }
+
+    fn at_best(&mut self, verdict: Verdict) {
+        self.worst = self.worst.max(Some(verdict));
+    }
+
+    /// What tells this run from every other.
+    pub fn run_id(&self) -> &str {
+        &self.run_id
+    }
+
+    /// The scenario's name.
+    pub fn scenario(&self) -> &str {
+        &self.scenario
+    }
+
+    /// Where the run stands.
+    pub fn state(&self) -> State {
+        self.ended.unwrap_or(State::Running)
+    }
+
+    /// The result. A run that is still going, or was killed, has none.
+    pub fn verdict(&self) -> Option<Verdict> {
+        self.ended.map(|_| self.worst.unwrap_or(Verdict::Clean))
+    }
+
+    /// What keeps the run from being clean, known before the run has a verdict.
+    pub(crate) fn worst(&self) -> Option<Verdict> {
+        self.worst
+    }
+
+    /// The findings, in the order in which they were raised.
+    pub fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    /// The bundles' paths from the run directory.
+    pub fn bundles(&self) -> &[String] {
+        &self.bundles
+    }
+
+    /// The notes, each once.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// The troubles, each once.
+    pub fn troubles(&self) -> &[String] {
+        &self.troubles
+    }
+
+    /// How many iterations have ended, in whatever way.
+    pub fn iterations_done(&self) -> u64 {
+        self.done
+    }
+
+    /// The time from the start to the latest entry, or to the freeze.
+    pub(crate) fn seconds(&self) -> f64 {
+        self.started_at.map_or(0.0, |start| seconds_between(start, self.latest))
+    }
+
+    /// `setup` or `teardown`, once it has ended.
+    pub(crate) fn once(&self, phase: Phase) -> Option<&PhaseTime> {
+        self.outside.ended.iter().find(|time| time.name == phase)
+    }
+
+    /// The iterations that are still open although the loop has ended, as they stand.
+    pub(crate) fn cut_short(&self) -> Vec<Iteration> {
+        if self.ended.is_none() {
+            return Vec::new();
+        }
+        let end = |open: &Open| {
+            let seconds = seconds_between(open.started_at, self.latest);
+            open.clone().end(self.latest, seconds, IterationOutcome::Interrupted)
+        };
+        self.open.values().map(end).collect()
+    }
+}
+
+fn add_once(list: &mut Vec<String>, text: &str) {
+    if !list.iter().any(|known| known == text) {
+        list.push(text.to_owned());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Action;
+    use crate::script::{Script, finding, frozen};
+
+    fn verdict(events: impl IntoIterator<Item = Event>) -> Option<Verdict> {
+        events.into_iter().fold(Script::new().passing(1), Script::then).tally().verdict()
+    }
+
+    fn found(type_: FindingType, action: Action) -> Event {
+        Event::Found { finding: Box::new(Finding { action, ..finding(type_, "thing") }) }
+    }
+
+    #[test]
+    fn there_is_no_verdict_until_the_loop_ends() {
+        assert_eq!(verdict([]), None);
+        assert_eq!(verdict([found(FindingType::Leftover, Action::Capture)]), None);
+    }
+
+    #[test]
+    fn warnings_and_notes_leave_a_run_clean() {
+        let note = Event::Note { text: "by the way".into() };
+        let events = [found(FindingType::Leftover, Action::Warn), note, Event::Finished];
+        assert_eq!(verdict(events), Some(Verdict::Clean));
+    }
+
+    #[test]
+    fn anomaly_outranks_unknown_which_outranks_interrupted() {
+        assert_eq!(verdict([Event::Interrupted, Event::Finished]), Some(Verdict::Interrupted));
+        for doubt in [
+            found(FindingType::Blind, Action::Warn),
+            Event::Trouble { text: "teardown failed".into() },
+            Event::IterationEnded { number: 2, seconds: 1.0, outcome: IterationOutcome::Unknown },
+        ] {
+            assert_eq!(verdict([doubt.clone(), Event::Interrupted]), Some(Verdict::Unknown));
+            let leak = found(FindingType::Leftover, Action::Capture);
+            assert_eq!(verdict([leak, doubt, Event::Interrupted]), Some(Verdict::Anomaly));
+        }
+    }
+
+    #[test]
+    fn a_freeze_lasts_until_it_is_released() {
+        let script = Script::new().passing(1).then(frozen()).then(Event::Interrupted);
+        let held = script.tally();
+        let released = script.then(Event::Finished).tally();
+        assert_eq!((held.state(), released.state()), (State::Frozen, State::Finished));
+        assert_eq!(held.seconds(), released.seconds());
+    }
+}

@@ -1,0 +1,127 @@
+//! Appends to the journal and keeps `result.json` and `iterations.csv` in step with it.
+
+mod result_file;
+mod table_file;
+#[cfg(test)]
+mod tests;
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use result_file::ResultFile;
+use table_file::TableFile;
+
+use crate::journal::{self, Reader};
+use crate::model::{Entry, Event};
+use crate::tally::Tally;
+
+/// A sync can take longer than a short iteration, so those share one.
+const SYNC_INTERVAL: Duration = Duration::from_secs(1);
+
+/// The only writer of a run's journal, and of the files that follow from it.
+#[derive(Debug)]
+pub struct RunWriter {
+    path: PathBuf,
+    journal: File,
+    /// Where the journal's last whole line ends.
+    length: u64,
+    synced: Option<Instant>,
+    tally: Tally,
+    result: ResultFile,
+    table: TableFile,
+}
+
+impl RunWriter {
+    /// Starts a run in `dir`, or continues the one there, repairing what a crash left.
+    pub fn open(dir: &Path) -> io::Result<Self> {
+        std::fs::create_dir_all(dir).map_err(writing(dir))?;
+        let path = dir.join(journal::FILE);
+        let journal = File::options().create(true).append(true).open(&path);
+        let mut writer = Self {
+            journal: journal.map_err(writing(&path))?,
+            path,
+            length: 0,
+            synced: None,
+            tally: Tally::default(),
+            result: ResultFile::new(dir),
+            table: TableFile::new(dir),
+        };
+        let mut reader = Reader::open(dir).map_err(io::Error::other)?;
+        for entry in &mut reader {
+            writer.absorb(&entry.map_err(io::Error::other)?);
+        }
+        writer.length = reader.sound;
+        writer.journal.set_len(reader.sound).map_err(writing(&writer.path))?;
+        if reader.unterminated {
+            writer.write(b"\n")?;
+        }
+        if writer.length > 0 {
+            writer.publish()?;
+        }
+        Ok(writer)
+    }
+
+    /// Records an entry. The tally takes it even if the disk does not.
+    pub fn append(&mut self, entry: &Entry) -> io::Result<()> {
+        self.absorb(entry);
+        let mut line = serde_json::to_vec(entry)?;
+        line.push(b'\n');
+        self.write(&line)?;
+        match entry.event {
+            Event::IterationStarted { .. }
+            | Event::PhaseStarted { .. }
+            | Event::StepEnded { .. }
+            | Event::PhaseEnded { .. } => Ok(()),
+            Event::IterationEnded { .. } => {
+                self.publish()?;
+                let due = self.synced.is_none_or(|at| at.elapsed() >= SYNC_INTERVAL);
+                if due { self.sync() } else { Ok(()) }
+            }
+            _ => self.publish(),
+        }
+    }
+
+    /// Where the run stands.
+    pub fn tally(&self) -> &Tally {
+        &self.tally
+    }
+
+    /// Waits until the journal is on disk. The other files can be rebuilt from it.
+    pub fn sync(&mut self) -> io::Result<()> {
+        self.journal.sync_data().map_err(writing(&self.path))?;
+        self.synced = Some(Instant::now());
+        Ok(())
+    }
+
+    fn absorb(&mut self, entry: &Entry) {
+        if let Some(iteration) = self.tally.advance(entry) {
+            self.table.add(&iteration);
+            self.result.add(iteration);
+        }
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if let Err(error) = self.journal.write_all(bytes) {
+            // A full disk can take half a line, which a later line would turn into damage. The
+            // first error is the one worth reporting.
+            let _ = self.journal.set_len(self.length);
+            return Err(writing(&self.path)(error));
+        }
+        self.length += bytes.len() as u64;
+        Ok(())
+    }
+
+    /// `result.json` goes last, so whoever waits on it finds the table current too.
+    fn publish(&mut self) -> io::Result<()> {
+        let cut_short = self.tally.cut_short();
+        let table = self.table.publish(&cut_short);
+        self.result.publish(&self.tally, &cut_short).and(table)
+    }
+}
+
+/// Adds the path to an error.
+fn writing(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
+}

@@ -1,0 +1,54 @@
+//! Grows `iterations.csv` in place, so that `tail -f` follows it.
+
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use super::writing;
+use crate::iteration::Iteration;
+use crate::render::csv;
+
+#[derive(Debug)]
+pub struct TableFile {
+    path: PathBuf,
+    file: Option<File>,
+    /// Where the last row that will never change ends.
+    settled: u64,
+    /// The lines that belong after it.
+    pending: String,
+}
+
+impl TableFile {
+    pub fn new(dir: &Path) -> Self {
+        let pending = format!("{}\n", csv::HEADER);
+        Self { path: dir.join("iterations.csv"), file: None, settled: 0, pending }
+    }
+
+    pub fn add(&mut self, iteration: &Iteration) {
+        self.pending += &line(iteration);
+    }
+
+    /// Writes the new rows. Those of `cut_short` are overwritten the next time.
+    pub fn publish(&mut self, cut_short: &[Iteration]) -> io::Result<()> {
+        let text = self.pending.clone() + &cut_short.iter().map(line).collect::<String>();
+        self.replace_end(&text).map_err(writing(&self.path))?;
+        self.settled += std::mem::take(&mut self.pending).len() as u64;
+        Ok(())
+    }
+
+    fn replace_end(&mut self, text: &str) -> io::Result<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(File::create(&self.path)?),
+        };
+        if file.seek(SeekFrom::End(0))? > self.settled {
+            file.set_len(self.settled)?;
+            file.seek(SeekFrom::End(0))?;
+        }
+        file.write_all(text.as_bytes())
+    }
+}
+
+fn line(iteration: &Iteration) -> String {
+    csv::row(iteration) + "\n"
+}
