@@ -2,6 +2,7 @@
 
 mod cluster;
 mod console;
+mod embedded;
 mod scenario;
 mod steps;
 

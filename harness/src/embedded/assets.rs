@@ -1,0 +1,107 @@
+//! Where the control plane's programs and the phases' tools come from.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use rustix::fs::{Access, access};
+use serde::{Deserialize, Serialize};
+
+use super::download;
+use super::packages::Package;
+
+const SERVERS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+const TOOLS: [&str; 2] = ["kubectl", "helm"];
+
+/// The absolute path of each program that an embedded cluster needs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Assets(BTreeMap<String, PathBuf>);
+
+impl Assets {
+    /// The folders to put on `PATH`, in this order, for kubectl and helm.
+    pub fn tool_dirs(&self) -> Vec<PathBuf> {
+        let parent = |tool: &&str| Some(self.0.get(*tool)?.parent()?.to_owned());
+        let mut dirs: Vec<_> = TOOLS.iter().filter_map(parent).collect();
+        dirs.dedup();
+        dirs
+    }
+
+    pub(super) fn path(&self, program: &str) -> Result<&Path> {
+        let path = self.0.get(program).with_context(|| format!("no path is known for {program}"));
+        path.map(PathBuf::as_path)
+    }
+}
+
+/// Takes each program from `setting`, else from `KUBEBUILDER_ASSETS`, else from the cache, and
+/// downloads what the cache lacks.
+pub fn provide(setting: Option<&Path>) -> Result<Assets> {
+    let mut folders = Vec::new();
+    if let Some(folder) = setting {
+        folders.push(checked(folder, "the cluster's `assets` setting")?);
+    }
+    if let Some(folder) = variable("KUBEBUILDER_ASSETS") {
+        folders.push(checked(&folder, "KUBEBUILDER_ASSETS")?);
+    }
+    let mut paths = BTreeMap::new();
+    let mut wanted = BTreeMap::new();
+    for program in programs() {
+        let path = match folders.iter().map(|it| it.join(program)).find(|it| it.is_file()) {
+            Some(path) => path,
+            None => {
+                let package = Package::with(program).with_context(|| no_build(program))?;
+                wanted.insert(package.file, package);
+                cache()?.join(package.folder()).join(program)
+            }
+        };
+        paths.insert(program.to_owned(), path);
+    }
+    if !wanted.is_empty() {
+        download::fill(&cache()?, wanted.into_values().collect())?;
+    }
+    for path in paths.values() {
+        access(path, Access::EXEC_OK).with_context(|| {
+            format!("cannot run {}: it needs `chmod +x` and a mount without noexec", path.display())
+        })?;
+    }
+    Ok(Assets(paths))
+}
+
+fn programs() -> impl Iterator<Item = &'static str> {
+    SERVERS.into_iter().chain(TOOLS)
+}
+
+/// A folder with none of the programs is a mistake, which a download would hide.
+fn checked(folder: &Path, origin: &str) -> Result<PathBuf> {
+    let problem = if folder.is_dir() { "has none of the programs" } else { "is not a folder" };
+    ensure!(
+        programs().any(|program| folder.join(program).is_file()),
+        "{origin} names {}, which {problem}; point it at a folder with any of {}, or remove it \
+         to have them downloaded",
+        folder.display(),
+        programs().collect::<Vec<_>>().join(", "),
+    );
+    Ok(std::path::absolute(folder)?)
+}
+
+fn no_build(program: &str) -> String {
+    format!(
+        "soakloop cannot download {program} for {} on {}; put {} in a folder and name it in \
+         KUBEBUILDER_ASSETS or the cluster's `assets` setting",
+        env::consts::OS,
+        env::consts::ARCH,
+        programs().collect::<Vec<_>>().join(", "),
+    )
+}
+
+fn cache() -> Result<PathBuf> {
+    let folder = variable("SOAKLOOP_CACHE_DIR")
+        .or_else(|| Some(variable("XDG_CACHE_HOME")?.join("soakloop")))
+        .or_else(|| Some(env::home_dir()?.join(".cache/soakloop")))
+        .context("there is no home folder to keep the control plane in; set SOAKLOOP_CACHE_DIR")?;
+    Ok(std::path::absolute(folder)?)
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}

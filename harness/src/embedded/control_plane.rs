@@ -1,0 +1,243 @@
+//! Starts the components in order, and keeps them until it is told to stop.
+
+use std::fs::File;
+use std::io::Write;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{Instant, sleep};
+
+use super::component::Component;
+use super::credentials::{
+    self, ACCOUNT_KEY, ACCOUNT_PUBLIC_KEY, CA_CERT, CA_KEY, CONTROLLERS, SCHEDULER, SERVING_CERT,
+    SERVING_KEY, TOKEN_FILE,
+};
+use super::folder::{self, AUDIT_POLICY, Ports, Spec};
+use super::{nodes, readiness};
+use crate::cluster::Api;
+
+/// etcd insists on `host:port`. The name is relative, as a socket's path has at most 107 bytes.
+const ETCD_SOCKET: &str = "etcd.sock:0";
+/// A loopback range keeps calls to webhooks and aggregated APIs on this machine.
+const SERVICE_RANGE: &str = "127.96.0.0/16";
+/// Each stage takes seconds on an idle machine; this allows for a very busy one.
+const STAGE_LIMIT: Duration = Duration::from_secs(180);
+const PORT_ATTEMPTS: u32 = 5;
+
+/// Runs the cluster that [`prepare`](super::prepare) described in `dir`, until SIGTERM or SIGINT.
+/// Prints `ready` once it works.
+pub async fn serve(dir: &Path) -> Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let spec = Spec::load(dir)?;
+    let lock = File::open(dir)?;
+    lock.try_lock().with_context(|| format!("the cluster in {} runs already", dir.display()))?;
+    let mut plane = ControlPlane { dir: dir.to_owned(), spec, components: Vec::new() };
+    let outcome = tokio::select! {
+        outcome = plane.run() => outcome,
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+    };
+    plane.stop();
+    outcome
+}
+
+struct ControlPlane {
+    dir: PathBuf,
+    spec: Spec,
+    /// In the order in which they were started.
+    components: Vec<Component>,
+}
+
+impl ControlPlane {
+    async fn run(&mut self) -> Result<()> {
+        let mut child_ended = signal(SignalKind::child())?;
+        self.start().await?;
+        writeln!(std::io::stdout(), "ready")?;
+        while child_ended.recv().await.is_some() {
+            // A restart would hide an outage that the verdict has to show.
+            self.components.retain_mut(|component| {
+                let status = component.ended();
+                status.inspect(|it| tracing::warn!("{} ended ({it})", component.name)).is_none()
+            });
+        }
+        Ok(())
+    }
+
+    async fn start(&mut self) -> Result<()> {
+        let kept = self.spec.ports;
+        let kubelet = listen(kept.map(|ports| ports.kubelet))?;
+        let kubelet_port = kubelet.local_addr()?.port();
+        nodes::answer_as_kubelet(&self.dir, kubelet)?;
+
+        self.spawn("etcd", &etcd_args())?;
+        let (api, api_port) = self.start_api_server(kept.map(|ports| ports.api)).await?;
+        self.spawn("kube-controller-manager", &controller_args())?;
+        self.spawn("kube-scheduler", &client_args(SCHEDULER))?;
+        let count = self.spec.nodes;
+        tokio::spawn(nodes::simulate(api.clone(), count, kubelet_port));
+
+        let controllers = "kube-controller-manager";
+        if kept.is_none() {
+            self.stage(controllers, "prepare the nodes", readiness::nodes(&api, count)).await?;
+        }
+        // A cluster that starts again may be locked, and then nothing can be tried on it.
+        let created = readiness::create_probe(&api, kept.is_some());
+        if let Some(pod) = self.stage(controllers, "admit a pod", created).await? {
+            if count > 0 && kept.is_none() {
+                self.stage("kube-scheduler", "place a pod", readiness::running(&api, &pod)).await?;
+            }
+            self.stage(controllers, "collect garbage", readiness::collected(&api, &pod)).await?;
+        }
+        self.spec.ports = Some(Ports { api: api_port, kubelet: kubelet_port });
+        self.spec.save(&self.dir)
+    }
+
+    /// The API server binds its port itself, so another process may take it first.
+    async fn start_api_server(&mut self, kept: Option<u16>) -> Result<(Api, u16)> {
+        let mut attempt = 1;
+        loop {
+            let port = listen(kept)?.local_addr()?.port();
+            credentials::write_kubeconfigs(&self.dir, &self.spec, port)?;
+            let api = credentials::connect(&self.dir).await?;
+            self.spawn("kube-apiserver", &api_server_args(port))?;
+            match self.stage("kube-apiserver", "answer", readiness::api_server(&api)).await {
+                Ok(()) => return Ok((api, port)),
+                Err(error) if attempt < PORT_ATTEMPTS && lost_port(&error) => self.components.pop(),
+                Err(error) => return Err(error),
+            };
+            attempt += 1;
+        }
+    }
+
+    fn spawn(&mut self, name: &'static str, args: &[String]) -> Result<()> {
+        self.components.push(Component::start(&self.dir, &self.spec.assets, name, args)?);
+        Ok(())
+    }
+
+    /// Waits for `name` to do its `job`, unless a component ends first.
+    async fn stage<T>(
+        &mut self,
+        name: &str,
+        job: &str,
+        done: impl Future<Output = T>,
+    ) -> Result<T> {
+        let deadline = Instant::now() + STAGE_LIMIT;
+        let mut done = std::pin::pin!(done);
+        while Instant::now() < deadline {
+            tokio::select! {
+                value = &mut done => return Ok(value),
+                () = sleep(Duration::from_millis(100)) => {}
+            }
+            for component in &mut self.components {
+                if let Some(status) = component.ended() {
+                    let tail = component.tail();
+                    bail!(
+                        "{} ended while starting ({status}); its log ends:{tail}",
+                        component.name
+                    );
+                }
+            }
+        }
+        let suspect = self.components.iter_mut().find(|component| component.name == name);
+        let tail = suspect.map(Component::tail).unwrap_or_default();
+        bail!("{name} did not {job} within {} s; its log ends:{tail}", STAGE_LIMIT.as_secs())
+    }
+
+    /// Only etcd has anything to save. The API server would wait a minute for open watches.
+    fn stop(&mut self) {
+        while let Some(component) = self.components.pop() {
+            if component.name == "etcd" {
+                component.terminate(Duration::from_secs(2));
+            }
+        }
+    }
+}
+
+fn lost_port(error: &anyhow::Error) -> bool {
+    error.to_string().contains("address already in use")
+}
+
+fn listen(kept: Option<u16>) -> Result<TcpListener> {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, kept.unwrap_or(0))).with_context(|| match kept {
+        Some(port) => format!("the embedded cluster needs its port {port} back; end what uses it"),
+        None => "cannot listen on 127.0.0.1".to_owned(),
+    })
+}
+
+fn etcd_args() -> Vec<String> {
+    let peer = "unix://etcd-peer.sock:0";
+    vec![
+        "--data-dir=etcd".into(),
+        format!("--listen-client-urls=unix://{ETCD_SOCKET}"),
+        format!("--advertise-client-urls=unix://{ETCD_SOCKET}"),
+        format!("--listen-peer-urls={peer}"),
+        format!("--initial-advertise-peer-urls={peer}"),
+        format!("--initial-cluster=default={peer}"),
+        "--enable-grpc-gateway=false".into(),
+        "--unsafe-no-fsync".into(),
+        // A lone member has nobody to wait for in its election.
+        "--heartbeat-interval=20".into(),
+        "--election-timeout=200".into(),
+        // kubeadm's value. etcd's own default keeps ten times as many writes in memory.
+        "--snapshot-count=10000".into(),
+        "--logger=zap".into(),
+    ]
+}
+
+fn api_server_args(port: u16) -> Vec<String> {
+    vec![
+        format!("--etcd-servers=unix://{ETCD_SOCKET}"),
+        "--bind-address=127.0.0.1".into(),
+        "--advertise-address=127.0.0.1".into(),
+        format!("--secure-port={port}"),
+        // Endpoints may not be loopback addresses.
+        "--endpoint-reconciler-type=none".into(),
+        format!("--service-cluster-ip-range={SERVICE_RANGE}"),
+        format!("--tls-cert-file={SERVING_CERT}"),
+        format!("--tls-private-key-file={SERVING_KEY}"),
+        format!("--client-ca-file={CA_CERT}"),
+        format!("--token-auth-file={TOKEN_FILE}"),
+        "--anonymous-auth=false".into(),
+        "--authorization-mode=RBAC".into(),
+        "--allow-privileged".into(),
+        "--service-account-issuer=https://kubernetes.default.svc.cluster.local".into(),
+        format!("--service-account-key-file={ACCOUNT_PUBLIC_KEY}"),
+        format!("--service-account-signing-key-file={ACCOUNT_KEY}"),
+        "--kubelet-preferred-address-types=InternalIP".into(),
+        format!("--kubelet-certificate-authority={CA_CERT}"),
+        format!("--audit-policy-file={AUDIT_POLICY}"),
+        format!("--audit-log-path={}", folder::audit_log(Path::new("")).display()),
+        "--audit-log-mode=blocking".into(),
+        // In megabytes: some 70,000 writes in the log, and as many in the one before it.
+        "--audit-log-maxsize=64".into(),
+        "--audit-log-maxbackup=1".into(),
+    ]
+}
+
+fn client_args(user: &str) -> Vec<String> {
+    vec![
+        format!("--kubeconfig={}", credentials::kubeconfig_name(user).display()),
+        "--secure-port=0".into(),
+        "--leader-elect=false".into(),
+        // At the default of 20 a second, starting and deleting a namespace take seconds longer.
+        "--kube-api-qps=200".into(),
+        "--kube-api-burst=400".into(),
+    ]
+}
+
+fn controller_args() -> Vec<String> {
+    let mut args = client_args(CONTROLLERS);
+    args.extend([
+        format!("--root-ca-file={CA_CERT}"),
+        format!("--service-account-private-key-file={ACCOUNT_KEY}"),
+        format!("--cluster-signing-cert-file={CA_CERT}"),
+        format!("--cluster-signing-key-file={CA_KEY}"),
+        // By default it creates this folder under /usr.
+        "--flex-volume-plugin-dir=volume-plugins".into(),
+    ]);
+    args
+}

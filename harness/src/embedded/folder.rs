@@ -1,0 +1,94 @@
+//! The private folder that holds everything about one embedded cluster.
+
+use std::fs::{self, OpenOptions, Permissions};
+use std::io::Write;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::Assets;
+use super::credentials::{self, Tokens};
+
+const SPEC: &str = "cluster.json";
+pub const AUDIT_POLICY: &str = "audit-policy.json";
+
+/// What stays the same from one start of a cluster to the next.
+#[derive(Serialize, Deserialize)]
+pub struct Spec {
+    pub context: String,
+    pub assets: Assets,
+    pub nodes: u32,
+    pub tokens: Tokens,
+    /// Absent until the cluster has been ready once.
+    pub ports: Option<Ports>,
+}
+
+/// The loopback ports of a cluster.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Ports {
+    pub api: u16,
+    pub kubelet: u16,
+}
+
+impl Spec {
+    pub fn load(dir: &Path) -> Result<Self> {
+        let path = dir.join(SPEC);
+        let read = || anyhow::Ok(serde_json::from_slice(&fs::read(&path)?)?);
+        read().with_context(|| format!("cannot read the embedded cluster's {}", path.display()))
+    }
+
+    pub fn save(&self, dir: &Path) -> Result<()> {
+        write_private(&dir.join(SPEC), &serde_json::to_string_pretty(self)?)
+    }
+}
+
+/// Describes a new cluster in `dir`, with fresh credentials that only this user can read.
+pub fn prepare(dir: &Path, context: &str, assets: &Assets, nodes: u32) -> Result<()> {
+    // The folder's mode is also what keeps other users from etcd's socket.
+    fs::create_dir_all(logs(dir))
+        .and_then(|()| fs::set_permissions(dir, Permissions::from_mode(0o700)))
+        .with_context(|| format!("cannot create {}", dir.display()))?;
+    let policy = json!({
+        "apiVersion": "audit.k8s.io/v1",
+        "kind": "Policy",
+        "omitStages": ["RequestReceived", "ResponseStarted", "Panic"],
+        "rules": [{
+            "level": "Metadata",
+            "verbs": ["create", "update", "patch", "delete", "deletecollection"],
+        }],
+    });
+    write_private(&dir.join(AUDIT_POLICY), &policy.to_string())?;
+    let tokens = credentials::create(dir)?;
+    Spec { context: context.to_owned(), assets: assets.clone(), nodes, tokens, ports: None }
+        .save(dir)
+}
+
+/// The administrator's kubeconfig. It is there once the cluster is ready.
+pub fn kubeconfig(dir: &Path) -> PathBuf {
+    dir.join("kubeconfig")
+}
+
+/// The API server's record of writes, one JSON object a line.
+pub fn audit_log(dir: &Path) -> PathBuf {
+    dir.join("audit.log")
+}
+
+/// The folder with each component's log.
+pub fn logs(dir: &Path) -> PathBuf {
+    dir.join("logs")
+}
+
+/// Replaces a file in one step with one that only this user can read.
+pub fn write_private(path: &Path, text: &str) -> Result<()> {
+    let draft = path.with_added_extension("new");
+    let write = || {
+        let mut options = OpenOptions::new();
+        options.write(true).create(true).truncate(true).mode(0o600);
+        options.open(&draft)?.write_all(text.as_bytes())?;
+        fs::rename(&draft, path)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}

@@ -1,0 +1,18 @@
+//! A real control plane on loopback, with simulated nodes. It needs no root and no containers.
+//!
+//! [`provide`] finds the programs, [`prepare`] fills a private folder, and [`serve`] runs the
+//! cluster that the folder describes.
+
+mod assets;
+mod component;
+mod control_plane;
+mod credentials;
+mod download;
+mod folder;
+mod nodes;
+mod packages;
+mod readiness;
+
+pub use assets::{Assets, provide};
+pub use control_plane::serve;
+pub use folder::{audit_log, kubeconfig, logs, prepare};

@@ -1,0 +1,44 @@
+//! Nodes that tell the API server what a kubelet would, and run nothing.
+
+mod heartbeat;
+mod kubelet;
+mod lifecycle;
+mod pods;
+mod status;
+
+use chrono::{SecondsFormat, Utc};
+use serde_json::Value;
+
+pub use heartbeat::is_healthy;
+pub use kubelet::answer_as_kubelet;
+
+use crate::cluster::Api;
+
+/// Every node's address.
+const ADDRESS: &str = "127.0.0.1";
+/// This kind of patch merges conditions by type, and so keeps those of other writers.
+const STRATEGIC: &str = "application/strategic-merge-patch+json";
+
+/// Runs `node-1` to `node-<count>` and their pods for ever, through refusals and outages.
+pub async fn simulate(api: Api, count: u32, kubelet_port: u16) {
+    let names: Vec<_> = (1..=count).map(|number| format!("node-{number}")).collect();
+    tokio::join!(heartbeat::keep(&api, &names, kubelet_port), pods::run(&api, &names));
+}
+
+/// The elements of an array; none if it is absent.
+pub fn items(array: &Value) -> impl Iterator<Item = &Value> {
+    array.as_array().into_iter().flatten()
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// The condition of this type in a status, or null.
+fn condition<'a>(status: &'a Value, type_: &str) -> &'a Value {
+    items(&status["conditions"]).find(|it| it["type"] == type_).unwrap_or(&Value::Null)
+}
+
+fn now() -> String {
+    Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true)
+}
