@@ -6,6 +6,7 @@ use std::time::Duration;
 use chrono::{SecondsFormat, Utc};
 use http::Method;
 use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
 
 use super::{ADDRESS, STRATEGIC, condition, items, now, text};
 use crate::cluster::{Api, ApiError};
@@ -13,7 +14,7 @@ use crate::cluster::{Api, ApiError};
 /// The kubelet's defaults: a Lease of 40 s, renewed four times in that span.
 const LEASE_SECONDS: u64 = 40;
 const RENEWAL: Duration = Duration::from_secs(LEASE_SECONDS / 4);
-const RETRY: Duration = Duration::from_secs(2);
+const RETRY: Duration = Duration::from_secs(1);
 
 /// The type, status and reason of each condition that a healthy kubelet reports.
 const CONDITIONS: [(&str, &str, &str); 4] = [
@@ -33,10 +34,19 @@ pub fn is_healthy(node: &Value) -> bool {
 /// Beats for ever.
 pub async fn keep(api: &Api, names: &[String], kubelet_port: u16) {
     let mut registered = HashSet::new();
+    let mut last_success = Instant::now();
+    let mut wary_until = Instant::now();
     loop {
         let outcome = beat(api, names, kubelet_port, &mut registered).await;
-        let pause = outcome.inspect_err(|error| tracing::debug!("a heartbeat failed: {error}"));
-        tokio::time::sleep(pause.map_or(RETRY, |()| RENEWAL)).await;
+        // The node controller may act on an outage just after it has ended.
+        if last_success.elapsed() > RENEWAL * 2 {
+            wary_until = Instant::now() + RENEWAL;
+        }
+        match &outcome {
+            Ok(()) => last_success = Instant::now(),
+            Err(error) => tracing::debug!("a heartbeat failed: {error}"),
+        }
+        sleep(if outcome.is_ok() && wary_until <= Instant::now() { RENEWAL } else { RETRY }).await;
     }
 }
 
