@@ -39,6 +39,13 @@ pub fn build(cx: &mut Context, key: &Spanned<Command>) -> Result<Vec<String>, Pr
     if text.contains('\0') {
         return Err(Problem::at(key.span(), "the command holds a NUL character").help("remove it"));
     }
+    if argv.first().is_some_and(|program| program.contains(' ') && !program.contains('/')) {
+        return Err(Problem::at(
+            key.span(),
+            "the first item of the list must be the program alone",
+        )
+        .help("give each argument an item of its own, or write the command as one string"));
+    }
     check_script(cx, &words, key.span())?;
     warn_about_cluster_tools(cx, &text, &words, key.span());
     cx.after_command = true;

@@ -73,6 +73,9 @@ impl Problem {
                 "iterations" | "duration" | "sudo" if !known.contains(&key) => {
                     problem.help(format!("move `{key}` above the first [table]"))
                 }
+                "timeout" | "slow" if known.contains(&"run") => {
+                    problem.help(format!("`{key}` belongs to the phase: move it under, say, [up]"))
+                }
                 _ => problem,
             };
         }
@@ -123,7 +126,7 @@ pub fn closest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
     let word = shortened(word, 100).to_lowercase();
     let distances = known.iter().map(|&k| (strsim::osa_distance(&word, &k.to_lowercase()), k));
     // One edit in three letters is the limit that rustc uses for its suggestions.
-    distances.filter(|&(edits, _)| edits <= word.len().max(3) / 3).min().map(|(_, k)| k)
+    distances.filter(|&(edits, _)| edits <= word.chars().count().max(3) / 3).min().map(|(_, k)| k)
 }
 
 fn line_around(text: &str, offset: usize) -> &str {
@@ -140,18 +143,37 @@ fn first_line_of(text: &str, span: &Span) -> Span {
 }
 
 fn syntax_help(message: &str, line: &str) -> Option<&'static str> {
-    let before_value = line.split('=').next().unwrap_or_default();
+    let line = line.trim_start();
+    let (key, value) = line.split_once('=').unwrap_or((line, ""));
+    let value = value.trim();
     if message.starts_with("found ") || message.starts_with("missing key") {
-        let single = line.trim_start().starts_with('[') && message.ends_with("expected a list");
-        single.then_some("write this header with double brackets, as [[name]]")
+        shape_help(message, line)
     } else if line.contains(['“', '”', '‘', '’']) {
         Some("replace the typographic quotes with straight ones")
     } else if line.contains(['\u{a0}', '\u{200b}', '\u{202f}', '\u{feff}']) {
         Some("this line holds a no-break or invisible space; type it again")
     } else if message.contains("escape") {
         Some("backslashes stay as they are in 'single quotes' and '''triple single quotes'''")
-    } else if before_value.contains(':') || line.starts_with("---") {
+    } else if line.starts_with("```") {
+        Some("remove the Markdown fences around the scenario")
+    } else if key.contains(':') || line.starts_with("---") {
         Some("a scenario is TOML, not YAML or JSON: write key = \"value\"")
+    } else if message.starts_with("unexpected key or value") && value.matches('"').count() > 2 {
+        Some("put a value that holds \"double quotes\" in 'single quotes'")
+    } else if message.starts_with("invalid") && value.starts_with(['.', '/', '-']) {
+        Some("put the value in quotes")
+    } else {
+        None
+    }
+}
+
+fn shape_help(message: &str, line: &str) -> Option<&'static str> {
+    if line.starts_with('[') && message.ends_with("expected a list") {
+        Some("write this header with double brackets, as [[name]]")
+    } else if message.starts_with("found string") && message.ends_with("a whole number") {
+        Some("write the number without quotes")
+    } else if message.starts_with("found string") && message.ends_with("a boolean") {
+        Some("write true or false without quotes")
     } else {
         None
     }

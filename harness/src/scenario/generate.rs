@@ -104,7 +104,7 @@ fn generated(name: &str, phases: &str, overrides: &Overrides) -> Result<Loaded, 
         _ => "\n[cluster]\n".into(),
     };
     let text = format!("name = {}\n{cluster}{phases}", Value::from(name));
-    build::build(&Source { label: None, name: name.into(), folder, text }, overrides)
+    build::build(&Source::new(None, name.into(), folder, text), overrides)
 }
 
 #[cfg(test)]

@@ -18,9 +18,15 @@ pub struct Source {
     pub folder: PathBuf,
     /// Without a byte order mark, and with line feeds alone.
     pub text: String,
+    line_ends: Vec<usize>,
 }
 
 impl Source {
+    pub fn new(label: Option<String>, name: String, folder: PathBuf, text: String) -> Self {
+        let line_ends = text.match_indices('\n').map(|(offset, _)| offset).collect();
+        Self { label, name, folder, text, line_ends }
+    }
+
     pub fn read(path: &Path) -> Result<Self, ScenarioError> {
         let label = path.display().to_string();
         let refuse = |what: &str, help: &str| Problem::new(format!("{label} {what}")).help(help);
@@ -45,12 +51,12 @@ impl Source {
         let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
         let folder = parent.unwrap_or(Path::new(".")).canonicalize().map_err(unreadable)?;
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        Ok(Self { label: Some(label), name, folder, text })
+        Ok(Self::new(Some(label), name, folder, text))
     }
 
     /// The number, from 1, of the line on which `span` starts.
     pub fn line(&self, span: &Span) -> usize {
-        1 + self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count()
+        1 + self.line_ends.partition_point(|&end| end < span.start)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The steps of a phase.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use toml::Spanned;
 
@@ -31,25 +31,30 @@ pub fn build(cx: &mut Context, phase: &raw::Phase, span: Span) -> Result<Vec<Ste
             return Err(Problem::at(name.span(), message).help("rename one of them"));
         }
     }
-    let mut steps = Vec::new();
+    let (mut steps, mut numbers) = (Vec::new(), BTreeMap::new());
     for table in list.get_ref() {
         let raw = &table.get_ref().0;
         let name = match &raw.name {
             Some(name) => build::name(name)?,
-            None => unused_name(kind(raw, table.span())?.0, &mut taken),
+            None => {
+                let (kind, _) = kind(raw, table.span())?;
+                unused_name(kind, numbers.entry(kind).or_default(), &mut taken)
+            }
         };
         steps.push(Step { name: Some(name), ..step(cx, raw, table.span())? });
     }
     Ok(steps)
 }
 
-fn unused_name(kind: &str, taken: &mut BTreeSet<String>) -> String {
-    let (mut name, mut number) = (kind.to_owned(), 1);
-    while !taken.insert(name.clone()) {
-        number += 1;
-        name = format!("{kind}-{number}");
+/// The next free name of `kind`, `kind-2`, `kind-3` and so on; `number` is the last one tried.
+fn unused_name(kind: &str, number: &mut usize, taken: &mut BTreeSet<String>) -> String {
+    loop {
+        *number += 1;
+        let name = if *number == 1 { kind.to_owned() } else { format!("{kind}-{number}") };
+        if taken.insert(name.clone()) {
+            return name;
+        }
     }
-    name
 }
 
 /// The one key of [`KINDS`] that a step has.

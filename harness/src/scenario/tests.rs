@@ -131,7 +131,11 @@ fn an_error_points_at_its_line() {
 fn bad_tables_are_refused_with_the_fix() {
     for (text, expected) in [
         ("iterations = 0", "at least 1"),
-        ("iterations = '5'", "expected a whole number"),
+        ("iterations = '5'", "number without quotes"),
+        ("sudo = 'true'", "false without quotes"),
+        ("```toml", "Markdown"),
+        ("[[allow]]\nfield = \"labels[\"a\"]\"", "'single quotes'"),
+        ("[[allow]]\ntype = 'ｌｏｓｔ'", "use one of"),
         ("duration = 30", "\"30s\""),
         ("name = “x”", "straight"),
         ("name: x", "not YAML"),
@@ -165,6 +169,9 @@ fn bad_steps_are_refused_with_the_fix() {
         ("", "nothing to do"),
         ("run = ' '", "empty"),
         ("run = []", "empty"),
+        ("run = ./up.sh", "in quotes"),
+        ("run = ['make install']", "program alone"),
+        ("steps = [{ run = 'true', timeout = '1m' }]", "belongs to the phase"),
         ("run = 'true'\ntimeout = '0s'", "longer than zero"),
         ("run = 'true'\napply = 'app.yaml'", "both `run` and `apply`"),
         ("run = 'true'\nsteps = [{ run = 'true' }]", "move it into a step"),
