@@ -1,9 +1,20 @@
 //! A soak harness for install, test and uninstall loops.
 
+mod bundle;
+mod cli;
 mod cluster;
 mod console;
 mod embedded;
+mod freeze;
+mod judge;
+mod keeper;
+mod observe;
+mod process;
+mod redact;
+mod runner;
 mod scenario;
 mod steps;
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

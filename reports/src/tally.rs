@@ -32,6 +32,7 @@ pub struct Tally {
     pub(crate) timings: BTreeMap<Phase, Timings>,
     pub(crate) observes: Vec<String>,
     pub(crate) locked: Vec<String>,
+    unlocked: Vec<String>,
     findings: Vec<Finding>,
     bundles: Vec<String>,
     notes: Vec<String>,
@@ -90,7 +91,8 @@ impl Tally {
                 self.ended.get_or_insert(State::Finished);
                 self.at_best(Verdict::Interrupted);
             }
-            Event::Frozen { locked, .. } => {
+            Event::Frozen { locked, unlocked } => {
+                self.unlocked.clone_from(unlocked);
                 self.ended = Some(State::Frozen);
                 self.locked.clone_from(locked);
             }
@@ -157,6 +159,16 @@ impl Tally {
     /// What keeps the run from being clean, known before the run has a verdict.
     pub(crate) fn worst(&self) -> Option<Verdict> {
         self.worst
+    }
+
+    /// The contexts that refuse writes because of the run's freeze.
+    pub fn locked(&self) -> &[String] {
+        &self.locked
+    }
+
+    /// Why its freeze did not lock the others.
+    pub fn unlocked(&self) -> &[String] {
+        &self.unlocked
     }
 
     /// The findings, in the order in which they were raised.

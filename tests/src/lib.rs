@@ -1,1 +1,57 @@
-//! Helpers for the end-to-end tests.
+//! Helpers for the end-to-end tests, which drive the built `soakloop` binary as a user would.
+
+mod cluster;
+mod ran;
+mod sandbox;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use cluster::{Cluster, kubectl, tool};
+pub use ran::{Ran, read_bundle};
+pub use sandbox::{Running, Sandbox};
+
+/// The root of the checkout.
+pub fn repo() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("tests lies in the checkout").to_owned()
+}
+
+/// The binary under test, which `cargo test --workspace` builds beside the tests.
+pub fn binary() -> PathBuf {
+    let test = std::env::current_exe().expect("the test has a path");
+    let binary =
+        test.ancestors().nth(2).expect("the test lies in target/PROFILE/deps").join("soakloop");
+    assert!(
+        binary.exists(),
+        "{} is missing; run the tests with `cargo test --workspace`",
+        binary.display()
+    );
+    binary
+}
+
+/// Waits until `check` gives a value. The limit only keeps a broken test from hanging.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(value) = check() {
+            return value;
+        }
+        assert!(began.elapsed() < Duration::from_secs(180), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+/// The state letter of a process, such as `S` or `T`; nothing if it is gone or a zombie.
+pub fn process_state(pid: i32) -> Option<char> {
+    let output =
+        std::process::Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output();
+    let output = output.expect("ps is missing; install it with `apt-get install procps`");
+    String::from_utf8_lossy(&output.stdout).trim().chars().next().filter(|state| *state != 'Z')
+}
+
+/// Signals a process that the test started.
+pub fn signal(pid: i32, signal: rustix::process::Signal) {
+    let pid = rustix::process::Pid::from_raw(pid).expect("a pid is positive");
+    rustix::process::kill_process(pid, signal).expect("the process is still there");
+}

@@ -1,0 +1,173 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use soakloop_reports::model::Action;
+
+use crate::runner::CLUSTER_ARGUMENT;
+use crate::scenario::{Overrides, parse_duration, parse_env};
+
+const EXIT_CODES: &str = "Exit codes of run: 0 clean, 1 anomaly, 2 bad arguments or scenario, 3 unknown, 130 interrupted";
+
+/// Installs, tests and uninstalls something again and again, and catches the iteration that goes
+/// wrong with the evidence still in place.
+#[derive(Parser)]
+#[command(name = "soakloop", version, after_help = EXIT_CODES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Loop a scenario, a pair of commands or a Helm chart
+    #[command(after_help = EXIT_CODES)]
+    Run(Box<RunArgs>),
+    /// Write an example scenario that runs as it is
+    Init {
+        /// Where to write it
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+    },
+    /// Validate a scenario and say what it would do
+    Check {
+        /// The scenario's TOML file
+        scenario: PathBuf,
+    },
+    /// Print a run's iterations, percentiles and findings
+    Report {
+        /// The run directory
+        run: PathBuf,
+        /// The form of the report
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// List the runs that are running, frozen or still own processes
+    Status,
+    /// Lift a freeze's lock and let its held processes continue
+    #[command(group = ArgGroup::new("what").required(true).multiple(true))]
+    Thaw {
+        /// The run directory, or the id that `status` shows
+        #[arg(group = "what", conflicts_with_all = ["context", "kubeconfig"])]
+        run: Option<PathBuf>,
+        /// Lift the lock on this context, whichever run set it
+        #[arg(long, group = "what", value_name = "NAME")]
+        context: Option<String>,
+        /// The kubeconfig that has the context
+        #[arg(long, group = "what", value_name = "FILE")]
+        kubeconfig: Option<PathBuf>,
+    },
+    /// Lift the lock and end everything that a run still owns, running no phase
+    Stop {
+        /// The run directory, or the id that `status` shows
+        run: PathBuf,
+    },
+    #[command(name = CLUSTER_ARGUMENT, hide = true)]
+    Cluster { dir: PathBuf },
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Csv,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("what").required(true))]
+pub struct RunArgs {
+    /// The scenario's TOML file
+    #[arg(group = "what")]
+    pub scenario: Option<PathBuf>,
+    /// Stop after this many iterations [default: 10, unless there is a duration]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub iterations: Option<u64>,
+    /// Start no iteration after this long, such as 8h or "1h 30m"
+    #[arg(long, value_parser = parse_duration)]
+    pub duration: Option<Duration>,
+    /// The run directory, new or empty [default: a new folder under $ARTIFACTS or soakloop-runs]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Set a variable for every command; may be repeated
+    #[arg(long, value_name = "K=V", value_parser = parse_env)]
+    pub env: Vec<(String, String)>,
+    /// What to do about the findings that freeze by default
+    #[arg(long, value_name = "ACTION", value_parser = action())]
+    pub on_anomaly: Option<Action>,
+
+    /// Use the cluster in this kubeconfig
+    #[arg(long, value_name = "FILE", help_heading = "Cluster")]
+    pub kubeconfig: Option<PathBuf>,
+    /// Use the cluster of this context
+    #[arg(long, value_name = "NAME", help_heading = "Cluster")]
+    pub context: Option<String>,
+    /// Start a local control plane with simulated nodes, and use that
+    #[arg(long, conflicts_with_all = ["kubeconfig", "context"], help_heading = "Cluster")]
+    pub embedded: bool,
+    /// Observe no cluster
+    #[arg(long, conflicts_with_all = ["kubeconfig", "context", "embedded"], help_heading = "Cluster")]
+    pub no_cluster: bool,
+
+    /// The command that installs
+    #[arg(
+        long,
+        value_name = "CMD",
+        group = "what",
+        requires = "down",
+        help_heading = "Without a scenario"
+    )]
+    pub up: Option<String>,
+    /// The command that tests
+    #[arg(long, value_name = "CMD", conflicts_with_all = ["scenario", "helm"], help_heading = "Without a scenario")]
+    pub test: Option<String>,
+    /// The command that uninstalls
+    #[arg(long, value_name = "CMD", conflicts_with_all = ["scenario", "helm"], help_heading = "Without a scenario")]
+    pub down: Option<String>,
+    #[command(flatten)]
+    pub chart: ChartArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "A Helm chart")]
+pub struct ChartArgs {
+    /// Install, test and uninstall this chart
+    #[arg(long, value_name = "CHART", group = "what", conflicts_with = "no_cluster")]
+    pub helm: Option<String>,
+    /// The release's name [default: from the chart's]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["scenario", "up"])]
+    pub release: Option<String>,
+    /// The release's namespace [default: the context's]
+    #[arg(long, short, value_name = "NAME", conflicts_with_all = ["scenario", "up"])]
+    pub namespace: Option<String>,
+    /// A values file; may be repeated
+    #[arg(long, short = 'f', value_name = "FILE", conflicts_with_all = ["scenario", "up"])]
+    pub values: Vec<PathBuf>,
+    /// A value for the chart; may be repeated
+    #[arg(long, value_name = "K=V", conflicts_with_all = ["scenario", "up"])]
+    pub set: Vec<String>,
+}
+
+impl RunArgs {
+    pub fn overrides(&self) -> Overrides {
+        Overrides {
+            iterations: self.iterations,
+            duration: self.duration,
+            env: self.env.clone(),
+            on_anomaly: self.on_anomaly,
+            kubeconfig: self.kubeconfig.clone(),
+            context: self.context.clone(),
+            embedded: self.embedded,
+            no_cluster: self.no_cluster,
+        }
+    }
+}
+
+fn action() -> impl TypedValueParser<Value = Action> {
+    PossibleValuesParser::new(Action::ALL.map(Action::name)).try_map(|word| {
+        Action::ALL.into_iter().find(|action| action.name() == word).ok_or("unknown action")
+    })
+}

@@ -1,0 +1,82 @@
+//! Parses arguments, wires the parts together and maps outcomes to exit codes.
+
+mod args;
+mod exit;
+mod logging;
+mod release;
+mod report;
+mod run;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+use soakloop_reports::model::text::printable;
+
+use self::args::{Cli, Command};
+use self::exit::{Exit, bad_input};
+use crate::{embedded, keeper, scenario};
+
+pub fn main() -> ExitCode {
+    // A keeper starts for every command of a run, so it skips the parser and the runtime.
+    if std::env::args_os().nth(1).is_some_and(|first| first == keeper::ARGUMENT) {
+        return keeper::serve().map_or(Exit::Unknown, |()| Exit::Done).into();
+    }
+    let command = Cli::parse().command;
+    let result = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()
+        .map_err(Into::into)
+        .and_then(|runtime| {
+            let result = runtime.block_on(dispatch(command));
+            // A download or a credential plugin may still be blocking a thread.
+            runtime.shutdown_background();
+            result
+        });
+    result.unwrap_or_else(|error| exit::report(&error)).into()
+}
+
+async fn dispatch(command: Command) -> anyhow::Result<Exit> {
+    match command {
+        Command::Run(args) => return run::run(*args).await,
+        Command::Init { dir } => {
+            let path = scenario::init(&dir).map_err(bad_input)?;
+            print(&format!(
+                "wrote {0}\nrun it with: soakloop run {1}\n",
+                path.display(),
+                quoted(&path)
+            ));
+        }
+        Command::Check { scenario: path } => {
+            let loaded = scenario::load(&path, &scenario::Overrides::default())?;
+            loaded.warnings.iter().for_each(|warning| tell(&format!("warning: {warning}\n")));
+            print(&scenario::describe(&loaded.scenario));
+        }
+        Command::Report { run, format } => report::report(&run, format)?,
+        Command::Status => release::status()?,
+        Command::Thaw { run: Some(run), .. } => release::thaw(&run).await?,
+        Command::Thaw { context, kubeconfig, .. } => {
+            release::thaw_context(kubeconfig.as_deref(), context.as_deref()).await?
+        }
+        Command::Stop { run } => release::stop(&run).await?,
+        Command::Cluster { dir } => embedded::serve(&dir).await?,
+    }
+    Ok(Exit::Done)
+}
+
+/// Writes a result. A reader that has gone away, as `head` does, is no error.
+fn print(text: &str) {
+    let _ = std::io::stdout().write_all(text.as_bytes());
+}
+
+/// Writes a message for a person.
+fn tell(text: &str) {
+    let _ = std::io::stderr().write_all(printable(text).as_bytes());
+}
+
+/// A path as it must be typed in a shell.
+fn quoted(path: &std::path::Path) -> String {
+    let text = path.to_string_lossy();
+    printable(&shlex::try_quote(&text).unwrap_or(text.clone())).into_owned()
+}

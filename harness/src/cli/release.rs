@@ -1,0 +1,157 @@
+//! `status`, `thaw` and `stop`.
+
+use std::path::Path;
+
+use anyhow::{anyhow, bail};
+use chrono::Utc;
+use soakloop_reports::journal;
+use soakloop_reports::model::text::count;
+use soakloop_reports::model::{Entry, Event, State};
+use soakloop_reports::render::one_line;
+use soakloop_reports::tally::Tally;
+use soakloop_reports::writer::RunWriter;
+
+use super::{bad_input, print, quoted};
+use crate::cluster::{kubeconfig, lock};
+use crate::freeze;
+use crate::keeper::{Role, RunRecord, StateDir};
+use crate::process::{Process, Signaller};
+
+pub fn status() -> anyhow::Result<()> {
+    let mut text = String::new();
+    for (state, record) in StateDir::all()? {
+        let processes = Process::descendants(&state.keepers(|_| true));
+        let locked = record.clusters.iter().any(|cluster| cluster.locked);
+        let standing = match tally(&record.run_dir)
+            .ok()
+            .filter(|tally| tally.run_id() == record.id)
+            .map(|tally| tally.state())
+        {
+            _ if record.runner.is_alive() => "running",
+            Some(State::Frozen) => "frozen",
+            _ if locked => "frozen",
+            _ if processes.is_empty() => {
+                state.remove();
+                continue;
+            }
+            Some(State::Running) => "killed",
+            _ if state.is_held() => "thawed",
+            _ => "finished",
+        };
+        let held = processes.iter().filter(|process| process.stopped).count();
+        text += &format!("{}  {standing}  {}\n", record.id, one_line(&record.scenario));
+        text += &format!("  run        {}\n", quoted(&record.run_dir));
+        text += &format!("  owns       {}, {held} held\n", count(processes.len(), "process"));
+        for cluster in record.clusters.iter().filter(|cluster| cluster.kubeconfig.exists()) {
+            let lock = if cluster.locked { "locked" } else { "not locked" };
+            text += &format!(
+                "  cluster    {}, {lock}: KUBECONFIG={}\n",
+                cluster.name,
+                quoted(&cluster.kubeconfig)
+            );
+        }
+    }
+    print(if text.is_empty() { "no run is running, frozen or holding anything\n" } else { &text });
+    Ok(())
+}
+
+pub async fn thaw(run: &Path) -> anyhow::Result<()> {
+    let Some((state, mut record)) = find(run)? else {
+        return nothing_held(run);
+    };
+    if record.runner.is_alive() {
+        bail!(bad_input(anyhow!(
+            "run {} is still running (pid {}); only a frozen run can be thawed",
+            record.id,
+            record.runner.pid
+        )));
+    }
+    freeze::thaw(&state, &mut record).await?;
+    close(run, &record)?;
+    print(&format!("thawed {}\n", record.id));
+    if !state.keepers(|role| role != Role::Step).is_empty() {
+        print(&format!(
+            "what it started is still running; end that with: soakloop stop {}\n",
+            quoted(run)
+        ));
+    }
+    Ok(())
+}
+
+pub async fn thaw_context(file: Option<&Path>, context: Option<&str>) -> anyhow::Result<()> {
+    let private = tempfile::tempdir()?;
+    let pinned = private.path().join("kubeconfig");
+    kubeconfig::pin(file, context, &pinned).map_err(bad_input)?;
+    let connection = kubeconfig::connect(&pinned).await?;
+    let said = if lock::unlock(&connection.api, None).await? {
+        "takes writes again"
+    } else {
+        "was not locked"
+    };
+    print(&format!("{} {said}\n", one_line(&connection.context)));
+    Ok(())
+}
+
+pub async fn stop(run: &Path) -> anyhow::Result<()> {
+    let Some((state, mut record)) = find(run)? else {
+        return nothing_held(run);
+    };
+    if record.runner.is_alive() {
+        // A signal that it could handle would make it uninstall, and `stop` runs no phase.
+        Signaller { sudo: record.sudo }.kill(record.runner)?;
+        record = find(run)?.map_or(record, |(_, latest)| latest);
+    }
+    freeze::stop(&state, &mut record).await?;
+    close(run, &record)?;
+    print(&format!("stopped {}\n", record.id));
+    Ok(())
+}
+
+/// Finds what a run owns, by its directory or its id.
+fn find(run: &Path) -> anyhow::Result<Option<(StateDir, RunRecord)>> {
+    let mut all = StateDir::all()?;
+    let logged = tally(run);
+    let place = std::path::absolute(run).ok();
+    let is_it = |record: &RunRecord| match &logged {
+        Ok(tally) if !tally.run_id().is_empty() => record.id == tally.run_id(),
+        _ => run.as_os_str() == record.id.as_str() || place.as_ref() == Some(&record.run_dir),
+    };
+    match all.iter().rposition(|(_, record)| is_it(record)) {
+        Some(position) => Ok(Some(all.swap_remove(position))),
+        None => logged.map(|_| None).map_err(bad_input),
+    }
+}
+
+fn nothing_held(run: &Path) -> anyhow::Result<()> {
+    let tally = tally(run)?;
+    if let (State::Frozen, [context, ..]) = (tally.state(), tally.locked()) {
+        bail!(
+            "run {} was frozen by another user or on another machine; lift its lock with `soakloop thaw --context {context}`",
+            tally.run_id()
+        );
+    }
+    print(&format!("run {} holds nothing\n", one_line(tally.run_id())));
+    Ok(())
+}
+
+/// Records in the journal, if it is still there, that the run is over.
+fn close(given: &Path, record: &RunRecord) -> anyhow::Result<()> {
+    let is_its = |dir: &&Path| tally(dir).is_ok_and(|tally| tally.run_id() == record.id);
+    let Some(dir) = [given, &record.run_dir].into_iter().find(is_its) else { return Ok(()) };
+    let mut writer = RunWriter::open(dir)?;
+    let events = match writer.tally().state() {
+        State::Running => vec![Event::Interrupted, Event::Finished],
+        State::Frozen => vec![Event::Finished],
+        State::Finished => Vec::new(),
+    };
+    events.into_iter().try_for_each(|event| writer.append(&Entry { at: Utc::now(), event }))?;
+    Ok(writer.sync()?)
+}
+
+fn tally(dir: &Path) -> Result<Tally, journal::Error> {
+    let mut tally = Tally::default();
+    for entry in journal::read(dir)? {
+        tally.apply(&entry?);
+    }
+    Ok(tally)
+}

@@ -1,0 +1,137 @@
+//! Allow rules: matching them, and writing one for a finding.
+
+use std::collections::BTreeSet;
+
+use soakloop_reports::model::{Finding, FindingType, Gap, Id};
+
+use crate::scenario::AllowRule;
+
+/// What a rule is matched against.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Subject<'a> {
+    pub type_: FindingType,
+    pub source: Option<&'a str>,
+    pub group: Option<&'a str>,
+    pub kind: Option<&'a str>,
+    pub namespace: Option<&'a str>,
+    pub name: Option<&'a str>,
+    pub field: Option<&'a str>,
+}
+
+impl<'a> Subject<'a> {
+    pub fn of_type(type_: FindingType) -> Self {
+        Self {
+            type_,
+            source: None,
+            group: None,
+            kind: None,
+            namespace: None,
+            name: None,
+            field: None,
+        }
+    }
+
+    pub fn of_resource(type_: FindingType, id: &'a Id, field: Option<&'a str>) -> Self {
+        Self {
+            type_,
+            source: Some(&id.source),
+            group: Some(&id.group),
+            kind: Some(&id.kind),
+            namespace: id.namespace.as_deref(),
+            name: Some(&id.name),
+            field,
+        }
+    }
+
+    pub fn of_gap(gap: &'a Gap) -> Self {
+        Self {
+            source: Some(&gap.source),
+            group: gap.group.as_deref(),
+            kind: gap.kind.as_deref(),
+            namespace: gap.namespace.as_deref(),
+            ..Self::of_type(FindingType::Blind)
+        }
+    }
+
+    pub fn of_finding(finding: &'a Finding) -> Self {
+        Self {
+            type_: finding.type_,
+            source: finding.source.as_deref(),
+            group: finding.group.as_deref(),
+            kind: finding.kind.as_deref(),
+            namespace: finding.namespace.as_deref(),
+            name: finding.name.as_deref(),
+            field: finding.field.as_deref(),
+        }
+    }
+
+    /// A rule to paste. It names the source only where nothing else narrows it down.
+    pub fn rule(&self) -> String {
+        let source = self.source.filter(|_| self.kind.is_none() && self.group.is_none());
+        let group = self.group.filter(|group| !group.is_empty());
+        let parts = [
+            ("type", Some(self.type_.name())),
+            ("source", source),
+            ("group", group),
+            ("kind", self.kind),
+            ("namespace", self.namespace),
+            ("name", self.name),
+            ("field", self.field),
+        ];
+        let lines = parts
+            .iter()
+            .filter_map(|(key, value)| Some(format!("\n{key} = {}", toml::Value::from((*value)?))));
+        format!("[[allow]]{}", lines.collect::<String>())
+    }
+}
+
+#[derive(Default)]
+pub struct Allow {
+    rules: Vec<AllowRule>,
+    used: BTreeSet<usize>,
+}
+
+impl Allow {
+    pub fn new(rules: &[AllowRule]) -> Self {
+        Self { rules: rules.to_vec(), used: BTreeSet::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rules.is_empty()
+    }
+
+    /// The position of a rule that accepts `subject`. Overlapping rules take turns, so each counts as used.
+    pub fn rule_for(&self, subject: &Subject<'_>) -> Option<usize> {
+        let matching = self.rules.iter().enumerate().filter(|(_, rule)| matches(rule, subject));
+        matching.map(|(position, _)| position).min_by_key(|position| self.used.contains(position))
+    }
+
+    pub fn mark_used(&mut self, positions: impl IntoIterator<Item = usize>) {
+        self.used.extend(positions);
+    }
+
+    pub fn unused_lines(&self) -> Vec<usize> {
+        self.rules
+            .iter()
+            .enumerate()
+            .filter(|(position, _)| !self.used.contains(position))
+            .map(|(_, rule)| rule.line)
+            .collect()
+    }
+}
+
+fn matches(rule: &AllowRule, subject: &Subject<'_>) -> bool {
+    let type_matches = match rule.types.is_empty() {
+        true => subject.type_ != FindingType::Blind,
+        false => rule.types.contains(&subject.type_),
+    };
+    // A rule for a namespace covers the Namespace object too.
+    let is_namespace = (subject.group, subject.kind) == (Some(""), Some("Namespace"));
+    type_matches
+        && rule.source.accept(subject.source)
+        && rule.group.accept(subject.group)
+        && rule.kind.accept(subject.kind)
+        && rule.namespace.accept(if is_namespace { subject.name } else { subject.namespace })
+        && rule.name.accept(subject.name)
+        && rule.field.accept(subject.field)
+}

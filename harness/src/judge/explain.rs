@@ -1,0 +1,236 @@
+//! Puts deviations and gaps into words.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+use similar::{ChangeTag, TextDiff};
+use soakloop_reports::model::text::shortened;
+use soakloop_reports::model::{Consequence, Finding, FindingType, Gap, Phase, Resource, Snapshot};
+
+use super::allow::Subject;
+use super::baseline::Deviation;
+use super::fields::FieldChange;
+use super::fold::{Group, fold};
+use super::signature::{signature, stable};
+use super::{chain, kin};
+
+/// The most characters of a value that a message quotes.
+const QUOTED: usize = 120;
+
+/// The most lines of a diff that a finding holds. The bundle has both states whole.
+const DIFF_LINES: usize = 40;
+
+pub fn deviations(deviations: &[Deviation], now: &Snapshot, before: &Snapshot) -> Vec<Finding> {
+    let mut findings: Vec<Finding> =
+        fold(deviations, now, before).iter().map(|group| finding(group, now)).collect();
+    findings.sort_by_key(|finding| finding.type_);
+    findings
+}
+
+pub fn gaps(gaps: &[Gap]) -> impl Iterator<Item = Finding> {
+    gaps.iter().map(|gap| {
+        let mut finding = Finding::new(
+            FindingType::Blind,
+            Phase::Settle,
+            format!("cannot be read: {}", gap.reason),
+        );
+        finding.source = Some(gap.source.clone());
+        (finding.group, finding.kind, finding.namespace) =
+            (gap.group.clone(), gap.kind.clone(), gap.namespace.clone());
+        finding.signature = signature(&finding, None);
+        // Accepting a whole unreadable source would make a green run meaningless, so no rule is offered.
+        finding.allow = gap.group.is_some().then(|| Subject::of_gap(gap).rule());
+        finding
+    })
+}
+
+fn finding(group: &Group<'_>, now: &Snapshot) -> Finding {
+    let Deviation { type_, resource, change } = group.root;
+    let mut finding = Finding::new(*type_, Phase::Settle, String::new()).about(&resource.id);
+    finding.uid.clone_from(&resource.uid);
+    finding.message = match (change, type_) {
+        (Some(change), _) => {
+            finding.field = Some(change.field.clone());
+            finding.details = line_diff(change);
+            changed(change, !finding.details.is_empty())
+        }
+        (_, FindingType::Lost) if now.resources.contains_key(&resource.id) => {
+            "was deleted and created again".to_owned()
+        }
+        (_, FindingType::Lost) => "was there before and is gone".to_owned(),
+        _ => left_over(resource, now),
+    };
+    if let Some(chain) = &group.chain {
+        let own = chain.links.iter().position(|(link, _)| link.id == resource.id);
+        if let Some((position, (_, why))) =
+            own.and_then(|position| Some((position, chain.links.get(position)?)))
+        {
+            let waiting: Vec<String> =
+                chain.links[..position].iter().rev().map(|(link, _)| link.id.to_string()).collect();
+            finding.message = if waiting.is_empty() {
+                why.clone()
+            } else {
+                format!("{why}; it holds up the deletion of {}", waiting.join(", then "))
+            };
+        }
+        // The child that a terminating parent waits for is part of that deletion, begun or not.
+        if chain
+            .links
+            .iter()
+            .any(|(link, _)| kin::parents(resource, now).any(|parent| parent.id == link.id))
+        {
+            finding.type_ = FindingType::Stuck;
+        }
+        if chain.links.len() > 1 {
+            finding.details = chain.lines();
+        }
+    }
+    let consequence = |folded: &&Deviation| Consequence {
+        type_: folded.type_,
+        id: folded.resource.id.clone(),
+        uid: folded.resource.uid.clone(),
+    };
+    finding.folded = group.folded.iter().map(consequence).collect();
+    finding.signature = signature(&finding, Some(&stable_name(resource)));
+    finding.allow = Some(rules(group, now));
+    finding
+}
+
+fn left_over(resource: &Resource, now: &Snapshot) -> String {
+    let body = resource.value();
+    let annotation = |key: &str| {
+        body["metadata"]["annotations"][key]
+            .as_str()
+            .map(|value| shortened(value, QUOTED).into_owned())
+    };
+    let why = if body.get("apiVersion").is_none() {
+        body["summary"].as_str().map(|summary| format!("({summary})"))
+    } else if let Some(hook) = annotation("helm.sh/hook") {
+        Some(format!("and is a {hook} hook, which helm uninstall does not remove"))
+    } else if annotation("helm.sh/resource-policy").is_some() {
+        Some("and its helm.sh/resource-policy tells helm to keep it".to_owned())
+    } else {
+        Some(
+            chain::hindrance(resource, now)
+                .or_else(|| chain::wrong_uid(resource, now))
+                .map_or_else(|| uncollected(resource, now), |why| format!("and {why}")),
+        )
+    };
+    format!("is still there{}", why.map(|why| format!(" {why}")).unwrap_or_default())
+}
+
+/// Why the garbage collector has not taken it.
+fn uncollected(resource: &Resource, now: &Snapshot) -> String {
+    let Some(owner) = resource.owners.first() else {
+        return "and has no owner, so the garbage collector leaves it".to_owned();
+    };
+    let is_defined = || {
+        now.resources
+            .values()
+            .filter_map(|crd| kin::defined_by(crd))
+            .any(|(group, kind)| group == owner.group() && kind == owner.kind)
+    };
+    let is_custom = owner.group().contains('.') && !owner.group().ends_with(".k8s.io");
+    let state = match kin::is_orphan(resource, now) {
+        true if is_custom && !is_defined() => {
+            "is gone, but its CRD went first, so the garbage collector cannot check that"
+        }
+        true => "is gone",
+        false => "still exists",
+    };
+    format!("and its owner {} {} {state}", owner.kind, owner.name)
+}
+
+fn changed(change: &FieldChange, has_diff: bool) -> String {
+    let quote = |value: &Value| shortened(&value.to_string(), QUOTED).into_owned();
+    match (&change.before, &change.after) {
+        _ if has_diff => format!("{} has other lines", change.field),
+        (Some(before), Some(after)) => {
+            format!("{} went from {} to {}", change.field, quote(before), quote(after))
+        }
+        (None, Some(after)) => format!("{} = {} was added", change.field, quote(after)),
+        (before, None) => format!(
+            "{} = {} was removed",
+            change.field,
+            before.as_ref().map(quote).unwrap_or_default()
+        ),
+    }
+}
+
+fn line_diff(change: &FieldChange) -> Vec<String> {
+    let (Some(Value::String(before)), Some(Value::String(after))) = (&change.before, &change.after)
+    else {
+        return Vec::new();
+    };
+    if !before.contains('\n') && !after.contains('\n') {
+        return Vec::new();
+    }
+    let diff = TextDiff::from_lines(before, after);
+    let mut lines: Vec<String> = diff
+        .grouped_ops(1)
+        .iter()
+        .flatten()
+        .flat_map(|operation| diff.iter_changes(operation))
+        .map(|line| {
+            let sign = match line.tag() {
+                ChangeTag::Delete => '-',
+                ChangeTag::Insert => '+',
+                ChangeTag::Equal => ' ',
+            };
+            format!("{sign} {}", shortened(line.value().trim_end_matches('\n'), 2 * QUOTED))
+        })
+        .collect();
+    if lines.len() > DIFF_LINES {
+        let more = lines.split_off(DIFF_LINES).len();
+        lines.push(format!("  and {more} more lines"));
+    }
+    lines
+}
+
+fn stable_name(resource: &Resource) -> String {
+    match resource.value()["metadata"]["generateName"]
+        .as_str()
+        .filter(|prefix| resource.id.name.starts_with(prefix))
+    {
+        Some(prefix) => {
+            stable(&format!("{prefix}0")).trim_end_matches('0').trim_end_matches('*').to_owned()
+                + "*"
+        }
+        None => stable(&resource.id.name),
+    }
+}
+
+/// Rules that accept the whole group. What is owned needs none of its own.
+fn rules(group: &Group<'_>, now: &Snapshot) -> String {
+    let members = || group.folded.iter().copied().chain([group.root]);
+    let ids: BTreeSet<_> = members().map(|member| &member.resource.id).collect();
+    let is_owned = |member: &Deviation| {
+        kin::parents(&member.resource, now).next().is_some_and(|parent| ids.contains(&parent.id))
+    };
+    let rules: BTreeSet<String> = members()
+        .filter(|member| std::ptr::eq(*member, group.root) || !is_owned(member))
+        .map(|member| {
+            let id = &member.resource.id;
+            let (namespace, name) =
+                (id.namespace.as_deref().map(stable), stable_name(&member.resource));
+            let field = member.change.as_ref().map(|change| change.field.as_str());
+            let exact = Subject {
+                namespace: namespace.as_deref(),
+                name: Some(&name),
+                ..Subject::of_resource(member.type_, id, field)
+            };
+            let subject = match kin::namespace_of(id) {
+                Some(home) if ids.contains(&home) => {
+                    Subject { namespace: exact.namespace, ..Subject::of_type(member.type_) }
+                }
+                _ if id.is("", "Namespace") && field.is_none() => {
+                    Subject { namespace: exact.name, ..Subject::of_type(member.type_) }
+                }
+                _ if std::ptr::eq(member, group.root) => exact,
+                _ => Subject { name: None, ..exact },
+            };
+            subject.rule()
+        })
+        .collect();
+    rules.into_iter().collect::<Vec<_>>().join("\n\n")
+}

@@ -1,0 +1,110 @@
+//! The differences between two states of one resource, field by field.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Map, Value};
+use soakloop_reports::model::Resource;
+
+use super::noise;
+
+/// The keys by which Kubernetes tells the items of a list apart.
+const ITEM_KEYS: [&str; 4] = ["name", "type", "key", "uid"];
+
+/// One field that differs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FieldChange {
+    /// Such as `metadata.labels["example.com/done"]` or `spec.taints[key="gpu"]`.
+    pub field: String,
+    pub before: Option<Value>,
+    pub after: Option<Value>,
+}
+
+/// The fields that differ, other than those that change by themselves.
+pub fn changes(was: &Resource, is: &Resource) -> Vec<FieldChange> {
+    if was.body.get() == is.body.get() {
+        return Vec::new();
+    }
+    let mut found = between(&noise::essence(was), &noise::essence(is));
+    found.retain(|change| !noise::is_heartbeat(&is.id, change));
+    found
+}
+
+/// Every field that differs between two values.
+pub fn between(before: &Value, after: &Value) -> Vec<FieldChange> {
+    let mut found = Vec::new();
+    compare("", Some(before), Some(after), &mut found);
+    found
+}
+
+fn compare(
+    path: &str,
+    before: Option<&Value>,
+    after: Option<&Value>,
+    found: &mut Vec<FieldChange>,
+) {
+    let (before, after) =
+        (before.filter(|value| !value.is_null()), after.filter(|value| !value.is_null()));
+    if before == after {
+        return;
+    }
+    // A list item that came or went is one change, but the first label in a map is still a label.
+    let is_new_item = path.ends_with(']') && (before.is_none() || after.is_none());
+    let parts = match (before.or(after), is_new_item) {
+        (Some(Value::Object(_)), false) => fields(path, before).zip(fields(path, after)),
+        (Some(Value::Array(_)), false) => {
+            ITEM_KEYS.iter().find_map(|key| items(path, before, key).zip(items(path, after, key)))
+        }
+        _ => None,
+    };
+    let Some((before, after)) = parts else {
+        let is_empty = |value: Option<&Value>| {
+            value.is_none_or(|value| value.as_array().is_some_and(Vec::is_empty))
+        };
+        if !(is_empty(before) && is_empty(after)) {
+            found.push(FieldChange {
+                field: path.to_owned(),
+                before: before.cloned(),
+                after: after.cloned(),
+            });
+        }
+        return;
+    };
+    for part in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
+        compare(part, before.get(part).copied(), after.get(part).copied(), found);
+    }
+}
+
+fn fields<'a>(path: &str, value: Option<&'a Value>) -> Option<BTreeMap<String, &'a Value>> {
+    let fields: Option<&Map<String, Value>> =
+        value.map_or(Some(None), |value| value.as_object().map(Some))?;
+    Some(fields.into_iter().flatten().map(|(key, value)| (join(path, key), value)).collect())
+}
+
+/// A list's items by `key`, if each has a value of its own for it.
+fn items<'a>(
+    path: &str,
+    value: Option<&'a Value>,
+    key: &str,
+) -> Option<BTreeMap<String, &'a Value>> {
+    let list: &[Value] =
+        value.map_or(Some(&[][..]), |value| value.as_array().map(Vec::as_slice))?;
+    let keyed = |item: &'a Value| {
+        Some((format!("{path}[{key}={}]", item.get(key).filter(|name| name.is_string())?), item))
+    };
+    list.iter()
+        .map(keyed)
+        .collect::<Option<BTreeMap<_, _>>>()
+        .filter(|items| items.len() == list.len())
+}
+
+/// The path of `key` below `path`.
+pub fn join(path: &str, key: &str) -> String {
+    let is_word = key.starts_with(|c: char| c.is_ascii_alphabetic())
+        && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_free_form = path.ends_with("labels") || path.ends_with("annotations");
+    match (is_word && !is_free_form, path) {
+        (true, "") => key.to_owned(),
+        (true, _) => format!("{path}.{key}"),
+        (false, _) => format!("{path}[{}]", Value::from(key)),
+    }
+}

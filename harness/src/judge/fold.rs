@@ -1,0 +1,130 @@
+//! Groups deviations by their cause.
+
+use std::collections::{BTreeMap, HashMap};
+
+use soakloop_reports::model::{FindingType, Id, Snapshot};
+
+use super::baseline::Deviation;
+use super::chain::Chain;
+use super::kin;
+
+/// One cause with its consequences.
+pub struct Group<'a> {
+    pub root: &'a Deviation,
+    pub folded: Vec<&'a Deviation>,
+    /// Present if the group began with a stuck deletion.
+    pub chain: Option<Chain<'a>>,
+}
+
+/// Folds under owners, CRDs and namespaces, then moves each stuck group to what holds it up.
+pub fn fold<'a>(
+    deviations: &'a [Deviation],
+    now: &'a Snapshot,
+    before: &'a Snapshot,
+) -> Vec<Group<'a>> {
+    let family = Family::new(deviations, now, before);
+    let mut groups: BTreeMap<usize, Group> = BTreeMap::new();
+    let mut moved = HashMap::new();
+    let tops: Vec<usize> = (0..deviations.len()).map(|position| family.top(position)).collect();
+    for &top in &tops {
+        if moved.contains_key(&top) {
+            continue;
+        }
+        let chain = (deviations[top].type_ == FindingType::Stuck)
+            .then(|| Chain::from(&deviations[top].resource, now));
+        let deepest = chain
+            .iter()
+            .flat_map(|chain| chain.links.iter().rev())
+            .find_map(|(link, _)| family.whole.get(&link.id).copied());
+        // A blocker from another family, such as a dead APIService, is reported with that family.
+        let root = deepest
+            .map_or(top, |deepest| if tops[deepest] == top { deepest } else { tops[deepest] });
+        let key = if tops[root] == top { top } else { root };
+        moved.insert(top, key);
+        let group = groups.entry(key).or_insert(Group {
+            root: &deviations[root],
+            folded: Vec::new(),
+            chain: None,
+        });
+        group.chain = group.chain.take().or(chain);
+    }
+    for (deviation, top) in deviations.iter().zip(&tops) {
+        if let Some(group) =
+            groups.get_mut(&moved[top]).filter(|group| !std::ptr::eq(group.root, deviation))
+        {
+            group.folded.push(deviation);
+        }
+    }
+    groups.into_values().collect()
+}
+
+struct Family<'a> {
+    deviations: &'a [Deviation],
+    now: &'a Snapshot,
+    before: &'a Snapshot,
+    /// The positions of the deviations that concern a whole resource.
+    whole: HashMap<&'a Id, usize>,
+    /// Those among them that are CRDs, by source and by the group and kind that they define.
+    definitions: HashMap<(&'a str, String, String), usize>,
+}
+
+impl<'a> Family<'a> {
+    fn new(deviations: &'a [Deviation], now: &'a Snapshot, before: &'a Snapshot) -> Self {
+        let whole =
+            || deviations.iter().enumerate().filter(|(_, deviation)| deviation.change.is_none());
+        let definition = |(position, crd): (usize, &'a Deviation)| {
+            kin::defined_by(&crd.resource)
+                .map(|(group, kind)| ((&*crd.resource.id.source, group, kind), position))
+        };
+        Self {
+            deviations,
+            now,
+            before,
+            whole: whole()
+                .map(|(position, deviation)| (&deviation.resource.id, position))
+                .collect(),
+            definitions: whole().filter_map(definition).collect(),
+        }
+    }
+
+    /// The deviation that this one follows from in the end. Of a cycle, its first member.
+    fn top(&self, position: usize) -> usize {
+        let mut path = vec![position];
+        let mut last = position;
+        while let Some(parent) = self.parent(last) {
+            if let Some(start) = path.iter().position(|seen| *seen == parent) {
+                return path[start..].iter().copied().min().unwrap_or(parent);
+            }
+            path.push(parent);
+            last = parent;
+        }
+        last
+    }
+
+    fn parent(&self, position: usize) -> Option<usize> {
+        let child = self.deviations.get(position).filter(|child| child.change.is_none())?;
+        let is_lost = child.type_ == FindingType::Lost;
+        let id = &child.resource.id;
+        let world = if is_lost { self.before } else { self.now };
+        let owners =
+            kin::parents(&child.resource, world).filter_map(|parent| self.whole.get(&parent.id));
+        let namespace = kin::namespace_of(id).and_then(|namespace| self.whole.get(&namespace));
+        let definition =
+            self.definitions.get(&(&*id.source, id.group.to_string(), id.kind.to_string()));
+        // What is lost follows from a loss or a deletion. What stays follows from something that stays,
+        // except that a stuck deletion is a fault of its own even in a namespace that was left behind.
+        let explains =
+            |parent: &&usize, by_owning: bool| match (child.type_, self.deviations[**parent].type_)
+            {
+                (FindingType::Lost, FindingType::Leftover) => false,
+                (FindingType::Lost, _) | (_, FindingType::Stuck) => true,
+                (_, FindingType::Lost) => false,
+                (FindingType::Stuck, _) => by_owning,
+                _ => true,
+            };
+        let mut candidates = owners.filter(|parent| explains(parent, true)).chain(
+            namespace.into_iter().chain(definition).filter(|parent| explains(parent, false)),
+        );
+        candidates.next().copied()
+    }
+}

@@ -1,0 +1,90 @@
+//! Which resource belongs to which.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use soakloop_reports::model::{Id, Owner, Resource, Snapshot};
+
+/// Real chains of owners are a handful long. The limit ends a cycle.
+pub const DEEPEST: usize = 16;
+
+pub const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
+
+/// The ids that an owner reference can mean: a neighbour in the namespace, or a cluster-scoped object.
+pub fn owner_ids(of: &Id, owner: &Owner) -> impl Iterator<Item = Id> {
+    let id = |namespace| Id::new(&of.source, owner.group(), &owner.kind, namespace, &owner.name);
+    [of.namespace.as_deref().map(|namespace| id(Some(namespace))), Some(id(None))]
+        .into_iter()
+        .flatten()
+}
+
+/// What has the owner's name in `world`, whether or not it is the incarnation that was meant.
+pub fn namesake<'a>(of: &Id, owner: &Owner, world: &'a Snapshot) -> Option<&'a Arc<Resource>> {
+    owner_ids(of, owner).find_map(|id| world.resources.get(&id))
+}
+
+pub fn is_meant(owner: &Owner, candidate: &Resource) -> bool {
+    candidate.uid.as_deref().unwrap_or_default() == owner.uid
+}
+
+/// Whether it names owners and none of them exists.
+pub fn is_orphan(resource: &Resource, world: &Snapshot) -> bool {
+    let exists = |owner: &Owner| {
+        namesake(&resource.id, owner, world).is_some_and(|found| is_meant(owner, found))
+    };
+    !resource.owners.is_empty() && !resource.owners.iter().any(exists)
+}
+
+/// What `resource` belongs to: its owners by name, and what the cluster derived it from.
+pub fn parents<'a>(
+    resource: &'a Resource,
+    world: &'a Snapshot,
+) -> impl Iterator<Item = &'a Arc<Resource>> {
+    let owners = resource.owners.iter().filter_map(|owner| namesake(&resource.id, owner, world));
+    owners.chain(origin(resource).and_then(|id| world.resources.get(&id)))
+}
+
+/// Its first parent, that one's first parent, and so on.
+pub fn ancestors<'a>(
+    resource: &'a Resource,
+    world: &'a Snapshot,
+) -> impl Iterator<Item = &'a Arc<Resource>> {
+    std::iter::successors(parents(resource, world).next(), |parent| parents(parent, world).next())
+        .take(DEEPEST)
+}
+
+pub fn namespace_of(id: &Id) -> Option<Id> {
+    Some(Id::new(&id.source, "", "Namespace", None, id.namespace.as_deref()?))
+}
+
+/// The group and kind that a CRD defines.
+pub fn defined_by(crd: &Resource) -> Option<(String, String)> {
+    let spec = crd.id.is(CRD.0, CRD.1).then(|| crd.value()["spec"].take())?;
+    Some((spec["group"].as_str()?.to_owned(), spec["names"]["kind"].as_str()?.to_owned()))
+}
+
+/// Whether every namespace gets this object by itself.
+pub fn is_furniture(id: &Id) -> bool {
+    match (&*id.group, &*id.kind) {
+        ("", "ServiceAccount") => &*id.name == "default",
+        ("", "ConfigMap") => ["kube-root-ca.crt", "openshift-service-ca.crt", "istio-ca-root-cert"]
+            .contains(&&*id.name),
+        _ => false,
+    }
+}
+
+/// The object from which a controller derives this one without leaving an owner reference.
+fn origin(resource: &Resource) -> Option<Id> {
+    let id = &resource.id;
+    let referenced = |kind, to: &Value| {
+        Some(Id::new(&id.source, "", kind, to["namespace"].as_str(), to["name"].as_str()?))
+    };
+    match (&*id.group, &*id.kind) {
+        ("", "Endpoints") => Some(Id { kind: "Service".into(), ..id.clone() }),
+        ("", "PersistentVolume") => {
+            referenced("PersistentVolumeClaim", &resource.value()["spec"]["claimRef"])
+        }
+        _ if is_furniture(id) => namespace_of(id),
+        _ => None,
+    }
+}

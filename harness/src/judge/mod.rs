@@ -1,0 +1,170 @@
+//! From a baseline and a snapshot to findings. No I/O and no clock.
+
+mod allow;
+mod baseline;
+mod chain;
+mod explain;
+mod fields;
+mod fold;
+mod kin;
+mod noise;
+mod signature;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use chrono::{DateTime, Utc};
+use soakloop_reports::model::{Finding, FindingType, Gap, Id, Snapshot};
+
+use self::allow::{Allow, Subject};
+use self::baseline::{Baseline, Deviation};
+pub use self::kin::defined_by;
+pub use self::signature::sign;
+use crate::scenario::AllowRule;
+
+/// Holds the working baseline and the allow rules of one run.
+#[derive(Default)]
+pub struct Judge {
+    baseline: Baseline,
+    allow: Allow,
+}
+
+/// How a snapshot departs from the working baseline, leaving out noise and what is allowed.
+#[derive(Default)]
+pub struct Difference {
+    deviations: Vec<Deviation>,
+    /// Gaps that are neither allowed nor reported yet.
+    gaps: Vec<Gap>,
+    /// The positions of the allow rules that matched.
+    used: BTreeSet<usize>,
+    /// Whether any gap, old or new, is not allowed.
+    pub blind: bool,
+}
+
+impl Difference {
+    pub fn is_empty(&self) -> bool {
+        self.deviations.is_empty() && self.gaps.is_empty()
+    }
+
+    /// The latest time by which something that is being deleted should be gone.
+    pub fn last_deadline(&self) -> Option<DateTime<Utc>> {
+        self.deviations
+            .iter()
+            .filter(|deviation| deviation.type_ == FindingType::Stuck)
+            .filter_map(|stuck| stuck.resource.deleting)
+            .max()
+    }
+
+    /// Drops what is still within its grace period, for a verdict that cannot wait for it.
+    pub fn excuse_pending(&mut self, now: DateTime<Utc>) {
+        self.deviations.retain(|deviation| {
+            deviation.type_ != FindingType::Stuck || deviation.resource.deleting <= Some(now)
+        });
+    }
+
+    /// One line for each departure.
+    pub fn lines(&self) -> Vec<String> {
+        self.deviations.iter().map(ToString::to_string).collect()
+    }
+
+    /// Whether the cluster may still mend this by itself: a deletion is under way, or an orphan awaits collection.
+    pub fn is_in_motion(&self, now: &Snapshot) -> bool {
+        self.deviations.iter().any(|deviation| {
+            deviation.type_ == FindingType::Stuck
+                || (deviation.type_ == FindingType::Leftover
+                    && kin::is_orphan(&deviation.resource, now))
+        })
+    }
+}
+
+impl Judge {
+    pub fn new(rules: &[AllowRule]) -> Self {
+        Self { baseline: Baseline::default(), allow: Allow::new(rules) }
+    }
+
+    /// Makes `snapshot` the baseline. What was learned to be restless stays so.
+    pub fn rebase(&mut self, snapshot: Snapshot) {
+        self.baseline.rebase(snapshot);
+    }
+
+    /// Takes `difference` for the world's own doing, and names the fields that are no longer compared.
+    pub fn count_unrest(&mut self, difference: &Difference) -> Vec<String> {
+        difference
+            .deviations
+            .iter()
+            .filter_map(|deviation| self.baseline.count_unrest(deviation))
+            .collect()
+    }
+
+    pub fn compare(&self, now: &Snapshot) -> Difference {
+        let mut difference = Difference::default();
+        for deviation in self.baseline.deviations(now) {
+            match self.rule_for(&deviation, now) {
+                Some(rule) => drop(difference.used.insert(rule)),
+                None => difference.deviations.push(deviation),
+            }
+        }
+        for gap in &now.gaps {
+            if let Some(rule) = self.allow.rule_for(&Subject::of_gap(gap)) {
+                difference.used.insert(rule);
+                continue;
+            }
+            difference.blind = true;
+            if !self.baseline.has_reported(gap) {
+                difference.gaps.push(gap.clone());
+            }
+        }
+        difference
+    }
+
+    /// Whether this one resource departs from the baseline.
+    pub fn is_disturbed(&self, id: &Id, now: &Snapshot) -> bool {
+        self.baseline
+            .deviations_of(id, now)
+            .iter()
+            .any(|deviation| self.rule_for(deviation, now).is_none())
+    }
+
+    /// Turns a difference into findings, one for each cause, and makes it part of the working baseline.
+    pub fn conclude(&mut self, difference: Difference, now: &Snapshot) -> Vec<Finding> {
+        let mut findings =
+            explain::deviations(&difference.deviations, now, self.baseline.original());
+        findings.extend(explain::gaps(&difference.gaps));
+        self.allow.mark_used(difference.used);
+        self.baseline.accept(&difference.deviations, now);
+        findings
+    }
+
+    /// Whether a rule accepts a finding that did not come from a comparison.
+    pub fn allows(&mut self, finding: &Finding) -> bool {
+        let rule = self.allow.rule_for(&Subject::of_finding(finding));
+        self.allow.mark_used(rule);
+        rule.is_some()
+    }
+
+    /// The scenario's lines that hold rules which have matched nothing.
+    pub fn unused_rules(&self) -> Vec<usize> {
+        self.allow.unused_lines()
+    }
+
+    /// What belongs to an allowed resource is allowed with it. What merely sits in an allowed namespace is not.
+    fn rule_for(&self, deviation: &Deviation, now: &Snapshot) -> Option<usize> {
+        let field = deviation.change.as_ref().map(|change| change.field.as_str());
+        let direct = self.allow.rule_for(&Subject::of_resource(
+            deviation.type_,
+            &deviation.resource.id,
+            field,
+        ));
+        if direct.is_some() || field.is_some() || self.allow.is_empty() {
+            return direct;
+        }
+        let world =
+            if deviation.type_ == FindingType::Lost { self.baseline.original() } else { now };
+        kin::ancestors(&deviation.resource, world).find_map(|ancestor| {
+            let own = self.baseline.deviations_of(&ancestor.id, now);
+            let whole = own.iter().find(|own| own.change.is_none())?;
+            self.allow.rule_for(&Subject::of_resource(whole.type_, &ancestor.id, None))
+        })
+    }
+}

@@ -1,0 +1,144 @@
+//! Signatures: what stays the same when a fault happens again. Saved runs are compared by them,
+//! so their form must not change between releases.
+
+use soakloop_reports::model::Finding;
+
+/// Neighbouring consonants that occur in English and in the jargon of infrastructure.
+const USUAL_PAIRS: &str = "bb bc bd bg bj bl bm bn bp br bs bt cc cd cf cg ch ck cl cm cn cp cr cs ct db dc dd df dg dh dk dl dm dn dp dr ds dt dv dw \
+    fc fd ff fg fl fr fs ft gc gg gh gk gl gm gn gp gr gs gt gw hb hc hd hl hm hn hp hr hs ht js jw kb kc kd kf kg kl km kn kp kr ks kt kv kw \
+    lb lc ld lf lg lk ll lm ln lp ls lt lv lw mb mc md mg ml mm mn mp mq ms mt mv nb nc nd nf ng nh nj nk nl nm nn np nr ns nt nv nx \
+    pb pc pd pf pg ph pk pl pm pp pr ps pt pv ql rb rc rd rf rg rh rk rl rm rn rp rr rs rt rv rw sb sc sd sf sg sh sk sl sm sn sp sq sr ss st sv sw \
+    tb tc td tf tg th tk tl tm tn tp tr ts tt tw tz vc vm vp vs wb wd wh wk wl wn wr ws xc xp xt zz";
+
+/// Sets the signature of a finding that has none, from what it is about.
+pub fn sign(finding: &mut Finding) {
+    if finding.signature.is_empty() {
+        finding.signature = signature(finding, finding.name.as_deref().map(stable).as_deref());
+    }
+}
+
+/// The signature of `finding`, whose subject's name without its random parts is `name`.
+pub fn signature(finding: &Finding, name: Option<&str>) -> String {
+    let Some(source) = &finding.source else {
+        let step = finding.step.as_ref().map(|step| format!("/{step}")).unwrap_or_default();
+        return format!("{}:{}{step}", finding.type_, finding.phase);
+    };
+    let kind =
+        match (finding.kind.as_deref(), finding.group.as_deref().filter(|group| !group.is_empty()))
+        {
+            (Some(kind), Some(group)) => Some(format!("{kind}.{group}")),
+            (kind, group) => kind.or(group).map(str::to_owned),
+        };
+    let place = [
+        Some(source.clone()),
+        kind,
+        finding.namespace.as_deref().map(stable),
+        name.map(str::to_owned),
+    ];
+    let field =
+        finding.field.as_deref().map(|field| format!(":{}", stable(field))).unwrap_or_default();
+    format!(
+        "{}:{}{field}",
+        finding.type_,
+        place.into_iter().flatten().collect::<Vec<_>>().join("/")
+    )
+}
+
+/// `name` with `*` for each part that is a number or looks random.
+pub fn stable(name: &str) -> String {
+    let mut result = String::new();
+    let mut rest = name;
+    while !rest.is_empty() {
+        let (word, tail) =
+            rest.split_at(rest.find(|c: char| !c.is_ascii_alphanumeric()).unwrap_or(rest.len()));
+        let (gap, tail) =
+            tail.split_at(tail.find(|c: char| c.is_ascii_alphanumeric()).unwrap_or(tail.len()));
+        let stem = stem(word);
+        // A uuid is one random part, and so is a ReplicaSet's hash with its pod's suffix.
+        let is_short_hex = word.len() == 4 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if result.ends_with("*-") && (stem == Some("") || is_short_hex) {
+            result.pop();
+        } else {
+            result.push_str(stem.unwrap_or(word));
+            result.extend(stem.map(|_| '*'));
+        }
+        result.push_str(gap);
+        rest = tail;
+    }
+    result
+}
+
+/// The part of a word that stays the same, if some of it varies.
+fn stem(word: &str) -> Option<&str> {
+    let letters = word.trim_end_matches(|c: char| c.is_ascii_digit());
+    let has_digit = word.contains(|c: char| c.is_ascii_digit());
+    let is_hex = word.len() >= 6 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_api_version =
+        word.starts_with('v') && (letters.ends_with("alpha") || letters.ends_with("beta"));
+    let is_counter = !word.is_empty() && letters.is_empty();
+    if is_counter || is_hex {
+        return Some("");
+    }
+    if word.len() < 5 || is_api_version {
+        return None;
+    }
+    if letters.contains(|c: char| c.is_ascii_digit())
+        || !is_pronounceable(letters)
+        || (has_digit && word.len() <= 8 && letters.len() < 6)
+    {
+        return Some("");
+    }
+    has_digit.then_some(letters)
+}
+
+fn is_pronounceable(word: &str) -> bool {
+    let is_consonant = |c: &u8| !b"aeiouy".contains(&c.to_ascii_lowercase());
+    let bytes = word.as_bytes();
+    // In camel case each capital starts a word of its own, which has small letters.
+    let capitals = bytes.iter().skip(1).filter(|c| c.is_ascii_uppercase()).count();
+    let is_odd = |pair: &[u8]| {
+        pair.iter().all(|c| is_consonant(c) && c.is_ascii_lowercase())
+            && !USUAL_PAIRS.as_bytes().windows(2).any(|usual| usual == pair)
+    };
+    let is_jumbled = capitals * 3 > bytes.len() && bytes.iter().any(u8::is_ascii_lowercase);
+    !bytes.iter().all(is_consonant) && !is_jumbled && !bytes.windows(2).any(is_odd)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::stable;
+
+    #[test]
+    fn random_parts_become_stars() {
+        for (name, expected) in [
+            ("web-7d4b9c8f6d-x2xlp", "web-*"),
+            ("job-29112345-bcdfg", "job-*"),
+            ("pvc-0b1c2d3e-abcd-4abc-8def-0123456789ab", "pvc-*"),
+            ("net_deadbeef", "net_*"),
+            ("leak-17", "leak-*"),
+            ("/tmp/tmp.XkqPwzAbCd/file", "/tmp/tmp.*/file"),
+            ("sh.helm.release.v1.demo.v1", "sh.helm.release.v1.demo.v1"),
+        ] {
+            assert_eq!(stable(name), expected);
+        }
+    }
+
+    #[test]
+    fn chosen_names_stay() {
+        for name in [
+            "pre-install",
+            "kube-root-ca.crt",
+            "widgets.example.com",
+            "v1beta1.metrics.k8s.io",
+            "postgresql",
+            "nginx",
+            "cert-manager-webhook",
+            "Corefile",
+            "spec.nodeSelector",
+            "rabbitmq",
+            "s3",
+        ] {
+            assert_eq!(stable(name), name);
+        }
+    }
+}

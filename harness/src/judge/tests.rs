@@ -1,0 +1,377 @@
+//! Each case is a world before, a world after, and the findings in short.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use soakloop_reports::model::{Finding, FindingType, Gap, Id, Resource, Snapshot};
+
+use super::Judge;
+use crate::scenario::{AllowRule, Patterns};
+
+/// `object("apps/DaemonSet ns/name", extra)`. Its uid is its name unless `extra` says otherwise.
+pub fn object(what: &str, extra: Value) -> Value {
+    let (kind, name) = what.split_once(' ').unwrap();
+    let (group, kind) = kind.split_once('/').unwrap_or(("", kind));
+    let (namespace, name) =
+        name.split_once('/').map_or((None, name), |(ns, name)| (Some(ns), name));
+    let version = if group.is_empty() { "v1".to_owned() } else { format!("{group}/v1") };
+    let mut object = json!({"apiVersion": version, "kind": kind, "metadata": {"name": name, "namespace": namespace, "uid": name}});
+    for (key, value) in extra.as_object().into_iter().flatten() {
+        let is_metadata = [
+            "uid",
+            "labels",
+            "annotations",
+            "finalizers",
+            "deletionTimestamp",
+            "ownerReferences",
+            "generateName",
+            "managedFields",
+        ]
+        .contains(&key.as_str());
+        *if is_metadata { &mut object["metadata"][key] } else { &mut object[key] } = value.clone();
+    }
+    object
+}
+
+pub fn plain(what: &str) -> Value {
+    object(what, json!({}))
+}
+
+pub fn owned(what: &str, owner: &Value) -> Value {
+    let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"]});
+    object(what, json!({"ownerReferences": [reference]}))
+}
+
+pub fn terminating(mut object: Value, finalizers: &[&str]) -> Value {
+    object["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
+    object["metadata"]["finalizers"] = json!(finalizers);
+    object
+}
+
+pub fn resource(object: &Value) -> Arc<Resource> {
+    let metadata = &object["metadata"];
+    let group =
+        object["apiVersion"].as_str().unwrap().split_once('/').map_or("", |(group, _)| group);
+    let id = Id::new(
+        "main",
+        group,
+        object["kind"].as_str().unwrap(),
+        metadata["namespace"].as_str(),
+        metadata["name"].as_str().unwrap(),
+    );
+    Arc::new(Resource {
+        uid: metadata["uid"].as_str().map(str::to_owned),
+        deleting: serde_json::from_value(metadata["deletionTimestamp"].clone()).unwrap(),
+        owners: serde_json::from_value(metadata["ownerReferences"].clone()).unwrap_or_default(),
+        finalizers: serde_json::from_value(metadata["finalizers"].clone()).unwrap_or_default(),
+        ..Resource::plain(id, object)
+    })
+}
+
+pub fn world(objects: &[Value]) -> Snapshot {
+    let mut snapshot = Snapshot::default();
+    objects.iter().for_each(|object| snapshot.insert(resource(object)));
+    snapshot
+}
+
+fn judge(before: &[Value], rules: &[AllowRule]) -> Judge {
+    let mut judge = Judge::new(rules);
+    judge.rebase(world(before));
+    judge
+}
+
+fn conclude(judge: &mut Judge, now: &Snapshot) -> Vec<Finding> {
+    judge.conclude(judge.compare(now), now)
+}
+
+fn short(findings: &[Finding]) -> Vec<String> {
+    let line = |finding: &Finding| {
+        let field = finding.field.as_ref().map(|field| format!(" {field}")).unwrap_or_default();
+        let folded = if finding.folded.is_empty() {
+            String::new()
+        } else {
+            format!(" +{}", finding.folded.len())
+        };
+        format!("{} {}{field}{folded}", finding.type_, finding.subject())
+    };
+    findings.iter().map(line).collect()
+}
+
+#[track_caller]
+fn check(before: &[Value], after: &[Value], expected: &[&str]) -> Vec<Finding> {
+    let findings = conclude(&mut judge(before, &[]), &world(after));
+    assert_eq!(short(&findings), expected);
+    findings
+}
+
+#[test]
+fn a_pod_folds_into_its_daemon_set() {
+    let set = plain("apps/DaemonSet ns/agent");
+    check(&[], &[owned("Pod ns/agent-x2xlp", &set), set], &["leftover DaemonSet ns/agent +1"]);
+}
+
+#[test]
+fn a_namespace_with_300_objects_is_one_finding_whether_left_or_lost() {
+    let mut all: Vec<Value> = (0..300).map(|n| plain(&format!("ConfigMap big/c{n}"))).collect();
+    all.push(plain("Namespace big"));
+    check(&[], &all, &["leftover Namespace big +300"]);
+    check(&all, &[], &["lost Namespace big +300"]);
+}
+
+#[test]
+fn owners_in_a_cycle_are_one_finding() {
+    let (a, b) = (plain("ConfigMap ns/a"), plain("ConfigMap ns/b"));
+    check(
+        &[],
+        &[owned("ConfigMap ns/a", &b), owned("ConfigMap ns/b", &a)],
+        &["leftover ConfigMap ns/a +1"],
+    );
+}
+
+#[test]
+fn each_changed_field_is_a_finding() {
+    let after = object(
+        "Node n",
+        json!({"labels": {"example.com/done": "true"}, "spec": {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}}),
+    );
+    check(
+        &[plain("Node n")],
+        &[after],
+        &[
+            r#"changed Node n metadata.labels["example.com/done"]"#,
+            r#"changed Node n spec.taints[key="gpu"]"#,
+        ],
+    );
+}
+
+#[test]
+fn appended_lines_show_as_a_diff() {
+    let map = |text: &str| object("ConfigMap ns/dns", json!({"data": {"Corefile": text}}));
+    let findings =
+        check(&[map("a\nb\n")], &[map("a\nb\nc\n")], &["changed ConfigMap ns/dns data.Corefile"]);
+    assert_eq!(findings[0].details, ["  b", "+ c"]);
+}
+
+#[test]
+fn another_incarnation_is_a_loss() {
+    check(
+        &[plain("Secret ns/s")],
+        &[object("Secret ns/s", json!({"uid": "new"}))],
+        &["lost Secret ns/s"],
+    );
+}
+
+#[test]
+fn a_leak_counts_once_its_removal_is_no_loss_and_its_return_counts_again() {
+    let mut judge = judge(&[], &[]);
+    let leaky = world(&[plain("Secret ns/s")]);
+    let counts = [&leaky, &leaky, &world(&[]), &leaky].map(|now| conclude(&mut judge, now).len());
+    assert_eq!(counts, [1, 0, 0, 1]);
+}
+
+#[test]
+fn a_changed_field_counts_once_and_may_go_back() {
+    let mut judge = judge(&[plain("Node n")], &[]);
+    let (labelled, bare) =
+        (world(&[object("Node n", json!({"labels": {"a": "b"}}))]), world(&[plain("Node n")]));
+    let counts =
+        [&labelled, &labelled, &bare, &labelled].map(|now| conclude(&mut judge, now).len());
+    assert_eq!(counts, [1, 0, 0, 1]);
+}
+
+#[test]
+fn what_is_hidden_is_not_lost_and_the_gap_is_reported_once() {
+    let mut judge = judge(&[plain("Secret ns/s")], &[]);
+    let mut now = world(&[]);
+    now.gaps.push(Gap {
+        group: Some(String::new()),
+        kind: Some("Secret".into()),
+        ..Gap::whole("main", "forbidden".into())
+    });
+    assert_eq!(short(&conclude(&mut judge, &now)), ["blind kind Secret"]);
+    let again = judge.compare(&now);
+    assert!(again.blind && again.is_empty());
+}
+
+#[test]
+fn a_rule_without_a_type_does_not_accept_blindness() {
+    let mut now = world(&[]);
+    now.gaps.push(Gap {
+        group: Some(String::new()),
+        kind: Some("Secret".into()),
+        ..Gap::whole("main", "forbidden".into())
+    });
+    let rule =
+        |types| AllowRule { types, kind: Patterns(vec!["Secret".into()]), ..AllowRule::default() };
+    assert!(judge(&[], &[rule(vec![])]).compare(&now).blind);
+    assert!(!judge(&[], &[rule(vec![FindingType::Blind])]).compare(&now).blind);
+}
+
+#[test]
+fn an_allowed_namespace_covers_its_furniture_and_not_its_contents() {
+    let rule = |line, kind: &str| AllowRule {
+        line,
+        kind: Patterns(vec![kind.into()]),
+        ..AllowRule::default()
+    };
+    let mut judge = judge(&[], &[rule(3, "Namespace"), rule(9, "Job")]);
+    let now = world(&[
+        plain("Namespace app"),
+        plain("ServiceAccount app/default"),
+        plain("Secret app/s"),
+    ]);
+    assert_eq!(short(&conclude(&mut judge, &now)), ["leftover Secret app/s"]);
+    assert_eq!(judge.unused_rules(), [9]);
+}
+
+#[test]
+fn a_stuck_namespace_is_reported_at_the_finalizer_inside() {
+    let after = [
+        terminating(plain("Namespace app"), &[]),
+        terminating(plain("example.com/Widget app/w"), &["example.com/cleanup"]),
+    ];
+    let findings = check(&[], &after, &["stuck Widget app/w +1"]);
+    assert_eq!(
+        findings[0].message,
+        "is held by the finalizer example.com/cleanup; it holds up the deletion of Namespace app"
+    );
+}
+
+#[test]
+fn a_dead_api_service_is_the_cause_of_a_stuck_namespace() {
+    let condition = |type_, status| json!({"status": {"conditions": [{"type": type_, "status": status, "message": "m"}]}});
+    let after = [
+        terminating(
+            object("Namespace app", condition("NamespaceDeletionDiscoveryFailure", "True")),
+            &[],
+        ),
+        object(
+            "apiregistration.k8s.io/APIService v1.dead.example.com",
+            condition("Available", "False"),
+        ),
+    ];
+    check(&[], &after, &["leftover APIService v1.dead.example.com +1"]);
+}
+
+#[test]
+fn the_chain_reaches_a_child_with_the_wrong_uid() {
+    let cluster = terminating(plain("example.com/Cluster ns/c"), &["cluster"]);
+    let pool = terminating(owned("example.com/Pool ns/p", &cluster), &["pool"]);
+    let child = owned(
+        "example.com/Machine ns/m",
+        &object("example.com/Pool ns/p", json!({"uid": "earlier"})),
+    );
+    let findings = check(&[], &[cluster, pool, child], &["stuck Machine ns/m +2"]);
+    assert_eq!(findings[0].details.len(), 3);
+    assert!(findings[0].message.contains("wrong uid earlier"), "{}", findings[0].message);
+}
+
+#[test]
+fn random_names_share_a_signature() {
+    let signature = |name: &str| {
+        let after = object(&format!("Secret ns/{name}"), json!({"generateName": "tls-"}));
+        conclude(&mut judge(&[], &[]), &world(&[after])).remove(0).signature
+    };
+    assert_eq!(["tls-x2xlp", "tls-bread"].map(signature), ["leftover:main/Secret/ns/tls-*"; 2]);
+}
+
+#[test]
+fn a_healthy_cluster_is_quiet() {
+    let (deployment, cron, service, namespace) = (
+        plain("apps/Deployment ns/web"),
+        plain("batch/CronJob ns/tick"),
+        plain("Service ns/web"),
+        plain("Namespace ns"),
+    );
+    let set = owned("apps/ReplicaSet ns/web-1", &deployment);
+    let state = |n: u32| {
+        let time = format!("2026-01-0{n}T00:00:00Z");
+        let job = owned(&format!("batch/Job ns/tick-2911234{n}"), &cron);
+        let cloud =
+            object(&format!("Node spot-{n}"), json!({"spec": {"providerID": "aws:///a/i-1"}}));
+        let selector = if n == 1 {
+            json!({})
+        } else {
+            json!({"matchExpressions": [{"key": "control-plane", "operator": "DoesNotExist"}]})
+        };
+        vec![
+            object(
+                "coordination.k8s.io/Lease ns/leader",
+                json!({"spec": {"holderIdentity": n, "renewTime": time}}),
+            ),
+            object(
+                "Node n",
+                json!({"status": {"images": [n], "conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": time}]}}),
+            ),
+            object(
+                "autoscaling/HorizontalPodAutoscaler ns/web",
+                json!({"status": {"currentReplicas": n}}),
+            ),
+            object("ResourceQuota ns/q", json!({"status": {"used": {"pods": n}}})),
+            object(
+                "rbac.authorization.k8s.io/ClusterRole view",
+                json!({"aggregationRule": {}, "rules": [n]}),
+            ),
+            object(
+                "ConfigMap kube-system/extension-apiserver-authentication",
+                json!({"data": {"client-ca-file": n}}),
+            ),
+            object(
+                "ConfigMap kube-system/cluster-autoscaler-status",
+                json!({"data": {"status": n}}),
+            ),
+            object(
+                "ConfigMap ns/beat",
+                json!({"data": {format!("2026-01-0{n}T00-00-00Z"): "ok", "at": time}}),
+            ),
+            object("ServiceAccount ns/default", json!({"uid": format!("{n}")})),
+            object(
+                "admissionregistration.k8s.io/MutatingWebhookConfiguration hook",
+                json!({"webhooks": [{"name": "h", "namespaceSelector": selector}]}),
+            ),
+            object(
+                &format!("apiregistration.k8s.io/APIService v{n}.example.com"),
+                json!({"labels": {"kube-aggregator.kubernetes.io/automanaged": "true"}}),
+            ),
+            owned(&format!("Pod ns/web-1-{n}"), &set),
+            owned(&format!("discovery.k8s.io/EndpointSlice ns/web-{n}"), &service),
+            owned(&format!("Pod ns/tick-{n}"), &job),
+            owned(&format!("Pod ns/pruned-{n}"), &plain(&format!("batch/Job ns/tick-2911230{n}"))),
+            owned(&format!("coordination.k8s.io/Lease kube-node-lease/spot-{n}"), &cloud),
+            plain(&format!("certificates.k8s.io/CertificateSigningRequest csr-{n}")),
+            plain(&format!("cilium.io/CiliumIdentity {n}")),
+            plain(&format!("k3s.cattle.io/ETCDSnapshotFile s{n}")),
+            plain(&format!("networking.k8s.io/IPAddress 10.0.0.{n}")),
+            job,
+            cloud,
+            set.clone(),
+            deployment.clone(),
+            cron.clone(),
+            service.clone(),
+            namespace.clone(),
+        ]
+    };
+    let before = [state(1), vec![plain("Secret kube-system/bootstrap-token-abcdef")]].concat();
+    check(&before, &state(2), &[]);
+}
+
+#[test]
+fn a_lease_or_a_node_condition_is_no_noise() {
+    check(&[], &[plain("coordination.k8s.io/Lease ns/leader")], &["leftover Lease ns/leader"]);
+    let node = |status| {
+        object("Node n", json!({"status": {"conditions": [{"type": "Ready", "status": status}]}}))
+    };
+    check(
+        &[node("True")],
+        &[node("False")],
+        &[r#"changed Node n status.conditions[type="Ready"].status"#],
+    );
+}
+
+#[test]
+fn an_old_operator_may_replace_its_pods_but_not_collect_them() {
+    let parent = plain("example.com/Pool ns/p");
+    let (one, two) = (owned("Pod ns/one", &parent), owned("Pod ns/two", &parent));
+    check(&[parent.clone(), one.clone()], &[parent.clone(), two.clone()], &[]);
+    check(&[parent.clone(), one.clone()], &[parent, one, two], &["leftover Pod ns/two"]);
+}

@@ -1,0 +1,143 @@
+//! The run's side of a keeper: start one, and hear its output and its exit.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, bail};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use tokio::sync::oneshot;
+
+use super::protocol::{Frame, Order, Role};
+use super::state::StateDir;
+use crate::process::Process;
+
+/// After this much silence an unfinished line is taken to be all there is.
+const LULL: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
+
+/// A command to run under a keeper.
+pub struct Launch<'a> {
+    pub argv: Vec<String>,
+    pub role: Role,
+    pub folder: &'a Path,
+    /// Added to soakloop's own environment.
+    pub env: &'a BTreeMap<String, OsString>,
+    pub state: &'a StateDir,
+    pub sudo: bool,
+}
+
+/// Takes a command's output.
+pub trait Output: Send + 'static {
+    fn write(&mut self, bytes: &[u8]);
+    /// Called when the command falls silent or exits.
+    fn flush(&mut self) {}
+}
+
+/// How a command's own process ended.
+#[derive(Clone, Copy, Debug)]
+pub struct Exit {
+    /// Absent if the keeper was killed first.
+    status: Option<ExitStatus>,
+    pub at: Instant,
+}
+
+impl Exit {
+    pub fn success(&self) -> bool {
+        self.status.is_some_and(|status| status.success())
+    }
+}
+
+impl std::fmt::Display for Exit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.status.map(|status| (status.code(), status.signal())) {
+            Some((Some(code), _)) => write!(f, "exited with status {code}"),
+            Some((_, Some(signal))) => write!(f, "was killed by signal {signal}"),
+            _ => f.write_str("was lost: something killed the soakloop-keeper process above it"),
+        }
+    }
+}
+
+/// A running command. Dropping this leaves it running.
+pub struct Kept {
+    /// The root of the command's tree of processes. Absent if all of them are gone already.
+    pub keeper: Option<Process>,
+    exit: oneshot::Receiver<Exit>,
+}
+
+impl Kept {
+    /// Waits for the command's own process. Its output is complete by then.
+    pub async fn exit(self) -> Exit {
+        self.exit.await.unwrap_or(Exit { status: None, at: Instant::now() })
+    }
+}
+
+/// Starts a command, and returns once it runs.
+pub fn spawn(launch: Launch<'_>, output: impl Output) -> anyhow::Result<Kept> {
+    let (mut socket, theirs) = UnixStream::pair()?;
+    let mut keeper = Command::new(own_binary()?)
+        .arg0("soakloop")
+        .arg(super::ARGUMENT)
+        .current_dir(launch.folder)
+        .envs(launch.env)
+        .stdin(OwnedFd::from(theirs))
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .with_context(|| format!("cannot start a process in {}", launch.folder.display()))?;
+    let process = Process::find(keeper.id().cast_signed());
+    let order = Order {
+        argv: launch.argv,
+        role: launch.role,
+        state: launch.state.path().to_owned(),
+        sudo: launch.sudo,
+    };
+    let answer = socket
+        .write_all(format!("{}\n", serde_json::to_string(&order)?).as_bytes())
+        .and_then(|()| Frame::read(&mut socket));
+    if !matches!(answer, Ok(Frame::Started)) {
+        let _ = keeper.wait();
+        let program = order.argv.first().map_or("", String::as_str);
+        match answer {
+            Ok(Frame::Refused(why)) => bail!("cannot run `{program}`: {why}"),
+            _ => bail!("cannot run `{program}`: its keeper process ended at once"),
+        }
+    }
+    let (exited, exit) = oneshot::channel();
+    std::thread::Builder::new().name("output".into()).spawn(move || {
+        listen(socket, output, exited);
+        let _ = keeper.wait();
+    })?;
+    Ok(Kept { keeper: process, exit })
+}
+
+/// On Linux this stays the running program even if a rebuild replaces its file during the run.
+pub fn own_binary() -> io::Result<PathBuf> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+}
+
+fn listen(mut socket: UnixStream, mut output: impl Output, exited: oneshot::Sender<Exit>) {
+    let mut exited = Some(exited);
+    while let Ok(frame) = Frame::read(&mut socket) {
+        match frame {
+            Frame::Output(bytes) => {
+                output.write(&bytes);
+                if poll(&mut [PollFd::new(&socket, PollFlags::IN)], Some(&LULL)) == Ok(0) {
+                    output.flush();
+                }
+            }
+            Frame::Exited(raw) => {
+                let exit = Exit { status: Some(ExitStatus::from_raw(raw)), at: Instant::now() };
+                output.flush();
+                exited.take().map(|exited| exited.send(exit));
+            }
+            Frame::Started | Frame::Refused(_) => {}
+        }
+    }
+    output.flush();
+}

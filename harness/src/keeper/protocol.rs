@@ -1,0 +1,68 @@
+//! What a run and a keeper say to each other: one order, then frames in the other direction.
+
+use std::io::{self, Read, Write};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// What a command is for, which decides what becomes of it when its run dies without a freeze.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    /// A step. It is ended if it still runs; what it left behind after exiting is left alone.
+    Step,
+    /// An embedded control plane. It is ended.
+    Cluster,
+}
+
+/// The command to keep. It travels over the socket, where `pkill -f` cannot match it.
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    pub argv: Vec<String>,
+    pub role: Role,
+    pub state: PathBuf,
+    pub sudo: bool,
+}
+
+/// One message from the keeper.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Frame {
+    /// The command runs.
+    Started,
+    /// The command could not be started, for this reason.
+    Refused(String),
+    /// Standard output and standard error, in the order written.
+    Output(Vec<u8>),
+    /// The command's own process ended with this wait status. All its output came before.
+    Exited(i32),
+}
+
+impl Frame {
+    pub fn write(&self, to: &mut impl Write) -> io::Result<()> {
+        let status;
+        let (tag, payload): (u8, &[u8]) = match self {
+            Self::Started => (0, &[]),
+            Self::Refused(why) => (1, why.as_bytes()),
+            Self::Output(bytes) => (2, bytes),
+            Self::Exited(raw) => {
+                status = raw.to_le_bytes();
+                (3, &status)
+            }
+        };
+        to.write_all(&[&[tag], &(payload.len() as u32).to_le_bytes()[..], payload].concat())
+    }
+
+    pub fn read(from: &mut impl Read) -> io::Result<Self> {
+        let mut head = [0; 5];
+        from.read_exact(&mut head)?;
+        let [tag, length @ ..] = head;
+        let mut payload = vec![0; u32::from_le_bytes(length) as usize];
+        from.read_exact(&mut payload)?;
+        match (tag, payload.first_chunk()) {
+            (0, _) => Ok(Self::Started),
+            (1, _) => Ok(Self::Refused(String::from_utf8_lossy(&payload).into_owned())),
+            (2, _) => Ok(Self::Output(payload)),
+            (3, Some(raw)) => Ok(Self::Exited(i32::from_le_bytes(*raw))),
+            _ => Err(io::ErrorKind::InvalidData.into()),
+        }
+    }
+}

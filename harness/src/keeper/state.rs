@@ -1,0 +1,165 @@
+//! A run's private folder: what it owns, and all that must not be uploaded with the run directory.
+
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::Role;
+use crate::process::Process;
+
+/// What later commands need to know of a run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunRecord {
+    pub id: String,
+    pub scenario: String,
+    pub run_dir: PathBuf,
+    pub runner: Process,
+    pub sudo: bool,
+    pub clusters: Vec<ClusterRecord>,
+}
+
+/// A cluster that a run may have locked.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ClusterRecord {
+    pub name: String,
+    pub kubeconfig: PathBuf,
+    pub embedded: bool,
+    /// Set before the lock is asked for, so that a run killed in between is still released.
+    pub locked: bool,
+}
+
+/// The private folder of one run.
+#[derive(Clone, Debug)]
+pub struct StateDir(PathBuf);
+
+impl StateDir {
+    pub(super) fn at(path: PathBuf) -> Self {
+        Self(path)
+    }
+
+    /// Makes the folder for a new run.
+    pub fn create(run: &str) -> anyhow::Result<Self> {
+        let path = root()?.join(run);
+        make_private(&path.join("keepers"))
+            .with_context(|| format!("cannot create {}", path.display()))?;
+        Ok(Self(path))
+    }
+
+    /// The folders of this user's runs that still own something, oldest first.
+    pub fn all() -> anyhow::Result<Vec<(Self, RunRecord)>> {
+        let mut paths: Vec<PathBuf> =
+            fs::read_dir(root()?)?.flatten().map(|entry| entry.path()).collect();
+        paths.sort();
+        Ok(paths
+            .into_iter()
+            .filter_map(|path| Some((read(&path.join("run.json"))?, Self(path))))
+            .map(|(record, dir)| (dir, record))
+            .collect())
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Makes a folder inside this one.
+    pub fn folder(&self, relative: impl AsRef<Path>) -> io::Result<PathBuf> {
+        let path = self.0.join(relative);
+        make_private(&path).map(|()| path)
+    }
+
+    pub fn save(&self, record: &RunRecord) -> io::Result<()> {
+        let draft = self.0.join("run.json.new");
+        fs::write(&draft, serde_json::to_vec_pretty(record)?)?;
+        fs::rename(draft, self.0.join("run.json"))
+    }
+
+    /// The key of this run's marks, made at the first call.
+    pub fn redaction_key(&self) -> io::Result<Vec<u8>> {
+        let path = self.0.join("redaction.key");
+        if !path.exists() {
+            fs::write(&path, rand::random::<[u8; 32]>())?;
+        }
+        fs::read(path)
+    }
+
+    /// From now on the keepers leave their processes alone when the run exits.
+    pub fn hold(&self) -> io::Result<()> {
+        fs::write(self.0.join("held"), "")
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.0.join("held").exists()
+    }
+
+    /// The living keepers whose role is `wanted`.
+    pub fn keepers(&self, wanted: impl Fn(Role) -> bool) -> Vec<Process> {
+        let entries = fs::read_dir(self.0.join("keepers")).into_iter().flatten().flatten();
+        entries
+            .filter_map(|entry| read::<(Process, Role, String)>(&entry.path()))
+            .filter(|(keeper, role, boot)| wanted(*role) && *boot == boot_id() && keeper.is_alive())
+            .map(|(keeper, ..)| keeper)
+            .collect()
+    }
+
+    pub(super) fn add_keeper(&self, keeper: Process, role: Role) -> io::Result<()> {
+        fs::write(self.keeper_file(keeper), serde_json::to_vec(&(keeper, role, boot_id()))?)
+    }
+
+    pub(super) fn remove_keeper(&self, keeper: Process) {
+        let _ = fs::remove_file(self.keeper_file(keeper));
+    }
+
+    /// Deletes the folder, credentials and cluster data included.
+    pub fn remove(&self) {
+        if let Err(error) = fs::remove_dir_all(&self.0) {
+            tracing::warn!("cannot remove {}: {error}", self.0.display());
+        }
+    }
+
+    fn keeper_file(&self, keeper: Process) -> PathBuf {
+        self.0.join(format!("keepers/{}.json", keeper.pid))
+    }
+}
+
+/// Linux counts start times from the boot, so after a reboot a stranger could match a record.
+fn boot_id() -> String {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
+}
+
+fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
+}
+
+fn make_private(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+fn root() -> anyhow::Result<PathBuf> {
+    let variable =
+        |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    if let Some(chosen) = variable("SOAKLOOP_STATE_DIR") {
+        make_private(&chosen)
+            .with_context(|| format!("cannot create SOAKLOOP_STATE_DIR, {}", chosen.display()))?;
+        return Ok(std::path::absolute(chosen)?);
+    }
+    let usual = variable("XDG_STATE_HOME").or_else(|| Some(variable("HOME")?.join(".local/state")));
+    if let Some(usual) = usual
+        .map(|base| base.join("soakloop"))
+        .filter(|path| path.is_absolute() && make_private(path).is_ok())
+    {
+        return Ok(usual);
+    }
+    // Containers often run as a user with no home.
+    let uid = rustix::process::getuid().as_raw();
+    let fallback = std::env::temp_dir().join(format!("soakloop-{uid}"));
+    let ours = make_private(&fallback)
+        .and_then(|()| fs::symlink_metadata(&fallback))
+        .is_ok_and(|made| made.is_dir() && made.uid() == uid);
+    ensure!(ours, "found no private folder for credentials; set SOAKLOOP_STATE_DIR to one");
+    Ok(fallback)
+}

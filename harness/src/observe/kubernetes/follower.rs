@@ -1,0 +1,190 @@
+//! Keeps a copy of one kind's objects current by list and watch.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use soakloop_reports::model::{Id, Resource};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use super::reader::Reader;
+use crate::cluster::{ApiError, Kind, escape, parse};
+use crate::observe::{Change, Feed};
+
+/// The server is asked to end each watch after this long, so one that outlasts it has hung.
+const WATCH: Duration = Duration::from_secs(290);
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// The followed objects of one kind. Only the watch changes them, so their history is in order.
+pub struct Follower {
+    pub kind: Kind,
+    objects: Mutex<BTreeMap<Id, Arc<Resource>>>,
+    retired: Notify,
+}
+
+#[derive(Deserialize)]
+struct WatchEvent<'a> {
+    r#type: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+impl Follower {
+    pub fn start(
+        kind: Kind,
+        reader: Arc<Reader>,
+        feed: Feed,
+        kinds_changed: Arc<Notify>,
+    ) -> Arc<Self> {
+        let follower = Arc::new(Self { kind, objects: Mutex::default(), retired: Notify::new() });
+        let mut task =
+            Task { follower: Arc::clone(&follower), reader, feed, kinds_changed, version: None };
+        let watched = Arc::clone(&follower);
+        tokio::spawn(async move {
+            tokio::select! {
+                () = task.follow() => {}
+                () = watched.retired.notified() => {}
+            }
+        });
+        follower
+    }
+
+    /// Ends the watch, because the kind is no longer served.
+    pub fn retire(&self) {
+        self.retired.notify_one();
+    }
+
+    pub fn objects(&self) -> Vec<Arc<Resource>> {
+        self.lock().values().cloned().collect()
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, BTreeMap<Id, Arc<Resource>>> {
+        self.objects.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+struct Task {
+    follower: Arc<Follower>,
+    reader: Arc<Reader>,
+    feed: Feed,
+    kinds_changed: Arc<Notify>,
+    /// Where the watch goes on; absent when a list must come first.
+    version: Option<String>,
+}
+
+impl Task {
+    async fn follow(&mut self) {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let step = match self.version.clone() {
+                None => self.relist().await,
+                // Every confirmed look lists such a kind in full.
+                Some(_) if !self.follower.kind.can("watch") => return,
+                Some(version) => {
+                    timeout(WATCH + LONGEST_PAUSE, self.watch(&version)).await.unwrap_or(Ok(()))
+                }
+            };
+            let Err(error) = step else {
+                pause = FIRST_PAUSE;
+                continue;
+            };
+            tracing::debug!("following {}: {error}", self.follower.kind.path(None));
+            // 410 means that the version has left the server's history.
+            if matches!(error.code(), Some(404 | 410 | 504)) {
+                self.version = None;
+            }
+            // Rights rarely come back, and each refusal is a line in someone's audit log.
+            sleep(if error.code() == Some(403) { 6 * LONGEST_PAUSE } else { pause }).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+
+    /// Swaps in a whole list, announcing how it differs from what was known.
+    async fn relist(&mut self) -> Result<(), ApiError> {
+        let (listed, version) = self.reader.list(&self.follower.kind, None).await?;
+        let mut objects = self.follower.lock();
+        let mut before = std::mem::take(&mut *objects);
+        for object in listed {
+            let same = before.remove(&object.id).filter(|known| known.version == object.version);
+            if same.is_none() {
+                self.announce(&object.id, Some(&object));
+            }
+            objects.insert(object.id.clone(), same.unwrap_or(object));
+        }
+        before.keys().for_each(|id| self.announce(id, None));
+        self.version = Some(version);
+        Ok(())
+    }
+
+    async fn watch(&mut self, version: &str) -> Result<(), ApiError> {
+        let path = format!(
+            "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}",
+            self.follower.kind.path(None),
+            WATCH.as_secs(),
+            escape(version)
+        );
+        let mut body = self.reader.api.stream(&path).await?;
+        let mut unfinished = Vec::new();
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|error| ApiError::Unreachable(error.to_string()))?;
+            for piece in frame
+                .data_ref()
+                .into_iter()
+                .flat_map(|data| data.split_inclusive(|byte| *byte == b'\n'))
+            {
+                unfinished.extend_from_slice(piece);
+                if piece.ends_with(b"\n") {
+                    self.apply(parse(&std::mem::take(&mut unfinished))?)?;
+                }
+            }
+        }
+        // A server that closes every watch at once must not be asked in a tight loop.
+        sleep(FIRST_PAUSE).await;
+        Ok(())
+    }
+
+    fn apply(&mut self, event: WatchEvent<'_>) -> Result<(), ApiError> {
+        if event.r#type == "ERROR" {
+            let status: Value = parse(event.object.get().as_bytes())?;
+            let code = status["code"]
+                .as_u64()
+                .and_then(|code| http::StatusCode::from_u16(code as u16).ok());
+            let message = status["message"].as_str().unwrap_or_default().to_owned();
+            return Err(ApiError::Refused {
+                code: code.unwrap_or(http::StatusCode::GONE),
+                message,
+            });
+        }
+        let object = self.reader.resource(&self.follower.kind, event.object)?;
+        self.version.clone_from(&object.version);
+        if event.r#type == "BOOKMARK" || !self.reader.is_in_scope(&object.id) {
+            return Ok(());
+        }
+        if event.r#type == "DELETED" {
+            self.follower.lock().remove(&object.id);
+            self.announce(&object.id, None);
+        } else {
+            self.follower.lock().insert(object.id.clone(), Arc::clone(&object));
+            self.announce(&object.id, Some(&object));
+        }
+        Ok(())
+    }
+
+    fn announce(&self, id: &Id, after: Option<&Arc<Resource>>) {
+        if id.is("apiextensions.k8s.io", "CustomResourceDefinition")
+            || id.is("apiregistration.k8s.io", "APIService")
+        {
+            self.kinds_changed.notify_one();
+        }
+        if super::is_judged(&self.follower.kind) {
+            self.feed.announce(Change { id: id.clone(), after: after.cloned() });
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! A cluster as a source: every listable kind, followed by watches and confirmed by reads.
+
+mod confirm;
+mod follower;
+mod reader;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, stream};
+use soakloop_reports::model::text::count;
+use soakloop_reports::model::{Gap, Resource, Snapshot};
+use tokio::sync::Notify;
+
+use self::follower::Follower;
+use self::reader::{Reader, retried};
+use super::{Feed, Look, Source};
+use crate::cluster::{Api, Catalogue, Kind};
+use crate::redact::Redactor;
+use crate::scenario::Patterns;
+
+/// Lists in flight at once. Each needs a connection, and the API server queues beyond a few dozen.
+const PARALLEL_LISTS: usize = 16;
+
+/// One observed cluster.
+pub struct Kubernetes {
+    reader: Arc<Reader>,
+    feed: Feed,
+    /// Notified when a CRD or an APIService changes.
+    kinds_changed: Arc<Notify>,
+    known: Mutex<Known>,
+    /// Keeps an older answer from replacing a newer one.
+    discovering: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Known {
+    catalogue: Catalogue,
+    followers: BTreeMap<(Arc<str>, Arc<str>), Arc<Follower>>,
+    /// What the last confirmed look could not read.
+    gaps: Vec<Gap>,
+}
+
+/// Everything in a cluster, for a bundle. Where there is a gap, the last known state stands in.
+pub struct Contents {
+    pub catalogue: Catalogue,
+    pub kinds: Vec<(Kind, Vec<Arc<Resource>>)>,
+    pub gaps: Vec<Gap>,
+}
+
+impl Contents {
+    pub fn objects(&self) -> impl Iterator<Item = &Arc<Resource>> {
+        self.kinds.iter().flat_map(|(_, objects)| objects)
+    }
+
+    /// Whether the API server answered at all.
+    pub fn is_live(&self) -> bool {
+        self.gaps.iter().all(|gap| gap.group.is_some())
+    }
+}
+
+impl Kubernetes {
+    /// Starts to follow a cluster, until the result is dropped.
+    pub fn follow(
+        name: &str,
+        api: Api,
+        namespaces: Patterns,
+        redactor: Redactor,
+        feed: Feed,
+    ) -> Arc<Self> {
+        let cluster = Arc::new(Self {
+            reader: Arc::new(Reader { source: name.into(), api, namespaces, redactor }),
+            feed,
+            kinds_changed: Arc::default(),
+            known: Mutex::default(),
+            discovering: tokio::sync::Mutex::default(),
+        });
+        tokio::spawn(track_kinds(Arc::downgrade(&cluster), Arc::clone(&cluster.kinds_changed)));
+        cluster
+    }
+
+    /// Reads everything, events included.
+    pub async fn contents(&self) -> Contents {
+        self.read(|_| true).await
+    }
+
+    async fn read(&self, wanted: fn(&Kind) -> bool) -> Contents {
+        let source = &*self.reader.source;
+        let discovered = self.discover().await;
+        let catalogue = self.known().catalogue.clone();
+        let followers = self.followers(wanted);
+        if let Err(gap) = discovered {
+            let kinds = followers
+                .iter()
+                .map(|follower| (follower.kind.clone(), follower.objects()))
+                .collect();
+            return Contents { catalogue, kinds, gaps: vec![gap] };
+        }
+        let dead = |(group, why): &(String, String)| Gap {
+            group: Some(group.clone()),
+            ..Gap::whole(source, why.clone())
+        };
+        let gaps = catalogue
+            .dead_groups
+            .iter()
+            .filter(|(group, _)| !is_computed(group))
+            .map(dead)
+            .collect();
+        let mut contents = Contents { catalogue, kinds: Vec::new(), gaps };
+        let mut reads = stream::iter(followers)
+            .map(|follower| confirm::confirm(Arc::clone(&self.reader), follower))
+            .buffer_unordered(PARALLEL_LISTS);
+        while let Some(read) = reads.next().await {
+            contents.kinds.push((read.kind, read.objects));
+            contents.gaps.extend(read.gaps);
+            // A server that fell silent would otherwise cost a deadline, and a finding, for each kind.
+            if read.unreachable
+                && let Err(gap) = self.discover().await
+            {
+                let kinds = self
+                    .followers(wanted)
+                    .iter()
+                    .map(|follower| (follower.kind.clone(), follower.objects()))
+                    .collect();
+                return Contents { kinds, gaps: vec![gap], ..contents };
+            }
+        }
+        contents.gaps.sort_by(|a, b| (&a.group, &a.kind).cmp(&(&b.group, &b.kind)));
+        contents
+    }
+
+    /// Asks what is served, and starts and stops followers to match.
+    async fn discover(&self) -> Result<(), Gap> {
+        let _alone = self.discovering.lock().await;
+        let catalogue = retried(|| Catalogue::discover(&self.reader.api))
+            .await
+            .map_err(|error| Gap::whole(&self.reader.source, error.to_string()))?;
+        let mut known = self.known();
+        let mut before = std::mem::take(&mut known.followers);
+        for kind in catalogue.preferred().filter(|kind| is_stored(kind)) {
+            let key = (Arc::clone(&kind.group), Arc::clone(&kind.kind));
+            let same =
+                before.remove(&key).filter(|follower| follower.kind.path(None) == kind.path(None));
+            let follower = same.unwrap_or_else(|| {
+                Follower::start(
+                    kind.clone(),
+                    Arc::clone(&self.reader),
+                    self.feed.clone(),
+                    Arc::clone(&self.kinds_changed),
+                )
+            });
+            known.followers.insert(key, follower);
+        }
+        before.into_values().for_each(|follower| follower.retire());
+        known.catalogue = catalogue;
+        Ok(())
+    }
+
+    fn followers(&self, wanted: fn(&Kind) -> bool) -> Vec<Arc<Follower>> {
+        self.known().followers.values().filter(|follower| wanted(&follower.kind)).cloned().collect()
+    }
+
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Kubernetes {
+    fn drop(&mut self) {
+        self.known().followers.values().for_each(|follower| follower.retire());
+        self.kinds_changed.notify_one();
+    }
+}
+
+impl Source for Kubernetes {
+    fn describe(&self) -> String {
+        let followers = self.followers(is_judged);
+        let objects = followers.iter().map(|follower| follower.objects().len()).sum();
+        format!(
+            "cluster {} ({} of {})",
+            self.reader.source,
+            count(objects, "object"),
+            count(followers.len(), "kind")
+        )
+    }
+
+    fn look(&self, look: Look) -> BoxFuture<'_, Snapshot> {
+        async move {
+            let objects: Vec<Arc<Resource>> = match look {
+                Look::Glance => self
+                    .followers(is_judged)
+                    .iter()
+                    .flat_map(|follower| follower.objects())
+                    .collect(),
+                Look::Confirmed => {
+                    let contents = self.read(is_judged).await;
+                    self.known().gaps = contents.gaps;
+                    contents.kinds.into_iter().flat_map(|(_, objects)| objects).collect()
+                }
+            };
+            let resources = objects.into_iter().map(|object| (object.id.clone(), object)).collect();
+            Snapshot { resources, gaps: self.known().gaps.clone() }
+        }
+        .boxed()
+    }
+}
+
+/// Follows kinds as they come and go, so that a short-lived CRD's objects are seen too.
+async fn track_kinds(cluster: Weak<Kubernetes>, changed: Arc<Notify>) {
+    loop {
+        // Discovery trails the CRD that changes it, by a moment or, on a busy server, by longer.
+        for pause in [0, 100, 1000] {
+            tokio::time::sleep(Duration::from_millis(pause)).await;
+            let Some(cluster) = cluster.upgrade() else { return };
+            if let Err(gap) = cluster.discover().await {
+                tracing::debug!("discovery failed: {}", gap.reason);
+            }
+        }
+        changed.notified().await;
+    }
+}
+
+/// Metrics are worked out for each request, so nothing can be left behind in them.
+fn is_computed(group: &str) -> bool {
+    group == "metrics.k8s.io" || group.ends_with(".metrics.k8s.io")
+}
+
+/// Leaves out what is computed, and the second copy of Events.
+fn is_stored(kind: &Kind) -> bool {
+    let mirage = matches!(
+        (&*kind.group, &*kind.kind),
+        ("", "ComponentStatus")
+            | ("events.k8s.io", "Event")
+            | ("packages.operators.coreos.com", "PackageManifest")
+    );
+    kind.can("list") && !mirage && !is_computed(&kind.group)
+}
+
+fn is_judged(kind: &Kind) -> bool {
+    (&*kind.group, &*kind.kind) != ("", "Event")
+}

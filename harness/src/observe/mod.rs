@@ -1,0 +1,89 @@
+//! Sources of resources, and the world that they make up together.
+
+pub mod kubernetes;
+
+use std::sync::Arc;
+
+use futures::future::{BoxFuture, join_all};
+use soakloop_reports::model::{Id, Resource, Snapshot};
+use tokio::sync::broadcast;
+
+/// How far a look can be trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Look {
+    /// Cheap, and possibly behind.
+    Glance,
+    /// Holds every change that was committed before the look began. Verdicts rest on these alone.
+    Confirmed,
+}
+
+/// Something that holds resources.
+pub trait Source: Send + Sync {
+    /// What is observed there, in a phrase.
+    fn describe(&self) -> String;
+    /// Never fails: what cannot be read is a gap in the snapshot.
+    fn look(&self, look: Look) -> BoxFuture<'_, Snapshot>;
+}
+
+/// One change, as a source that follows changes saw it.
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub id: Id,
+    /// Absent if the resource is gone.
+    pub after: Option<Arc<Resource>>,
+}
+
+/// Where sources announce changes.
+#[derive(Clone)]
+pub struct Feed(broadcast::Sender<Change>);
+
+impl Feed {
+    pub fn announce(&self, change: Change) {
+        // Nobody listens outside `settle`.
+        let _ = self.0.send(change);
+    }
+}
+
+/// Every source of a run.
+pub struct World {
+    sources: Vec<Arc<dyn Source>>,
+    feed: Feed,
+}
+
+impl Default for World {
+    fn default() -> Self {
+        Self { sources: Vec::new(), feed: Feed(broadcast::channel(1024).0) }
+    }
+}
+
+impl World {
+    pub fn add(&mut self, source: Arc<dyn Source>) {
+        self.sources.push(source);
+    }
+
+    pub fn feed(&self) -> Feed {
+        self.feed.clone()
+    }
+
+    /// The changes from now on.
+    pub fn changes(&self) -> broadcast::Receiver<Change> {
+        self.feed.0.subscribe()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.sources.is_empty()
+    }
+
+    pub fn describe(&self) -> Vec<String> {
+        self.sources.iter().map(|source| source.describe()).collect()
+    }
+
+    pub async fn look(&self, look: Look) -> Snapshot {
+        let mut whole = Snapshot::default();
+        for mut part in join_all(self.sources.iter().map(|source| source.look(look))).await {
+            whole.resources.append(&mut part.resources);
+            whole.gaps.append(&mut part.gaps);
+        }
+        whole
+    }
+}

@@ -1,0 +1,123 @@
+//! The system's list of processes.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+/// One process. The start time tells it from a later one that reuses the pid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: i32,
+    pub started: u64,
+}
+
+/// A process as it was when the list was read.
+#[derive(Clone, Debug)]
+pub struct Seen {
+    pub process: Process,
+    pub parent: i32,
+    pub name: String,
+    pub stopped: bool,
+}
+
+impl Process {
+    /// The process that has this pid now. A zombie counts as gone.
+    pub fn find(pid: i32) -> Option<Self> {
+        system::one(pid).map(|seen| seen.process)
+    }
+
+    pub fn this() -> Self {
+        let pid = rustix::process::getpid().as_raw_nonzero().get();
+        Self::find(pid).unwrap_or(Self { pid, started: 0 })
+    }
+
+    pub fn is_alive(self) -> bool {
+        self.look().is_some()
+    }
+
+    pub fn look(self) -> Option<Seen> {
+        system::one(self.pid).filter(|seen| seen.process == self)
+    }
+
+    /// Every living descendant of `roots`, parents before their children.
+    pub fn descendants(roots: &[Self]) -> Vec<Seen> {
+        let mut parents: Vec<i32> =
+            roots.iter().filter(|root| root.is_alive()).map(|root| root.pid).collect();
+        if parents.is_empty() {
+            return Vec::new();
+        }
+        let mut children: HashMap<i32, Vec<Seen>> = HashMap::new();
+        for seen in system::all() {
+            children.entry(seen.parent).or_default().push(seen);
+        }
+        let mut found = Vec::new();
+        while let Some(parent) = parents.pop() {
+            for child in children.remove(&parent).unwrap_or_default() {
+                parents.push(child.process.pid);
+                found.push(child);
+            }
+        }
+        found
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod system {
+    use super::{Process, Seen};
+
+    pub fn one(pid: i32) -> Option<Seen> {
+        read(procfs::process::Process::new(pid).ok()?)
+    }
+
+    pub fn all() -> impl Iterator<Item = Seen> {
+        procfs::process::all_processes().into_iter().flatten().flatten().filter_map(read)
+    }
+
+    fn read(process: procfs::process::Process) -> Option<Seen> {
+        let stat = process.stat().ok()?;
+        // A process whose first thread has exited reads as a zombie while its other threads run.
+        let dead = matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1;
+        (!dead).then_some(Seen {
+            process: Process { pid: stat.pid, started: stat.starttime },
+            parent: stat.ppid,
+            stopped: matches!(stat.state, 'T' | 't'),
+            name: stat.comm,
+        })
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod system {
+    use super::{Process, Seen};
+
+    pub fn one(pid: i32) -> Option<Seen> {
+        ps(&["-p", &pid.to_string()]).pop()
+    }
+
+    pub fn all() -> impl Iterator<Item = Seen> {
+        ps(&["-A"]).into_iter()
+    }
+
+    fn ps(selection: &[&str]) -> Vec<Seen> {
+        let mut ps = std::process::Command::new("ps");
+        ps.env("LC_ALL", "C").env("TZ", "UTC").args(selection);
+        let output = ps.args(["-o", "pid=,ppid=,stat=,lstart=,comm="]).output();
+        let text = output.map(|output| output.stdout).unwrap_or_default();
+        String::from_utf8_lossy(&text).lines().filter_map(read).collect()
+    }
+
+    fn read(line: &str) -> Option<Seen> {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        let started =
+            chrono::NaiveDateTime::parse_from_str(&words.get(3..8)?.join(" "), "%c").ok()?;
+        (!words[2].starts_with('Z')).then_some(Seen {
+            process: Process {
+                pid: words[0].parse().ok()?,
+                started: started.and_utc().timestamp().unsigned_abs(),
+            },
+            parent: words[1].parse().ok()?,
+            stopped: words[2].starts_with('T'),
+            name: words[8..].join(" "),
+        })
+    }
+}

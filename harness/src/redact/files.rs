@@ -1,0 +1,152 @@
+//! Redaction of streams, and of files that were written before a secret was known.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::path::Path;
+use std::sync::PoisonError;
+
+use super::Redactor;
+use super::known::LONGEST;
+
+/// Redacts a stream in bounded memory. It passes on whole lines, so that no secret is cut in two.
+struct Filter<W> {
+    redactor: Redactor,
+    unfinished: Vec<u8>,
+    to: W,
+    changed: bool,
+}
+
+impl<W: Write> Filter<W> {
+    fn new(redactor: &Redactor, to: W) -> Self {
+        Self { redactor: redactor.clone(), unfinished: Vec::new(), to, changed: false }
+    }
+
+    /// Redacts the first `length` bytes and passes on all but the last `keep` of the result.
+    fn pass(&mut self, length: usize, keep: usize) -> io::Result<()> {
+        let redacted = self.redactor.bytes(&self.unfinished[..length]);
+        self.changed |= *redacted != self.unfinished[..length];
+        let (passed, kept) = redacted.split_at(redacted.len().saturating_sub(keep));
+        let written = self.to.write_all(passed);
+        self.unfinished = [kept, &self.unfinished[length..]].concat();
+        written
+    }
+}
+
+impl<W: Write> Write for Filter<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.unfinished.extend_from_slice(bytes);
+        if let Some(last) = bytes.iter().rposition(|byte| *byte == b'\n') {
+            self.pass(self.unfinished.len() - bytes.len() + last + 1, 0)?;
+        } else if self.unfinished.len() > 8 * LONGEST {
+            self.pass(self.unfinished.len(), LONGEST)?;
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.pass(self.unfinished.len(), 0)?;
+        self.to.flush()
+    }
+}
+
+/// A log that redacts what is appended to it.
+pub struct LogFile(Filter<File>);
+
+impl LogFile {
+    pub fn open(path: &Path, redactor: &Redactor) -> io::Result<Self> {
+        Ok(Self(Filter::new(redactor, OpenOptions::new().create(true).append(true).open(path)?)))
+    }
+
+    fn between_scrubs<T>(&mut self, work: impl FnOnce(&mut Filter<File>) -> T) -> T {
+        let redactor = self.0.redactor.clone();
+        let _appending = redactor.0.files.read().unwrap_or_else(PoisonError::into_inner);
+        work(&mut self.0)
+    }
+}
+
+impl Write for LogFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.between_scrubs(|filter| filter.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.between_scrubs(Filter::flush)
+    }
+}
+
+impl Redactor {
+    /// Copies a stream, redacted, and says whether anything was replaced.
+    pub fn copy(&self, from: impl Read, to: impl Write) -> io::Result<bool> {
+        let mut filter = Filter::new(self, to);
+        io::copy(&mut BufReader::with_capacity(8 * LONGEST, from), &mut filter)?;
+        filter.flush()?;
+        Ok(filter.changed)
+    }
+
+    /// Redacts a log anew. It stays the same file, because a daemon may still append to it.
+    pub fn scrub_log(&self, path: &Path) -> io::Result<()> {
+        if !self.copy(File::open(path)?, io::sink())? {
+            return Ok(());
+        }
+        let _rewriting = self.0.files.write().unwrap_or_else(PoisonError::into_inner);
+        let mut clean = tempfile::tempfile_in(path.parent().unwrap_or(path))?;
+        self.copy(File::open(path)?, &mut clean)?;
+        clean.rewind()?;
+        io::copy(&mut clean, &mut File::create(path)?).map(drop)
+    }
+
+    /// Redacts a file of JSON lines anew, by replacing it, and says whether that was needed.
+    pub fn scrub_json_lines(&self, path: &Path) -> io::Result<bool> {
+        let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        let mut clean = BufWriter::new(draft.as_file());
+        let mut changed = false;
+        for line in BufReader::new(File::open(path)?).lines() {
+            let line = line?;
+            let mut value = serde_json::from_str(&line).unwrap_or_default();
+            if self.json(&mut value) {
+                changed = true;
+                writeln!(clean, "{value}")?;
+            } else {
+                writeln!(clean, "{line}")?;
+            }
+        }
+        clean.into_inner()?;
+        if changed {
+            draft.as_file().set_permissions(path.metadata()?.permissions())?;
+            draft.persist(path)?.sync_all()?;
+        }
+        Ok(changed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_cut_by_any_chunking_is_still_found() {
+        let redactor = Redactor::new(b"key");
+        redactor.learn(b"canary-value");
+        let text = "x canary-value ".repeat(10_000);
+        for size in [7, 4096, 65_537] {
+            let mut filter = Filter::new(&redactor, Vec::new());
+            text.as_bytes().chunks(size).for_each(|chunk| filter.write_all(chunk).unwrap());
+            filter.flush().unwrap();
+            assert_eq!(String::from_utf8(filter.to).unwrap(), redactor.text(&text));
+        }
+    }
+
+    #[test]
+    fn a_value_learned_late_leaves_a_log_that_is_still_open() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("up.log");
+        let redactor = Redactor::new(b"key");
+        let mut log = LogFile::open(&path, &redactor).unwrap();
+        log.write_all(b"before canary-value\n").unwrap();
+        redactor.learn(b"canary-value");
+        redactor.scrub_log(&path).unwrap();
+        log.write_all(b"after\n").unwrap();
+        let expected = format!("before {}\nafter\n", redactor.mark(b"canary-value"));
+        assert_eq!(std::fs::read_to_string(path).unwrap(), expected);
+    }
+}

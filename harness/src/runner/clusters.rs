@@ -1,0 +1,282 @@
+//! Gets the scenario's clusters: vets and pins those that exist, starts the embedded ones.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow, bail};
+use serde_json::Value;
+use soakloop_reports::model::{Gap, Phase, Snapshot};
+use tokio::sync::mpsc;
+
+use super::Runner;
+use crate::cluster::kubeconfig::{self, Connection};
+use crate::cluster::{lock, safety};
+use crate::keeper::{self, ClusterRecord, Launch, Output, Role, StateDir};
+use crate::observe::kubernetes::Kubernetes;
+use crate::scenario::{self, Access, HelmVerb, Scenario, Work};
+use crate::{embedded, steps};
+
+/// The hidden subcommand that runs an embedded cluster.
+pub const CLUSTER_ARGUMENT: &str = "__cluster";
+
+/// A reason not to start that the user can put right. Nothing has run.
+#[derive(Debug)]
+pub struct Refusal(pub String);
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+/// A cluster that is being observed.
+pub struct Cluster {
+    pub name: String,
+    pub connection: Connection,
+    pub source: Arc<Kubernetes>,
+    /// Why a freeze may not lock it, if it may not.
+    pub no_lock: Option<&'static str>,
+}
+
+/// Pins the contexts and applies the safety rules, before anything runs.
+pub async fn vet(scenario: &Scenario, state: &StateDir, fresh_release: bool) -> anyhow::Result<()> {
+    for cluster in &scenario.clusters {
+        let Access::Kubeconfig { file, context } = &cluster.access else { continue };
+        let pinned = embedded::kubeconfig(&state.folder(folder(cluster))?);
+        let refuse = |error: anyhow::Error| Refusal(format!("{error:#}"));
+        match kubeconfig::pin(file.as_deref(), context.as_deref(), &pinned) {
+            Err(_) if may_come_with_setup(scenario, cluster) => continue,
+            other => other.map_err(refuse)?,
+        }
+        // A cluster that does not answer is reported as `blind`, in a run directory.
+        let Ok(connection) = answering(&pinned).await else { continue };
+        let context = &connection.context;
+        if !is_named(cluster) && !safety::is_disposable(&connection).await {
+            bail!(Refusal(format!(
+                "the current context, {context}, is not a local kind, k3d or minikube cluster, so it must be named: \
+                 pass `--context {context}`, or set `context` under [cluster]. To use no cluster, pass --no-cluster; \
+                 for one of soakloop's own, --embedded"
+            )));
+        }
+        if let Ok(Some(holder)) = lock::holder(&connection.api).await {
+            bail!(Refusal(format!(
+                "{context} has been frozen by run {} since {}; release it with `soakloop thaw --context {context}`",
+                holder.run, holder.since
+            )));
+        }
+        for step in
+            scenario.phases.values().flat_map(|phase| &phase.steps).filter(|_| fresh_release)
+        {
+            if let Work::Helm(helm) = &step.work
+                && helm.verb == HelmVerb::Install
+                && steps::release_exists(&connection.api, &helm.release, helm.namespace.as_deref())
+                    .await?
+            {
+                bail!(Refusal(format!(
+                    "the release {} exists already in {context}, and the loop would uninstall it; choose another name with --release",
+                    helm.release
+                )));
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Runner {
+    /// Starts or connects to every cluster that exists before `setup`, and says whether that worked.
+    pub(super) async fn start_clusters(&mut self) -> bool {
+        let interrupt = self.interrupt.clone();
+        let started = tokio::select! {
+            started = self.start_embedded() => started,
+            () = interrupt.comes() => return false,
+        };
+        if let Err(error) = started {
+            self.halt(&error);
+            return false;
+        }
+        self.attach_all(Phase::Setup).await
+    }
+
+    /// Connects to the clusters that are still missing, and says whether the run can go on into `before`.
+    pub(super) async fn attach_all(&mut self, before: Phase) -> bool {
+        let scenario = Arc::clone(&self.scenario);
+        let mut gaps = Vec::new();
+        for (position, cluster) in scenario.clusters.iter().enumerate() {
+            if self.clusters[position].is_some() {
+                continue;
+            }
+            let pinned = embedded::kubeconfig(&self.state.path().join(folder(cluster)));
+            let mut file = pinned.as_path();
+            let attached = async {
+                if before != Phase::Setup {
+                    pin_after_setup(cluster, &pinned)?;
+                }
+                self.attach(position, &pinned).await
+            };
+            match (attached.await, &cluster.access) {
+                (Ok(()), _) => {}
+                // With only a context named, `setup` gets the private file, so it cannot reach another cluster.
+                (Err(_), Access::Kubeconfig { file: named, .. })
+                    if before == Phase::Setup && may_come_with_setup(&scenario, cluster) =>
+                {
+                    file = named.as_deref().unwrap_or(file);
+                }
+                (Err(error), _) => gaps.push(Gap::whole(&cluster.name, format!("{error:#}"))),
+            }
+            self.env.insert(variable(cluster), file.into());
+        }
+        let reachable = gaps.is_empty();
+        if !reachable {
+            self.give_up_on(Snapshot { gaps, ..Snapshot::default() });
+        }
+        reachable
+    }
+
+    async fn attach(&mut self, position: usize, pinned: &Path) -> anyhow::Result<()> {
+        let spec = &self.scenario.clusters[position];
+        let connection = answering(pinned).await?;
+        connection.credentials.iter().for_each(|secret| self.redactor.learn(secret.as_bytes()));
+        let embedded = matches!(spec.access, Access::Embedded { .. });
+        let disposable = embedded || safety::is_disposable(&connection).await;
+        if !disposable && !is_named(spec) {
+            bail!(
+                "the current context, {}, is not disposable and was not named",
+                connection.context
+            );
+        }
+        let no_lock = match spec.lock {
+            Some(false) => Some("the scenario says `lock = false`"),
+            None if !disposable => {
+                Some("it is not a disposable cluster, and the scenario does not say `lock = true`")
+            }
+            _ => None,
+        };
+        let source = Kubernetes::follow(
+            &spec.name,
+            connection.api.clone(),
+            spec.namespaces.clone(),
+            self.redactor.clone(),
+            self.world.feed(),
+        );
+        self.world.add(source.clone());
+        self.record.clusters.push(ClusterRecord {
+            name: spec.name.clone(),
+            kubeconfig: pinned.to_owned(),
+            embedded,
+            locked: false,
+        });
+        self.state.save(&self.record)?;
+        self.clusters[position] =
+            Some(Cluster { name: spec.name.clone(), connection, source, no_lock });
+        Ok(())
+    }
+
+    async fn start_embedded(&mut self) -> anyhow::Result<()> {
+        let mut starting = Vec::new();
+        for cluster in &self.scenario.clusters {
+            let Access::Embedded { nodes, assets } = cluster.access.clone() else { continue };
+            let assets =
+                tokio::task::spawn_blocking(move || embedded::provide(assets.as_deref())).await??;
+            let dir = self.state.folder(folder(cluster))?;
+            embedded::prepare(&dir, &format!("soakloop-{}", cluster.name), &assets, nodes)?;
+            // The user's own kubectl and helm come first: they are what the scenario was written for.
+            let path = self
+                .env
+                .get("PATH")
+                .cloned()
+                .or_else(|| std::env::var_os("PATH"))
+                .unwrap_or_default();
+            let mut folders: Vec<PathBuf> = std::env::split_paths(&path).collect();
+            folders.extend(
+                assets
+                    .tool_dirs()
+                    .into_iter()
+                    .filter(|tools| !std::env::split_paths(&path).any(|known| known == *tools)),
+            );
+            self.env.insert("PATH".into(), std::env::join_paths(folders)?);
+
+            let argv = vec![
+                keeper::own_binary()?.to_string_lossy().into_owned(),
+                CLUSTER_ARGUMENT.to_owned(),
+                dir.to_string_lossy().into_owned(),
+            ];
+            let launch = Launch {
+                argv,
+                role: Role::Cluster,
+                folder: &dir,
+                env: &Default::default(),
+                state: &self.state,
+                sudo: false,
+            };
+            let (sender, said) = mpsc::unbounded_channel();
+            keeper::spawn(launch, Relay(sender))?;
+            starting.push((&cluster.name, said));
+        }
+        for (name, said) in starting {
+            ready(said)
+                .await
+                .with_context(|| format!("the embedded cluster {name} did not start"))?;
+        }
+        Ok(())
+    }
+}
+
+struct Relay(mpsc::UnboundedSender<Vec<u8>>);
+
+impl Output for Relay {
+    fn write(&mut self, bytes: &[u8]) {
+        let _ = self.0.send(bytes.to_vec());
+    }
+}
+
+/// The control plane has time limits of its own, and exits with the reason when it misses one.
+async fn ready(mut said: mpsc::UnboundedReceiver<Vec<u8>>) -> anyhow::Result<()> {
+    let mut text = String::new();
+    while let Some(bytes) = said.recv().await {
+        text.push_str(&String::from_utf8_lossy(&bytes));
+        if text.lines().any(|line| line == "ready") {
+            return Ok(());
+        }
+    }
+    Err(anyhow!("{}", text.trim().trim_start_matches("error: ")))
+}
+
+async fn answering(pinned: &Path) -> anyhow::Result<Connection> {
+    let connection = kubeconfig::connect(pinned).await?;
+    connection
+        .api
+        .get::<Value>("/api")
+        .await
+        .with_context(|| format!("context {} at {}", connection.context, connection.server))?;
+    Ok(connection)
+}
+
+/// Tools such as kind write to whichever file `KUBECONFIG` names, others to the usual one.
+fn pin_after_setup(cluster: &scenario::Cluster, pinned: &Path) -> anyhow::Result<()> {
+    let Access::Kubeconfig { file, context } = &cluster.access else { return Ok(()) };
+    let pin = |from: Option<&Path>| kubeconfig::pin(from, context.as_deref(), pinned);
+    if file.is_none() && pin(Some(pinned)).is_ok() {
+        return Ok(());
+    }
+    pin(file.as_deref())
+}
+
+/// The variable that names a cluster's kubeconfig.
+pub fn variable(cluster: &scenario::Cluster) -> String {
+    let name = cluster.name.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    format!("SOAKLOOP_KUBECONFIG_{name}")
+}
+
+fn folder(cluster: &scenario::Cluster) -> PathBuf {
+    Path::new("clusters").join(&cluster.name)
+}
+
+fn is_named(cluster: &scenario::Cluster) -> bool {
+    !matches!(cluster.access, Access::Kubeconfig { file: None, context: None })
+}
+
+fn may_come_with_setup(scenario: &Scenario, cluster: &scenario::Cluster) -> bool {
+    is_named(cluster) && scenario.phases.contains_key(&Phase::Setup)
+}

@@ -1,0 +1,323 @@
+//! The loop as a state machine: it hears what happened and says what comes next. It has no clock
+//! and does no I/O.
+
+use std::time::Duration;
+
+use soakloop_reports::model::{Action, IterationOutcome, Outcome, Phase};
+
+/// What the scenario asks for.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub iterations: Option<u64>,
+    pub duration: Option<Duration>,
+    /// The phases that it has.
+    pub phases: Vec<Phase>,
+}
+
+/// How long `settle` waits for a world that does not match the baseline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Patience {
+    /// Until its timeout.
+    Full,
+    /// Only while things are visibly being removed: `down` failed, and a freeze is waiting.
+    Brief,
+    /// Not at all: `down` has had its whole timeout, and is held.
+    None,
+}
+
+/// The next thing to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Task {
+    Run(Phase),
+    Baseline,
+    Begin(u64),
+    Settle(Patience),
+    End(u64, IterationOutcome),
+    /// Lock, capture and exit, leaving everything.
+    Freeze,
+    Finish,
+}
+
+/// What happened during a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Input {
+    /// The phase ended.
+    Ended(Outcome),
+    /// A finding was raised.
+    Found { action: Action, anomaly: bool },
+    /// Something could not be seen in this iteration.
+    Blind,
+    /// A signal arrived.
+    Interrupt,
+    /// soakloop cannot go on: a cluster is out of reach, or the run directory cannot be written.
+    Halt,
+}
+
+/// What is known of the iteration under way.
+#[derive(Clone, Copy, Debug, Default)]
+struct Iteration {
+    open: bool,
+    strongest: Option<Action>,
+    anomaly: bool,
+    blind: bool,
+    judged: bool,
+}
+
+#[derive(Debug)]
+pub struct Machine {
+    plan: Plan,
+    last: Option<Task>,
+    outcome: Outcome,
+    number: u64,
+    iteration: Iteration,
+    interrupted: bool,
+    halted: bool,
+}
+
+impl Machine {
+    pub fn new(plan: Plan) -> Self {
+        Self {
+            plan,
+            last: None,
+            outcome: Outcome::Ok,
+            number: 0,
+            iteration: Iteration::default(),
+            interrupted: false,
+            halted: false,
+        }
+    }
+
+    /// The number of the iteration under way.
+    pub fn iteration(&self) -> Option<u64> {
+        self.iteration.open.then_some(self.number)
+    }
+
+    /// The number of the iteration under way or just ended.
+    pub fn latest(&self) -> Option<u64> {
+        (self.number > 0).then_some(self.number)
+    }
+
+    /// Whether any iteration has come to a verdict.
+    pub fn has_judged(&self) -> bool {
+        self.number > 1 || self.iteration.judged
+    }
+
+    /// Whether the run will end in a freeze.
+    pub fn is_freezing(&self) -> bool {
+        self.iteration.strongest == Some(Action::Freeze)
+    }
+
+    pub fn hear(&mut self, input: Input) {
+        match input {
+            Input::Ended(outcome) => {
+                self.outcome = outcome;
+                self.iteration.judged |=
+                    matches!(self.last, Some(Task::Settle(_))) && outcome != Outcome::Interrupted;
+            }
+            Input::Found { action, anomaly } => {
+                self.iteration.strongest = self.iteration.strongest.max(Some(action));
+                self.iteration.anomaly |= anomaly;
+            }
+            Input::Blind => self.iteration.blind = true,
+            Input::Interrupt => self.interrupted = true,
+            Input::Halt => self.halted = true,
+        }
+    }
+
+    /// The next task. `elapsed` is the time since the first iteration began.
+    pub fn next(&mut self, elapsed: Duration) -> Task {
+        loop {
+            let task = self.successor(elapsed);
+            self.last = Some(task);
+            self.outcome = Outcome::Ok;
+            match task {
+                Task::Run(phase) if !self.plan.phases.contains(&phase) => continue,
+                Task::Begin(number) => {
+                    self.number = number;
+                    self.iteration = Iteration { open: true, ..Iteration::default() };
+                }
+                Task::End(..) => self.iteration.open = false,
+                _ => {}
+            }
+            return task;
+        }
+    }
+
+    fn successor(&self, elapsed: Duration) -> Task {
+        use Phase::*;
+        let Some(last) = self.last else {
+            return if self.interrupted { Task::Finish } else { Task::Run(Setup) };
+        };
+        let stopping =
+            self.interrupted || self.halted || self.iteration.strongest >= Some(Action::Abort);
+        let passed = self.outcome == Outcome::Ok;
+        match last {
+            Task::Run(Teardown) | Task::Freeze | Task::Finish => Task::Finish,
+            Task::Run(Down) if self.is_freezing() && self.outcome == Outcome::Failed => {
+                Task::Settle(Patience::Brief)
+            }
+            Task::Run(Down) if self.is_freezing() && self.outcome == Outcome::Timeout => {
+                Task::Settle(Patience::None)
+            }
+            _ if self.is_freezing() && self.iteration.open => self.end(),
+            _ if self.is_freezing() => Task::Freeze,
+            Task::Run(Setup) if passed && !stopping => Task::Baseline,
+            Task::Run(Setup) => Task::Run(Teardown),
+            Task::Begin(_) if stopping => self.end(),
+            Task::Begin(_) => Task::Run(Up),
+            Task::Run(Up) if passed && !stopping => Task::Run(Test),
+            Task::Run(Up | Test) => Task::Run(Down),
+            Task::Run(Down) if self.interrupted => self.end(),
+            Task::Run(Down) => Task::Settle(Patience::Full),
+            Task::Settle(_) if !stopping && self.iteration.strongest == Some(Action::Capture) => {
+                Task::Run(Reset)
+            }
+            Task::Settle(_) | Task::Run(Reset | Settle) => self.end(),
+            Task::Baseline | Task::End(..) if stopping || self.is_done(elapsed) => {
+                Task::Run(Teardown)
+            }
+            Task::Baseline | Task::End(..) => Task::Begin(self.number + 1),
+        }
+    }
+
+    fn end(&self) -> Task {
+        Task::End(
+            self.number,
+            match self.iteration {
+                Iteration { anomaly: true, .. } => IterationOutcome::Anomaly,
+                Iteration { blind: true, .. } => IterationOutcome::Unknown,
+                Iteration { judged: true, .. } => IterationOutcome::Ok,
+                _ if self.interrupted => IterationOutcome::Interrupted,
+                _ => IterationOutcome::Unknown,
+            },
+        )
+    }
+
+    fn is_done(&self, elapsed: Duration) -> bool {
+        self.plan.iterations.is_some_and(|most| self.number >= most)
+            || (self.number > 0 && self.plan.duration.is_some_and(|longest| elapsed >= longest))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Runs two iterations. `inputs` arrive during the first task called `during`.
+    #[track_caller]
+    fn check(during: &str, inputs: &[Input], expected: &str) {
+        use Phase::*;
+        let mut machine = Machine::new(Plan {
+            iterations: Some(2),
+            duration: None,
+            phases: vec![Setup, Up, Test, Down, Reset, Teardown],
+        });
+        let mut trace: Vec<String> = Vec::new();
+        loop {
+            let task = machine.next(Duration::ZERO);
+            let word = match task {
+                Task::Run(phase) => phase.to_string(),
+                Task::Settle(Patience::Full) => "settle".into(),
+                Task::Settle(_) => "judge".into(),
+                Task::End(_, outcome) => format!("[{outcome}]"),
+                Task::Begin(number) => number.to_string(),
+                other => format!("{other:?}").to_lowercase(),
+            };
+            machine.hear(Input::Ended(Outcome::Ok));
+            if word == during && !trace.contains(&word) {
+                inputs.iter().for_each(|input| machine.hear(*input));
+            }
+            trace.push(word);
+            if matches!(task, Task::Freeze | Task::Finish) {
+                break;
+            }
+        }
+        assert_eq!(
+            trace
+                .join(" ")
+                .replace("setup baseline 1 ", "")
+                .replace("2 up test down settle [ok]", "again"),
+            expected
+        );
+    }
+
+    fn found(action: Action, outcome: Outcome) -> [Input; 2] {
+        [Input::Found { action, anomaly: action != Action::Warn }, Input::Ended(outcome)]
+    }
+
+    #[test]
+    fn each_action_does_what_its_row_says() {
+        check("", &[], "up test down settle [ok] again teardown finish");
+        check("up", &found(Action::Freeze, Outcome::Failed), "up [anomaly] freeze");
+        check(
+            "up",
+            &found(Action::Abort, Outcome::Failed),
+            "up down settle [anomaly] teardown finish",
+        );
+        check(
+            "up",
+            &found(Action::Capture, Outcome::Failed),
+            "up down settle reset [anomaly] again teardown finish",
+        );
+        check(
+            "up",
+            &found(Action::Capture, Outcome::Ok),
+            "up test down settle reset [anomaly] again teardown finish",
+        );
+        check(
+            "up",
+            &found(Action::Warn, Outcome::Failed),
+            "up down settle [ok] again teardown finish",
+        );
+    }
+
+    #[test]
+    fn a_down_that_went_wrong_is_judged_before_the_freeze() {
+        check(
+            "down",
+            &found(Action::Freeze, Outcome::Failed),
+            "up test down judge [anomaly] freeze",
+        );
+        check(
+            "down",
+            &found(Action::Freeze, Outcome::Timeout),
+            "up test down judge [anomaly] freeze",
+        );
+        check("down", &found(Action::Freeze, Outcome::Held), "up test down [anomaly] freeze");
+    }
+
+    #[test]
+    fn an_interrupt_uninstalls_and_tears_down() {
+        check(
+            "up",
+            &[Input::Interrupt, Input::Ended(Outcome::Interrupted)],
+            "up down [interrupted] teardown finish",
+        );
+        check("setup", &[Input::Interrupt], "setup teardown finish");
+    }
+
+    #[test]
+    fn blindness_is_never_ok_and_a_lost_cluster_ends_the_loop() {
+        check("settle", &[Input::Blind], "up test down settle [unknown] again teardown finish");
+        check(
+            "settle",
+            &[Input::Blind, Input::Halt],
+            "up test down settle [unknown] teardown finish",
+        );
+        check("setup", &[Input::Ended(Outcome::Failed)], "setup teardown finish");
+    }
+
+    #[test]
+    fn a_duration_allows_one_iteration_at_least_and_cuts_none_short() {
+        let mut machine = Machine::new(Plan {
+            iterations: None,
+            duration: Some(Duration::from_secs(1)),
+            phases: vec![Phase::Up, Phase::Down],
+        });
+        let tasks: Vec<Task> = (0..7).map(|_| machine.next(Duration::from_secs(9))).collect();
+        assert_eq!(
+            (tasks[1], tasks[4], tasks[6]),
+            (Task::Begin(1), Task::Settle(Patience::Full), Task::Finish)
+        );
+    }
+}

@@ -1,0 +1,116 @@
+//! Carries out what the state machine asks for, and tells it what happened.
+
+mod clusters;
+mod journal;
+mod machine;
+mod phase;
+mod respond;
+mod settle;
+mod signals;
+mod start;
+mod steps;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use soakloop_reports::model::{Event, Phase};
+use soakloop_reports::slow::Learner;
+
+pub use self::clusters::{CLUSTER_ARGUMENT, Refusal};
+pub use self::journal::Journal;
+use self::machine::{Input, Machine, Task};
+use self::signals::Interrupt;
+pub use self::start::Options;
+use crate::judge::Judge;
+use crate::keeper::{RunRecord, StateDir};
+use crate::observe::World;
+use crate::redact::Redactor;
+use crate::scenario::Scenario;
+
+/// One run of one scenario.
+pub struct Runner {
+    scenario: Arc<Scenario>,
+    record: RunRecord,
+    state: StateDir,
+    journal: Journal,
+    redactor: Redactor,
+    interrupt: Interrupt,
+    machine: Machine,
+    world: World,
+    judge: Judge,
+    /// In the scenario's order. One that `setup` makes is absent until then.
+    clusters: Vec<Option<clusters::Cluster>>,
+    /// What every command gets beyond soakloop's own environment.
+    env: BTreeMap<String, OsString>,
+    learners: BTreeMap<Phase, Learner>,
+    /// When the first iteration, and the latest, began.
+    began: Option<(Instant, Instant)>,
+}
+
+impl Runner {
+    /// Runs the loop to its end. Whatever goes wrong is in the journal.
+    pub async fn run(mut self) -> Journal {
+        if self.start_clusters().await {
+            while self.step().await {}
+        } else {
+            self.finish().await;
+        }
+        self.journal
+    }
+
+    /// Does one task, and says whether more follow.
+    async fn step(&mut self) -> bool {
+        if self.interrupt.has_come() {
+            self.machine.hear(Input::Interrupt);
+        }
+        if self.journal.is_broken() {
+            self.machine.hear(Input::Halt);
+        }
+        let task =
+            self.machine.next(self.began.map(|(first, _)| first.elapsed()).unwrap_or_default());
+        tracing::debug!("{task:?}");
+        match task {
+            Task::Run(phase) => self.run_phase(phase).await,
+            Task::Baseline => self.take_baseline().await,
+            Task::Begin(number) => {
+                let now = Instant::now();
+                self.began = Some((self.began.map_or(now, |(first, _)| first), now));
+                self.journal.emit(Event::IterationStarted { number });
+            }
+            Task::Settle(patience) => self.settle(patience).await,
+            Task::End(number, outcome) => {
+                let seconds = self.began.map_or(0.0, |(_, latest)| latest.elapsed().as_secs_f64());
+                self.journal.emit(Event::IterationEnded { number, seconds, outcome });
+                if !self.machine.is_freezing() {
+                    self.journal.scrub_recent(&folder_name(Some(number)));
+                    let _ = std::fs::remove_dir_all(self.artifacts(Some(number)));
+                }
+            }
+            Task::Freeze => self.freeze().await,
+            Task::Finish => self.finish().await,
+        }
+        !matches!(task, Task::Freeze | Task::Finish)
+    }
+
+    /// Where commands put files for the bundle. It is private, because nothing in it is redacted yet.
+    fn artifacts(&self, iteration: Option<u64>) -> PathBuf {
+        self.state
+            .path()
+            .join("artifacts")
+            .join(iteration.map_or("setup".to_owned(), |number| number.to_string()))
+    }
+
+    /// Records that soakloop cannot do its part, and ends the loop.
+    fn halt(&mut self, error: &anyhow::Error) {
+        self.journal.emit(Event::Trouble { text: format!("{error:#}") });
+        self.machine.hear(Input::Halt);
+    }
+}
+
+/// The folder of an iteration's logs, from the run directory. Those of `setup` and `teardown` lie at its top.
+fn folder_name(iteration: Option<u64>) -> PathBuf {
+    iteration.map(|number| format!("iterations/{number}").into()).unwrap_or_default()
+}

@@ -1,0 +1,277 @@
+//! Supervises one phase: its slow limit, its timeout, and what ends or holds it.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use soakloop_reports::model::text::seconds;
+use soakloop_reports::model::{Action, Event, Finding, FindingType, Outcome, Phase};
+use tokio::task::JoinHandle;
+use tokio::time::sleep_until;
+
+use super::machine::Input;
+use super::steps::{Ended, Job};
+use super::{Runner, folder_name};
+use crate::process::{GRACE, Process};
+use crate::scenario::{PhaseSpec, Slow};
+
+/// How much of the end of its log a phase's finding quotes.
+const TAIL_LINES: usize = 8;
+const TAIL_BYTES: u64 = 4096;
+
+/// A phase under way.
+struct Running {
+    job: Arc<Job>,
+    task: JoinHandle<Ended>,
+    began: Instant,
+    timeout: Duration,
+    /// The slow limit, until it is passed.
+    slow: Option<Duration>,
+    learned: bool,
+}
+
+/// Whatever makes the supervisor look up.
+enum Wake {
+    Ended(Ended),
+    Slow(Duration),
+    Timeout,
+    Interrupt,
+}
+
+impl Runner {
+    pub(super) async fn run_phase(&mut self, phase: Phase) {
+        let scenario = Arc::clone(&self.scenario);
+        let Some(spec) = scenario.phases.get(&phase) else { return };
+        let mut running = self.start_phase(phase, spec);
+        let had_limit = running.slow.is_some();
+        let (outcome, ended) = self.supervise(&mut running).await;
+        running.job.end_step(outcome, ended);
+        let took = ended.duration_since(running.began);
+        if outcome == Outcome::Ok && running.slow.is_some() == had_limit {
+            self.learners.entry(phase).or_default().record(took);
+        }
+        self.journal.emit(Event::PhaseEnded {
+            iteration: running.job.iteration,
+            phase,
+            seconds: took.as_secs_f64(),
+            outcome,
+        });
+        self.machine.hear(Input::Ended(outcome));
+    }
+
+    fn start_phase(&mut self, phase: Phase, spec: &PhaseSpec) -> Running {
+        let iteration = self.machine.iteration();
+        let learner = self.learners.entry(phase).or_default();
+        let learned = spec.slow == Slow::Learned && iteration.is_some();
+        let slow = match spec.slow {
+            Slow::After(limit) => Some(limit),
+            _ => learner.limit().filter(|_| learned),
+        };
+        self.journal.emit(Event::PhaseStarted {
+            iteration,
+            phase,
+            usual_s: learner.usual().map(|usual| usual.as_secs_f64()),
+            slow_s: slow.map(|limit| limit.as_secs_f64()),
+            learning: (learned && slow.is_none()).then(|| learner.samples_needed()),
+        });
+        let (logs, artifacts) =
+            (self.journal.dir().join(folder_name(iteration)), self.artifacts(iteration));
+        for folder in [&logs, &artifacts] {
+            if let Err(error) = std::fs::create_dir_all(folder) {
+                self.journal.cannot_write(&format!("cannot create {}: {error}", folder.display()));
+            }
+        }
+        let mut env = self.env.clone();
+        env.insert("SOAKLOOP_ITERATION".into(), iteration.unwrap_or(0).to_string().into());
+        env.insert("SOAKLOOP_PHASE".into(), phase.name().into());
+        env.insert("SOAKLOOP_ARTIFACTS".into(), artifacts.into());
+        let job = Arc::new(Job {
+            scenario: Arc::clone(&self.scenario),
+            phase,
+            iteration,
+            env,
+            apis: self
+                .clusters
+                .iter()
+                .map(|cluster| Some(cluster.as_ref()?.connection.api.clone()))
+                .collect(),
+            log: logs.join(format!("{phase}.log")),
+            state: self.state.clone(),
+            journal: self.journal.clone(),
+            redactor: self.redactor.clone(),
+            status: Default::default(),
+        });
+        Running {
+            began: Instant::now(),
+            task: tokio::spawn(Arc::clone(&job).run()),
+            job,
+            timeout: spec.timeout,
+            slow,
+            learned,
+        }
+    }
+
+    /// Returns how and when the phase ended.
+    async fn supervise(&mut self, running: &mut Running) -> (Outcome, Instant) {
+        loop {
+            let wake = self.next_wake(running).await;
+            let now = Instant::now();
+            let job = Arc::clone(&running.job);
+            let step = job.status().step.as_ref().map(|(name, _)| name.clone());
+            let doing =
+                job.status().progress.get().map(|doing| format!(", {doing}")).unwrap_or_default();
+            let (outcome, at, finding) = match wake {
+                Wake::Ended(Ended { at, fault: None }) => return (Outcome::Ok, at),
+                Wake::Ended(Ended { at, fault: Some((outcome, step, why)) }) => {
+                    let type_ = if outcome == Outcome::Timeout {
+                        FindingType::Timeout
+                    } else {
+                        FindingType::Failed
+                    };
+                    (outcome, at, fault(&job, type_, step, why))
+                }
+                Wake::Timeout => (
+                    Outcome::Timeout,
+                    now,
+                    fault(
+                        &job,
+                        FindingType::Timeout,
+                        step,
+                        format!(
+                            "did not finish in {}{doing}",
+                            seconds(running.timeout.as_secs_f64())
+                        ),
+                    ),
+                ),
+                Wake::Slow(limit) => {
+                    running.slow = None;
+                    (
+                        Outcome::Interrupted,
+                        now,
+                        fault(
+                            &job,
+                            FindingType::Slow,
+                            step,
+                            self.slow_message(running, limit) + &doing,
+                        ),
+                    )
+                }
+                Wake::Interrupt => {
+                    self.end_phase(running).await;
+                    return (Outcome::Interrupted, now);
+                }
+            };
+            let is_slow = finding.type_ == FindingType::Slow;
+            let action = self.raise_in_phase(finding, running.learned);
+            if action == Action::Freeze {
+                self.hold_phase(running).await;
+                return (if is_slow { Outcome::Held } else { outcome }, at);
+            }
+            if action != Action::Warn {
+                self.capture().await;
+            }
+            if is_slow && action != Action::Abort {
+                continue;
+            }
+            // What a failed command left running is for `down` to stop, and for `settle` to find.
+            if outcome != Outcome::Failed {
+                self.end_phase(running).await;
+            }
+            return (outcome, at);
+        }
+    }
+
+    async fn next_wake(&self, running: &mut Running) -> Wake {
+        let after = |time: Duration| sleep_until((running.began + time).into());
+        // A signal asks for uninstalling and tearing down, so it does not end those.
+        let interruptible = !matches!(running.job.phase, Phase::Down | Phase::Teardown);
+        tokio::select! {
+            biased;
+            ended = &mut running.task => Wake::Ended(ended.unwrap_or_else(|error| {
+                Ended { at: Instant::now(), fault: Some((Outcome::Failed, None, format!("soakloop itself failed: {error}"))) }
+            })),
+            () = self.interrupt.clone().comes(), if interruptible => Wake::Interrupt,
+            () = after(running.timeout) => Wake::Timeout,
+            () = after(running.slow.unwrap_or_default()), if running.slow.is_some() => Wake::Slow(running.slow.unwrap_or_default()),
+        }
+    }
+
+    fn slow_message(&self, running: &Running, limit: Duration) -> String {
+        let usual = self.learners.get(&running.job.phase).and_then(|learner| learner.usual());
+        let usual = usual
+            .map(|usual| format!("; it usually takes {}", seconds(usual.as_secs_f64())))
+            .unwrap_or_default();
+        format!(
+            "is still running after its {}limit of {}{usual}",
+            if running.learned { "learned " } else { "" },
+            seconds(limit.as_secs_f64())
+        )
+    }
+
+    /// Only an iteration's own phases can show a fault of the software under test.
+    fn raise_in_phase(&mut self, finding: Finding, learned: bool) -> Action {
+        let said = format!("{} {}", finding.subject(), finding.message);
+        if matches!(finding.phase, Phase::Setup | Phase::Teardown | Phase::Reset)
+            && finding.type_ != FindingType::Slow
+        {
+            let lines: Vec<String> = [said].into_iter().chain(finding.details).collect();
+            self.halt(&anyhow::anyhow!(lines.join("\n")));
+            return if self.interrupt.has_come() { Action::Warn } else { Action::Capture };
+        }
+        // Uninstalling half an installation may well fail.
+        if self.interrupt.has_come() || self.machine.iteration().is_none() {
+            self.journal.note(said);
+            return Action::Warn;
+        }
+        self.raise(vec![finding], learned)
+    }
+
+    async fn hold_phase(&mut self, running: &mut Running) {
+        let keepers = running.stop_steps().await;
+        self.hold(&keepers);
+    }
+
+    async fn end_phase(&mut self, running: &mut Running) {
+        let keepers = running.stop_steps().await;
+        if let Err(unreached) = self.signaller().end(&keepers, GRACE) {
+            self.journal.note(unreached.to_string());
+        }
+    }
+}
+
+impl Running {
+    /// Makes sure that no further step starts, and returns the roots of the phase's processes.
+    async fn stop_steps(&mut self) -> Vec<Process> {
+        if !self.task.is_finished() {
+            self.task.abort();
+            let _ = (&mut self.task).await;
+        }
+        self.job.status().keepers.clone()
+    }
+}
+
+fn fault(job: &Job, type_: FindingType, step: Option<String>, message: String) -> Finding {
+    Finding {
+        step,
+        details: tail(&job.log).unwrap_or_default(),
+        ..Finding::new(type_, job.phase, message)
+    }
+}
+
+/// The last whole lines of a log. A line is never cut, because half a secret could not be scrubbed later.
+fn tail(log: &Path) -> std::io::Result<Vec<String>> {
+    let mut file = File::open(log)?;
+    let start = file.metadata()?.len().saturating_sub(TAIL_BYTES);
+    file.seek(SeekFrom::Start(start))?;
+    let mut bytes = Vec::new();
+    file.take(TAIL_BYTES).read_to_end(&mut bytes)?;
+    let text = String::from_utf8_lossy(&bytes);
+    let lines: Vec<&str> =
+        text.lines().skip(usize::from(start > 0)).filter(|line| !line.trim().is_empty()).collect();
+    Ok(lines[lines.len().saturating_sub(TAIL_LINES)..]
+        .iter()
+        .map(|line| format!("| {line}"))
+        .collect())
+}

@@ -1,0 +1,140 @@
+//! What a finding leads to, and the two ways in which a run ends.
+
+use chrono::Utc;
+use futures::future::join_all;
+use soakloop_reports::model::{Action, Event, Finding, FindingType};
+use soakloop_reports::render;
+
+use super::machine::Input;
+use super::{Runner, folder_name};
+use crate::bundle::{self, Request};
+use crate::cluster::lock;
+use crate::keeper::Role;
+use crate::process::{GRACE, Process, Signaller};
+use crate::{freeze, judge};
+
+impl Runner {
+    /// Records findings, and returns the strongest of their actions.
+    pub(super) fn raise(&mut self, findings: Vec<Finding>, learned: bool) -> Action {
+        let mut strongest = Action::Warn;
+        for mut finding in findings {
+            if finding.type_ != FindingType::Blind && self.judge.allows(&finding) {
+                continue;
+            }
+            finding.action = self.scenario.on_anomaly.action(finding.type_, learned);
+            finding.iteration = self.machine.iteration();
+            judge::sign(&mut finding);
+            strongest = strongest.max(finding.action);
+            self.machine
+                .hear(Input::Found { action: finding.action, anomaly: finding.is_anomaly() });
+            self.journal.emit(Event::Found { finding: Box::new(finding) });
+        }
+        strongest
+    }
+
+    /// Suspends the processes below `keepers`, and makes all that the run owns outlive it.
+    pub(super) fn hold(&mut self, keepers: &[Process]) {
+        if let Err(unreached) = self.signaller().suspend(keepers) {
+            self.journal.note(unreached.to_string());
+        }
+        if let Err(error) = self.state.hold() {
+            self.journal.cannot_write(&format!(
+                "cannot record the hold in {}: {error}",
+                self.state.path().display()
+            ));
+        }
+    }
+
+    pub(super) async fn capture(&mut self) {
+        let iteration = self.machine.latest();
+        let request = Request {
+            run_dir: self.journal.dir(),
+            name: iteration.map_or("setup".to_owned(), |number| format!("iteration-{number}")),
+            summary: self.journal.read(render::summary),
+            findings: self.journal.read(|tally| {
+                tally
+                    .findings()
+                    .iter()
+                    .filter(|finding| finding.iteration == iteration)
+                    .cloned()
+                    .collect()
+            }),
+            logs: folder_name(iteration),
+            artifacts: vec![self.artifacts(None), self.artifacts(iteration)],
+            scenario: &self.scenario.text,
+            clusters: self
+                .clusters
+                .iter()
+                .flatten()
+                .map(|cluster| bundle::Cluster {
+                    name: &cluster.name,
+                    api: &cluster.connection.api,
+                    source: &cluster.source,
+                })
+                .collect(),
+            redactor: &self.redactor,
+        };
+        match bundle::write(request).await {
+            Ok(path) => self.journal.emit(Event::BundleWritten { path }),
+            Err(error) => self.journal.cannot_write(&format!("cannot write the bundle: {error:#}")),
+        }
+    }
+
+    /// Locks, then captures. The hold is in place already.
+    pub(super) async fn freeze(&mut self) {
+        let clusters: Vec<_> = self.clusters.iter().flatten().collect();
+        for record in &mut self.record.clusters {
+            record.locked = clusters
+                .iter()
+                .any(|cluster| cluster.name == record.name && cluster.no_lock.is_none());
+        }
+        if let Err(error) = self.state.save(&self.record) {
+            self.journal.note(format!(
+                "cannot record the lock ({error}); lift it with `soakloop thaw --context`"
+            ));
+        }
+        let (run, since) = (&self.record.id, Utc::now());
+        let attempts = clusters.iter().map(|cluster| async move {
+            match cluster.no_lock {
+                Some(why) => Err(why.to_owned()),
+                None => lock::lock(&cluster.connection.api, run, since)
+                    .await
+                    .map_err(|error| format!("{error:#}")),
+            }
+        });
+        let (mut locked, mut unlocked) = (Vec::new(), Vec::new());
+        for (attempt, cluster) in join_all(attempts).await.into_iter().zip(&clusters) {
+            let context = &cluster.connection.context;
+            match attempt {
+                Ok(()) => locked.push(context.clone()),
+                Err(why) => unlocked.push(format!("{context} is not locked: {why}")),
+            }
+        }
+        self.journal.emit(Event::Frozen { locked, unlocked });
+        self.capture().await;
+        self.journal.scrub_all();
+    }
+
+    /// Ends the embedded clusters. What the phases left running is not soakloop's to end.
+    pub(super) async fn finish(&mut self) {
+        if self.machine.has_judged() {
+            for line in self.judge.unused_rules() {
+                self.journal.note(format!("the [[allow]] rule at line {line} matched nothing"));
+            }
+        }
+        self.world = Default::default();
+        self.clusters.clear();
+        if let Err(unreached) =
+            freeze::end_processes(&self.state, |role| role != Role::Step, self.signaller(), GRACE)
+        {
+            self.journal.note(unreached.to_string());
+        }
+        freeze::tidy(&self.state);
+        self.journal.scrub_all();
+        self.journal.emit(Event::Finished);
+    }
+
+    pub(super) fn signaller(&self) -> Signaller {
+        Signaller { sudo: self.scenario.sudo }
+    }
+}

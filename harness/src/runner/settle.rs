@@ -1,0 +1,241 @@
+//! Waiting for the world: to hold still before the baseline, and to match it after `down`.
+
+use std::time::Duration;
+
+use chrono::Utc;
+use soakloop_reports::model::text::seconds;
+use soakloop_reports::model::{Action, Event, Finding, Outcome, Phase, Snapshot};
+use tokio::sync::broadcast::Receiver;
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+
+use super::Runner;
+use super::machine::{Input, Patience};
+use crate::judge::{Difference, Judge};
+use crate::observe::{Change, Look};
+
+/// A cluster's controllers need a moment to react to `setup`, however short `quiet` is.
+const LEAST_STILLNESS: Duration = Duration::from_secs(1);
+
+/// How long a freeze waits for removals that a failed `down` began. An empty namespace takes 5 s.
+const BRIEF: Duration = Duration::from_secs(15);
+
+/// What a kubelet may need after a grace period has run out.
+const AFTER_GRACE: Duration = Duration::from_secs(5);
+
+/// How often to glance when no change is announced, and how often to check that glances are current.
+const GLANCE_EVERY: Duration = Duration::from_millis(100);
+const CONFIRM_EVERY: Duration = Duration::from_secs(2);
+
+/// The last look of a `settle`.
+struct Settled {
+    now: Snapshot,
+    difference: Difference,
+    /// When the world last began to match the baseline, if it does.
+    clean_since: Option<Instant>,
+}
+
+impl Runner {
+    pub(super) async fn take_baseline(&mut self) {
+        if !self.attach_all(Phase::Up).await {
+            return;
+        }
+        let interrupt = self.interrupt.clone();
+        let now = tokio::select! {
+            now = self.wait_for_stillness() => now,
+            () = interrupt.comes() => return,
+        };
+        if now.gaps.iter().any(|gap| self.is_cluster_lost(gap)) {
+            return self.give_up_on(now);
+        }
+        self.judge.rebase(now);
+        self.journal.emit(Event::BaselineTaken { observes: self.world.describe() });
+    }
+
+    async fn wait_for_stillness(&mut self) -> Snapshot {
+        let least = if self.clusters.is_empty() { Duration::ZERO } else { LEAST_STILLNESS };
+        let quiet = self.scenario.settle.quiet.max(least);
+        let deadline = Instant::now() + self.scenario.settle.timeout;
+        let mut now = self.world.look(Look::Confirmed).await;
+        while !self.world.is_empty() {
+            self.judge.rebase(now.clone());
+            sleep(quiet).await;
+            let before = std::mem::replace(&mut now, self.world.look(Look::Confirmed).await);
+            let difference = self.judge.compare(&now);
+            for field in self.judge.count_unrest(&difference) {
+                self.journal
+                    .note(format!("{field} keeps changing by itself, so it is not compared"));
+            }
+            let same_gaps = now.gaps.len() == before.gaps.len();
+            if same_gaps && difference.lines().is_empty() {
+                break;
+            }
+            if Instant::now() >= deadline {
+                let (waited, first) = (
+                    seconds(self.scenario.settle.timeout.as_secs_f64()),
+                    difference.lines().into_iter().next(),
+                );
+                self.journal.note(format!("the world did not hold still in {waited}, so the baseline is taken as it is ({})", first.unwrap_or("some of it cannot be read".into())));
+                break;
+            }
+        }
+        now
+    }
+
+    pub(super) async fn settle(&mut self, patience: Patience) {
+        let (iteration, phase, began) = (self.machine.iteration(), Phase::Settle, Instant::now());
+        let usual_s =
+            self.learners.entry(phase).or_default().usual().map(|usual| usual.as_secs_f64());
+        self.journal.emit(Event::PhaseStarted {
+            iteration,
+            phase,
+            usual_s,
+            slow_s: None,
+            learning: None,
+        });
+        let settled = tokio::select! {
+            settled = self.wait_for_baseline(patience) => Some(settled),
+            () = self.interrupt.clone().comes() => None,
+        };
+        let (outcome, took) = match settled.as_ref().map(|settled| settled.clean_since) {
+            None => (Outcome::Interrupted, began.elapsed()),
+            Some(Some(since)) => (Outcome::Ok, since - began),
+            Some(None) if patience == Patience::Full => (Outcome::Timeout, began.elapsed()),
+            Some(None) => (Outcome::Failed, began.elapsed()),
+        };
+        self.journal.emit(Event::PhaseEnded {
+            iteration,
+            phase,
+            seconds: took.as_secs_f64(),
+            outcome,
+        });
+        self.machine.hear(Input::Ended(outcome));
+        let Some(Settled { now, mut difference, .. }) = settled else { return };
+        if outcome == Outcome::Ok {
+            self.learners.entry(phase).or_default().record(took);
+        }
+        if patience != Patience::Full {
+            difference.excuse_pending(Utc::now());
+        }
+        if difference.blind {
+            self.machine.hear(Input::Blind);
+        }
+        if now.gaps.iter().any(|gap| self.is_cluster_lost(gap)) {
+            self.machine.hear(Input::Halt);
+        }
+        let findings = self.judge.conclude(difference, &now);
+        match self.raise(findings, false) {
+            Action::Warn => {}
+            _ if self.machine.is_freezing() => self.hold(&[]),
+            _ => self.capture().await,
+        }
+    }
+
+    async fn wait_for_baseline(&self, patience: Patience) -> Settled {
+        let began = Instant::now();
+        let settle = self.scenario.settle;
+        let (wait, quiet) = match patience {
+            Patience::Full => (settle.timeout, settle.quiet),
+            Patience::Brief => (settle.timeout.min(BRIEF), settle.quiet.min(BRIEF)),
+            Patience::None => (Duration::ZERO, Duration::ZERO),
+        };
+        let mut deadline = began + wait;
+        let mut clean_since = None;
+        loop {
+            let mut changes = self.world.changes();
+            let looked = Instant::now();
+            let mut now = self.world.look(Look::Confirmed).await;
+            let difference = self.judge.compare(&now);
+            if difference.is_empty() {
+                let since = *clean_since.get_or_insert_with(Instant::now);
+                if quiet.is_zero() || looked >= since + quiet || self.world.is_empty() {
+                    return Settled { now, difference, clean_since };
+                }
+                if is_broken_before(since + quiet, &mut changes, &mut now, &self.judge).await {
+                    clean_since = None;
+                    // Something that keeps coming back may be absent at every look.
+                    let difference = self.judge.compare(&now);
+                    if Instant::now() > deadline + quiet && !difference.is_empty() {
+                        return Settled { now, difference, clean_since };
+                    }
+                }
+                continue;
+            }
+            clean_since = None;
+            // Only deadlines set in time count, or pods that are deleted without end would extend it for ever.
+            if let Some(left) =
+                difference.last_deadline().and_then(|at| (at - Utc::now()).to_std().ok())
+                && patience == Patience::Full
+                && looked <= began + wait + CONFIRM_EVERY
+            {
+                deadline = deadline.max(Instant::now() + left + AFTER_GRACE);
+            }
+            let at_rest = patience == Patience::Brief
+                && looked >= began + LEAST_STILLNESS
+                && !difference.is_in_motion(&now);
+            if looked >= deadline || at_rest {
+                return Settled { now, difference, clean_since };
+            }
+            self.wait_for_a_clean_glance(
+                deadline.min(Instant::now() + CONFIRM_EVERY),
+                &mut changes,
+            )
+            .await;
+        }
+    }
+
+    async fn wait_for_a_clean_glance(&self, until: Instant, changes: &mut Receiver<Change>) {
+        while Instant::now() < until {
+            let _ = timeout(GLANCE_EVERY.min(until - Instant::now()), changes.recv()).await;
+            *changes = changes.resubscribe();
+            let began = Instant::now();
+            if self.judge.compare(&self.world.look(Look::Glance).await).is_empty() {
+                return;
+            }
+            // Looking takes at most a fifth of the time, however large the cluster.
+            sleep_until(until.min(began + 5 * began.elapsed())).await;
+        }
+    }
+
+    fn is_cluster_lost(&self, gap: &soakloop_reports::model::Gap) -> bool {
+        gap.group.is_none()
+            && self.scenario.clusters.iter().any(|cluster| cluster.name == gap.source)
+    }
+
+    /// Ends the run before its first iteration, because a cluster is out of reach.
+    pub(super) fn give_up_on(&mut self, mut now: Snapshot) {
+        now.resources.clear();
+        let mut strict = Judge::default();
+        let findings = strict.conclude(strict.compare(&now), &now);
+        for finding in findings {
+            self.journal.emit(Event::Found {
+                finding: Box::new(Finding {
+                    phase: Phase::Setup,
+                    action: Action::Abort,
+                    ..finding
+                }),
+            });
+        }
+        self.machine.hear(Input::Halt);
+    }
+}
+
+/// Applies announced changes to `now`, and says whether one departed from the baseline before `end`.
+async fn is_broken_before(
+    end: Instant,
+    changes: &mut Receiver<Change>,
+    now: &mut Snapshot,
+    judge: &Judge,
+) -> bool {
+    while let Ok(change) = timeout_at(end, changes.recv()).await {
+        // Changes came too fast to follow, so any of them may have been a break.
+        let Ok(Change { id, after }) = change else { return true };
+        match after {
+            Some(resource) => now.insert(resource),
+            None => drop(now.resources.remove(&id)),
+        }
+        if judge.is_disturbed(&id, now) {
+            return true;
+        }
+    }
+    false
+}

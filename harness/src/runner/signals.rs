@@ -1,0 +1,82 @@
+//! Ctrl-C and SIGTERM: the first ends the loop in good order, the second ends the run now.
+
+use std::time::{Duration, Instant};
+
+use soakloop_reports::model::{Event, State};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::watch;
+
+use super::Journal;
+use crate::freeze;
+use crate::keeper::StateDir;
+use crate::process::Signaller;
+
+/// `timeout` and `sudo` deliver one signal twice: to the process and to its group.
+const ECHO: Duration = Duration::from_millis(100);
+
+/// Tells whether the first signal has come.
+#[derive(Clone)]
+pub struct Interrupt(watch::Receiver<bool>);
+
+impl Interrupt {
+    pub fn has_come(&self) -> bool {
+        *self.0.borrow()
+    }
+
+    pub async fn comes(mut self) {
+        if self.0.wait_for(|come| *come).await.is_err() {
+            std::future::pending().await
+        }
+    }
+}
+
+/// The two signals, caught from the moment this exists.
+pub struct Signals(Signal, Signal);
+
+impl Signals {
+    pub fn catch() -> std::io::Result<Self> {
+        Ok(Self(signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?))
+    }
+
+    async fn next(&mut self) {
+        tokio::select! {
+            _ = self.0.recv() => {}
+            _ = self.1.recv() => {}
+        }
+    }
+
+    /// Handles them on a task of its own, so that the reports are written however busy the loop is.
+    pub fn handle(
+        mut self,
+        journal: Journal,
+        state: StateDir,
+        signaller: Signaller,
+        exit: fn(&Journal) -> !,
+    ) -> Interrupt {
+        let (sender, receiver) = watch::channel(false);
+        tokio::spawn(async move {
+            self.next().await;
+            let first = Instant::now();
+            if journal.read(|tally| tally.state()) == State::Running {
+                journal.emit(Event::Interrupted);
+            }
+            sender.send_replace(true);
+            while {
+                self.next().await;
+                first.elapsed() < ECHO
+            } {}
+            if !state.is_held() {
+                if let Err(unreached) =
+                    freeze::end_processes(&state, |_| true, signaller, Duration::ZERO)
+                {
+                    journal.note(unreached.to_string());
+                }
+                state.remove();
+                journal.emit(Event::Finished);
+            }
+            journal.scrub_all();
+            exit(&journal)
+        });
+        Interrupt(receiver)
+    }
+}

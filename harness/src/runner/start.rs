@@ -1,0 +1,149 @@
+//! Everything that happens before the first command: checks, folders and the journal's first line.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use chrono::Utc;
+use soakloop_reports::model::{Event, FORMAT};
+
+use super::machine::{Machine, Plan};
+use super::signals::Signals;
+use super::{Journal, Refusal, Runner, clusters};
+use crate::judge::Judge;
+use crate::keeper::{RunRecord, StateDir};
+use crate::observe::World;
+use crate::process::{Process, Signaller};
+use crate::redact::Redactor;
+use crate::scenario::Loaded;
+
+/// What a run needs beyond its scenario.
+pub struct Options {
+    pub out: Option<PathBuf>,
+    /// Whether a Helm release that exists already is refused.
+    pub fresh_release: bool,
+    /// Ends the program after a second signal.
+    pub exit: fn(&Journal) -> !,
+}
+
+impl Runner {
+    /// An error that is a [`Refusal`] leaves nothing behind.
+    pub async fn prepare(loaded: Loaded, options: Options) -> anyhow::Result<Self> {
+        if let Some(out) = &options.out {
+            refuse_used(out)?;
+        }
+        let id =
+            format!("{}-{:06x}", Utc::now().format("%Y%m%d-%H%M%S"), rand::random::<u32>() >> 8);
+        let state = StateDir::create(&id)?;
+        Self::assemble(loaded, options, id, state.clone()).await.inspect_err(|_| state.remove())
+    }
+
+    async fn assemble(
+        loaded: Loaded,
+        options: Options,
+        id: String,
+        state: StateDir,
+    ) -> anyhow::Result<Self> {
+        let Loaded { scenario, warnings } = loaded;
+        clusters::vet(&scenario, &state, options.fresh_release).await?;
+        let signals = Signals::catch()?;
+        let run_dir = claim(options.out, &id)?;
+        let redactor = Redactor::new(&state.redaction_key()?);
+        let inherited = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        inherited
+            .chain(scenario.env.clone())
+            .for_each(|(name, value)| redactor.learn_variable(&name, &value));
+
+        let record = RunRecord {
+            id: id.clone(),
+            scenario: scenario.name.clone(),
+            run_dir: std::path::absolute(&run_dir)?,
+            runner: Process::this(),
+            sudo: scenario.sudo,
+            clusters: Vec::new(),
+        };
+        state.save(&record)?;
+        let journal = Journal::open(&run_dir, &redactor)?;
+        journal.emit(Event::RunStarted {
+            format: FORMAT,
+            run: id,
+            scenario: scenario.name.clone(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            iterations: scenario.iterations,
+            duration_s: scenario.duration.map(|duration| duration.as_secs_f64()),
+        });
+        warnings.into_iter().for_each(|warning| journal.note(format!("warning: {warning}")));
+        let plan = Plan {
+            iterations: scenario.iterations,
+            duration: scenario.duration,
+            phases: scenario.phases.keys().copied().collect(),
+        };
+        Ok(Self {
+            interrupt: signals.handle(
+                journal.clone(),
+                state.clone(),
+                Signaller { sudo: scenario.sudo },
+                options.exit,
+            ),
+            machine: Machine::new(plan),
+            world: World::default(),
+            judge: Judge::new(&scenario.allow),
+            clusters: scenario.clusters.iter().map(|_| None).collect(),
+            env: scenario.env.iter().map(|(name, value)| (name.clone(), value.into())).collect(),
+            learners: BTreeMap::new(),
+            began: None,
+            scenario: Arc::new(scenario),
+            record,
+            state,
+            journal,
+            redactor,
+        })
+    }
+
+    pub fn run_dir(&self) -> &Path {
+        self.journal.dir()
+    }
+
+    pub fn redactor(&self) -> &Redactor {
+        &self.redactor
+    }
+}
+
+fn refuse_used(out: &Path) -> anyhow::Result<()> {
+    match fs::read_dir(out).map(|mut entries| entries.next()) {
+        Ok(None) => Ok(()),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        Ok(Some(_)) => bail!(Refusal(format!(
+            "--out {} is not empty; give a new or empty folder",
+            out.display()
+        ))),
+        Err(error) => bail!(Refusal(format!(
+            "--out {} cannot be used: {error}; give a new or empty folder",
+            out.display()
+        ))),
+    }
+}
+
+/// Makes the run directory. Creating the journal decides between two runs that were given the same one.
+fn claim(out: Option<PathBuf>, id: &str) -> anyhow::Result<PathBuf> {
+    let dir = out.unwrap_or_else(|| {
+        match std::env::var_os("ARTIFACTS").filter(|path| !path.is_empty()) {
+            Some(artifacts) => Path::new(&artifacts).join(format!("soakloop-{id}")),
+            None => Path::new("soakloop-runs").join(id),
+        }
+    });
+    match fs::create_dir_all(&dir)
+        .and_then(|()| fs::File::create_new(dir.join(soakloop_reports::journal::FILE)))
+    {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => refuse_used(&dir)?,
+        made => drop(made.with_context(|| {
+            format!("cannot create the run directory {}; choose another with --out", dir.display())
+        })?),
+    }
+    Ok(dir)
+}
