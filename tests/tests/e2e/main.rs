@@ -6,4 +6,5 @@ mod embedded;
 mod leftovers;
 mod reports;
 mod scenario;
+mod site;
 mod steps;

@@ -1,0 +1,55 @@
+//! A user's shell beside a real cluster that soakloop knows only through a kubeconfig.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+use soakloop_tests::{Cluster, Ran, Sandbox, binary, repo};
+
+/// Its kubeconfig, `config`, has one context, `staging`.
+pub struct Site {
+    /// Dropped first, so that frozen runs are stopped while the cluster still answers.
+    pub home: Sandbox,
+    cluster: Cluster,
+}
+
+impl Site {
+    pub fn start() -> Self {
+        let site = Self { home: Sandbox::new(), cluster: Cluster::start() };
+        site.home.write("config", site.kubeconfig().to_string());
+        site
+    }
+
+    /// The administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> Value {
+        let bytes = std::fs::read(&self.cluster.kubeconfig).unwrap();
+        let mut config: Value = serde_json::from_slice(&bytes).unwrap();
+        config["contexts"][0]["name"] = json!("staging");
+        config["current-context"] = json!("staging");
+        config
+    }
+
+    /// Runs a script, with soakloop, kubectl and helm on its `PATH`.
+    pub fn sh(&self, script: &str) -> Ran {
+        let mut command = Command::new("sh");
+        command.args(["-ec", script]).current_dir(self.home.path(""));
+        for (name, value) in self.home.command(&[]).get_envs() {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        command
+            .env("PATH", format!("{}:{}", binary().parent().unwrap().display(), Cluster::path()))
+            .env("KUBECONFIG", self.home.path("config"))
+            .env("KUBECACHEDIR", self.home.path("cache"))
+            .env("REPO", repo());
+        self.home.finish(command)
+    }
+
+    /// Runs one iteration of a scenario into the run directory `name`.
+    pub fn run(&self, name: &str, scenario: &str) -> Ran {
+        self.home.write(&format!("{name}.toml"), format!("settle.quiet = '0s'\n{scenario}"));
+        let ran = self.sh(&format!("soakloop run {name}.toml --iterations 1 --out {name}"));
+        Ran { out: self.home.path(name), ..ran }
+    }
+}
