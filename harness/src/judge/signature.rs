@@ -79,16 +79,14 @@ fn stem(word: &str) -> Option<&str> {
     if is_counter || is_hex {
         return Some("");
     }
-    if word.len() < 5 || is_api_version {
-        return None;
-    }
-    if letters.contains(|c: char| c.is_ascii_digit())
-        || !is_pronounceable(letters)
-        || (has_digit && word.len() <= 8 && letters.len() < 6)
+    let is_mixed = letters.contains(|c: char| c.is_ascii_digit());
+    if word.len() >= 5
+        && !is_api_version
+        && (is_mixed || letters.len() < 3 || !is_pronounceable(letters))
     {
         return Some("");
     }
-    has_digit.then_some(letters)
+    (has_digit && !is_mixed && !is_api_version && letters.len() >= 3).then_some(letters)
 }
 
 fn is_pronounceable(word: &str) -> bool {
@@ -101,7 +99,10 @@ fn is_pronounceable(word: &str) -> bool {
             && !USUAL_PAIRS.as_bytes().windows(2).any(|usual| usual == pair)
     };
     let is_jumbled = capitals * 3 > bytes.len() && bytes.iter().any(u8::is_ascii_lowercase);
-    !bytes.iter().all(is_consonant) && !is_jumbled && !bytes.windows(2).any(is_odd)
+    // One odd pair is the seam of a compound such as `webhook`, if there are vowels enough.
+    let vowels = bytes.iter().filter(|c| !is_consonant(c)).count();
+    let seams = usize::from(vowels * 4 >= bytes.len() && vowels > 1);
+    vowels > 0 && !is_jumbled && bytes.windows(2).filter(|pair| is_odd(pair)).count() <= seams
 }
 
 #[cfg(test)]
@@ -116,6 +117,8 @@ mod tests {
             ("pvc-0b1c2d3e-abcd-4abc-8def-0123456789ab", "pvc-*"),
             ("net_deadbeef", "net_*"),
             ("leak-17", "leak-*"),
+            ("vol7", "vol*"),
+            ("vol17", "vol*"),
             ("/tmp/tmp.XkqPwzAbCd/file", "/tmp/tmp.*/file"),
             ("sh.helm.release.v1.demo.v1", "sh.helm.release.v1.demo.v1"),
         ] {

@@ -62,6 +62,7 @@ impl Redactor {
         }
     }
 
+    #[cfg(test)]
     pub fn text(&self, text: &str) -> String {
         String::from_utf8_lossy(&self.bytes(text.as_bytes())).into_owned()
     }

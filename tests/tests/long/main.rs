@@ -1,0 +1,3 @@
+//! The second tier: tests that take long or need root.
+
+mod quiet;
