@@ -138,7 +138,8 @@ impl Runner {
             Patience::Brief => (settle.timeout.min(BRIEF), settle.quiet.min(BRIEF)),
             Patience::None => (Duration::ZERO, Duration::ZERO),
         };
-        let mut deadline = began + wait;
+        let timeout = began + wait;
+        let mut deadline = timeout;
         let mut clean_since = None;
         loop {
             let mut changes = self.world.changes();
@@ -161,14 +162,11 @@ impl Runner {
                 continue;
             }
             clean_since = None;
-            // Only deadlines set in time count, or pods that are deleted without end would extend it for ever.
-            if let Some(left) =
-                difference.last_deadline().and_then(|at| (at - Utc::now()).to_std().ok())
-                && patience == Patience::Full
-                && looked <= began + wait + CONFIRM_EVERY
-            {
-                deadline = deadline.max(Instant::now() + left + AFTER_GRACE);
-            }
+            let pending = difference.last_deadline().filter(|_| patience == Patience::Full);
+            let left = pending.and_then(|at| (at + AFTER_GRACE - Utc::now()).to_std().ok());
+            let extended = left.map_or(timeout, |left| timeout.max(Instant::now() + left));
+            // Once the timeout has passed it can only shrink, or pods that are deleted without end would extend it for ever.
+            deadline = if looked <= timeout + CONFIRM_EVERY { extended } else { deadline.min(extended) };
             let at_rest = patience == Patience::Brief
                 && looked >= began + LEAST_STILLNESS
                 && !difference.is_in_motion(&now);
