@@ -1,5 +1,6 @@
 //! Carries out what the state machine asks for, and tells it what happened.
 
+mod alarms;
 mod clusters;
 mod journal;
 mod machine;
@@ -19,6 +20,7 @@ use std::time::Instant;
 use soakloop_reports::model::{Event, Phase};
 use soakloop_reports::slow::Learner;
 
+pub use self::alarms::Alarms;
 pub use self::clusters::{CLUSTER_ARGUMENT, Refusal};
 pub use self::journal::Journal;
 use self::machine::{Input, Machine, Task};
@@ -38,6 +40,7 @@ pub struct Runner {
     journal: Journal,
     redactor: Redactor,
     interrupt: Interrupt,
+    alarms: Alarms,
     machine: Machine,
     world: World,
     judge: Judge,

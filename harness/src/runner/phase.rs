@@ -38,6 +38,7 @@ enum Wake {
     Slow(Duration),
     Timeout,
     Interrupt,
+    Alarm,
 }
 
 impl Runner {
@@ -100,6 +101,7 @@ impl Runner {
             log: logs.join(format!("{phase}.log")),
             state: self.state.clone(),
             journal: self.journal.clone(),
+            alarms: self.alarms.clone(),
             redactor: self.redactor.clone(),
             status: Default::default(),
         });
@@ -123,7 +125,11 @@ impl Runner {
             let doing =
                 job.status().progress.get().map(|doing| format!(", {doing}")).unwrap_or_default();
             let (outcome, at, finding) = match wake {
-                Wake::Ended(Ended { at, fault: None }) => return (Outcome::Ok, at),
+                Wake::Ended(Ended { at, fault: None }) => {
+                    let action = self.raise_alarms(job.phase);
+                    self.respond_in_phase(running, action).await;
+                    return (Outcome::Ok, at);
+                }
                 Wake::Ended(Ended { at, fault: Some((outcome, step, why)) }) => {
                     let type_ = if outcome == Outcome::Timeout {
                         FindingType::Timeout
@@ -158,19 +164,28 @@ impl Runner {
                         ),
                     )
                 }
+                Wake::Alarm => {
+                    let action = self.raise_alarms(job.phase);
+                    match self.respond_in_phase(running, action).await {
+                        Action::Freeze => return (Outcome::Held, now),
+                        // An abort ends in `down`, so it does not cut one short.
+                        Action::Abort if !matches!(job.phase, Phase::Down | Phase::Teardown) => {
+                            self.end_phase(running).await;
+                            return (Outcome::Interrupted, now);
+                        }
+                        _ => continue,
+                    }
+                }
                 Wake::Interrupt => {
                     self.end_phase(running).await;
                     return (Outcome::Interrupted, now);
                 }
             };
             let is_slow = finding.type_ == FindingType::Slow;
-            let action = self.raise_in_phase(finding, running.learned);
-            if action == Action::Freeze {
-                self.hold_phase(running).await;
+            let action =
+                self.raise_alarms(job.phase).max(self.raise_in_phase(finding, running.learned));
+            if self.respond_in_phase(running, action).await == Action::Freeze {
                 return (if is_slow { Outcome::Held } else { outcome }, at);
-            }
-            if action != Action::Warn {
-                self.capture().await;
             }
             if is_slow && action != Action::Abort {
                 continue;
@@ -194,6 +209,7 @@ impl Runner {
             })),
             () = self.interrupt.clone().comes(), if interruptible => Wake::Interrupt,
             () = after(running.timeout) => Wake::Timeout,
+            () = self.alarms.ring() => Wake::Alarm,
             () = after(running.slow.unwrap_or_default()), if running.slow.is_some() => Wake::Slow(running.slow.unwrap_or_default()),
         }
     }
@@ -228,9 +244,14 @@ impl Runner {
         self.raise(vec![finding], learned)
     }
 
-    async fn hold_phase(&mut self, running: &mut Running) {
-        let keepers = running.stop_steps().await;
-        self.hold(&keepers);
+    /// Holds the phase or captures, as `action` asks, and passes the action on.
+    async fn respond_in_phase(&mut self, running: &mut Running, action: Action) -> Action {
+        match action {
+            Action::Freeze => self.hold(&running.stop_steps().await),
+            Action::Abort | Action::Capture => self.capture().await,
+            Action::Warn => {}
+        }
+        action
     }
 
     async fn end_phase(&mut self, running: &mut Running) {

@@ -2,7 +2,7 @@
 
 use chrono::Utc;
 use futures::future::join_all;
-use soakloop_reports::model::{Action, Event, Finding, FindingType};
+use soakloop_reports::model::{Action, Event, Finding, FindingType, Phase};
 use soakloop_reports::render;
 
 use super::machine::Input;
@@ -30,6 +30,16 @@ impl Runner {
             self.journal.emit(Event::Found { finding: Box::new(finding) });
         }
         strongest
+    }
+
+    /// Records what the background has raised. A run that is being torn down only notes it.
+    pub(super) fn raise_alarms(&mut self, phase: Phase) -> Action {
+        let mut alarms = self.alarms.take();
+        alarms.iter_mut().for_each(|alarm| alarm.phase = phase);
+        if phase == Phase::Teardown || self.interrupt.has_come() {
+            alarms.drain(..).for_each(|alarm| self.journal.note(render::finding_line(&alarm)));
+        }
+        self.raise(alarms, false)
     }
 
     /// Suspends the processes below `keepers`, and makes all that the run owns outlive it.

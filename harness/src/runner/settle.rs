@@ -123,7 +123,7 @@ impl Runner {
             self.machine.hear(Input::Halt);
         }
         let findings = self.judge.conclude(difference, &now);
-        match self.raise(findings, false) {
+        match self.raise_alarms(phase).max(self.raise(findings, false)) {
             Action::Warn => {}
             _ if self.machine.is_freezing() => self.hold(&[]),
             _ => self.capture().await,
@@ -166,7 +166,8 @@ impl Runner {
             let left = pending.and_then(|at| (at + AFTER_GRACE - Utc::now()).to_std().ok());
             let extended = left.map_or(timeout, |left| timeout.max(Instant::now() + left));
             // Once the timeout has passed it can only shrink, or pods that are deleted without end would extend it for ever.
-            deadline = if looked <= timeout + CONFIRM_EVERY { extended } else { deadline.min(extended) };
+            deadline =
+                if looked <= timeout + CONFIRM_EVERY { extended } else { deadline.min(extended) };
             let at_rest = patience == Patience::Brief
                 && looked >= began + LEAST_STILLNESS
                 && !difference.is_in_motion(&now);

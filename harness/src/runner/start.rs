@@ -90,6 +90,7 @@ impl Runner {
                 Signaller { sudo: scenario.sudo },
                 options.exit,
             ),
+            alarms: Default::default(),
             machine: Machine::new(plan),
             world: World::default(),
             judge: Judge::new(&scenario.allow),

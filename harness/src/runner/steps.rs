@@ -29,6 +29,7 @@ pub struct Job {
     pub log: PathBuf,
     pub state: StateDir,
     pub journal: Journal,
+    pub alarms: super::Alarms,
     pub redactor: Redactor,
     pub status: Mutex<Status>,
 }

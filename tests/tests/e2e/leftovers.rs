@@ -41,7 +41,7 @@ const FLAWS: &str = r#"#!/bin/bash
 set -e
 case $SOAKLOOP_ITERATION in
 1) kubectl apply -f crd.yaml; kubectl wait --for=condition=Established -f crd.yaml
-   until kubectl apply -f widget.yaml; do sleep 0.2; done ;;
+   kubectl apply -f widget.yaml || { sleep 2; kubectl apply -f widget.yaml; } ;;
 2) kubectl label node node-1 example.com/done=true; kubectl delete configmap old ;;
 3) echo canary-learned-late; sleep 0.5; kubectl create secret generic leak --from-literal=password=canary-learned-late ;;
 4) kubectl patch widget w --type merge -p '{"metadata":{"finalizers":["example.com/x"]}}'; kubectl delete secret leak
@@ -68,7 +68,7 @@ fn each_kind_of_difference_is_found_once_and_its_pasted_rule_accepts_it() {
         sandbox.write("crd.yaml", CRD);
         sandbox.write(
             "widget.yaml",
-            "{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}}",
+            "apiVersion: example.com/v1\nkind: Widget\nmetadata: {name: w}\n",
         );
         let scenario = "iterations = 5\n[cluster]\nembedded = true\n[settle]\nquiet = '0s'\ntimeout = '1s'\n[setup]\nrun = 'kubectl create configmap old'\n[up]\nrun = 'true'\n[down]\nrun = './flaws'\nslow = false\n";
         (sandbox.run(&format!("{scenario}{rules}"), &["--on-anomaly", "capture"]), sandbox)
@@ -98,7 +98,7 @@ fn each_kind_of_difference_is_found_once_and_its_pasted_rule_accepts_it() {
 #[test]
 fn an_api_server_that_stops_during_settle_makes_the_verdict_unknown() {
     let sandbox = Sandbox::new();
-    let run = sandbox.start("[cluster]\nembedded = true\n[settle]\nquiet = '8s'\ntimeout = '3s'\n[up]\nrun = 'true'\n[down]\nrun = 'true'\n", &[]);
+    let run = sandbox.start("[cluster]\nembedded = true\n[settle]\nquiet = '4s'\ntimeout = '4s'\n[up]\nrun = 'true'\n[down]\nrun = 'true'\n", &[]);
     eventually("settle begins", || {
         sandbox.read("out/journal.jsonl").contains("\"settle\"").then_some(())
     });
