@@ -176,7 +176,8 @@ class Client:
 
     def watch(self, collection: str) -> Iterator[tuple[str, Object]]:
         """Yields events for ever. Each connection starts with `("OPENED", {})` and all objects."""
-        query = urlencode({"watch": 1, "timeoutSeconds": WATCH_SECONDS})
+        # Without a version, the server may wait for seconds until its cache has caught up.
+        query = urlencode({"watch": 1, "resourceVersion": 0, "timeoutSeconds": WATCH_SECONDS})
         url = f"{self._server.path.rstrip('/')}{collection}?{query}"
         while True:
             connection = self._connect()
