@@ -2,6 +2,7 @@
 
 mod cluster;
 mod ran;
+mod reference;
 mod sandbox;
 
 use std::path::{Path, PathBuf};
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 
 pub use cluster::{Cluster, kubectl, tool};
 pub use ran::{Ran, read_bundle};
+pub use reference::Reference;
 pub use sandbox::{Running, Sandbox};
 
 /// The root of the checkout.

@@ -1,0 +1,62 @@
+//! Runs a scenario from `scenarios/reference`.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::{Ran, Sandbox, repo};
+
+/// One reference failure. If it uses podman, it gets a store of its own, which dropping empties.
+pub struct Reference {
+    /// Where it runs. The run directory is `out`.
+    pub sandbox: Sandbox,
+    folder: PathBuf,
+}
+
+impl Reference {
+    /// The scenario in the folder of this name.
+    pub fn new(name: &str) -> Self {
+        let python = Command::new("python3").arg("--version").output();
+        python.expect("python3 is missing; install it with `apt-get install python3`");
+        Self { sandbox: Sandbox::new(), folder: repo().join("scenarios/reference").join(name) }
+    }
+
+    /// Runs it with switches such as `WIDEN=1`.
+    pub fn run(&self, iterations: usize, switches: &[&str]) -> Ran {
+        let mut command = self.sandbox.command(&["run", "--out", "out", "--iterations"]);
+        command.arg(iterations.to_string()).arg(self.folder.join("soak.toml"));
+        command.args(switches.iter().flat_map(|switch| ["--env", switch]));
+        self.sandbox.finish(self.with_scratch_podman(&command).unwrap_or(command))
+    }
+
+    /// Asserts that the fixed twin gives no finding, with the race's window wide open.
+    #[track_caller]
+    pub fn assert_fixed(&self, iterations: usize) {
+        let ran = self.run(iterations, &["FIXED=1", "WIDEN=1"]).exits(0).finds(&[]);
+        assert_eq!(ran.outcomes(), vec!["ok"; iterations]);
+    }
+
+    fn with_scratch_podman(&self, inner: &Command) -> Option<Command> {
+        let script = Some(self.folder.join("scratch-podman.sh")).filter(|path| path.exists())?;
+        let mut outer = Command::new(script);
+        outer.arg(self.sandbox.path("podman")).arg(inner.get_program()).args(inner.get_args());
+        outer.current_dir(self.sandbox.path(""));
+        for (name, value) in inner.get_envs() {
+            match value {
+                Some(value) => outer.env(name, value),
+                None => outer.env_remove(name),
+            };
+        }
+        Some(outer)
+    }
+}
+
+impl Drop for Reference {
+    fn drop(&mut self) {
+        // Containers outlive `soakloop stop`, and their mounts would keep the folder from going.
+        let mut remove = Command::new("podman");
+        remove.args(["rm", "--all", "--force", "--time=0"]);
+        if let Some(mut command) = self.with_scratch_podman(&remove) {
+            let _ = command.output();
+        }
+    }
+}
