@@ -8,11 +8,13 @@ mod embedded;
 mod freeze;
 mod judge;
 mod keeper;
+mod logs;
 mod observe;
 mod process;
 mod redact;
 mod runner;
 mod scenario;
+mod services;
 mod steps;
 
 fn main() -> std::process::ExitCode {

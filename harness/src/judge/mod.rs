@@ -20,7 +20,7 @@ use soakloop_reports::model::{Finding, FindingType, Gap, Id, Snapshot};
 use self::allow::{Allow, Subject};
 use self::baseline::{Baseline, Deviation};
 pub use self::kin::defined_by;
-pub use self::signature::sign;
+pub use self::signature::{sign, stable};
 use crate::scenario::AllowRule;
 
 /// Holds the working baseline and the allow rules of one run.

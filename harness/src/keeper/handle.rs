@@ -12,6 +12,7 @@ use std::time::Instant;
 
 use anyhow::{Context, bail};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::Signal;
 use tokio::sync::oneshot;
 
 use super::protocol::{Frame, Order, Role};
@@ -37,6 +38,26 @@ pub trait Output: Send + 'static {
     fn write(&mut self, bytes: &[u8]);
     /// Called when the command falls silent or exits.
     fn flush(&mut self) {}
+    /// Called once, after all that the command's own process printed. Its children may print more.
+    fn exited(&mut self, _exit: Exit) {}
+}
+
+/// Both get the same output.
+impl<A: Output, B: Output> Output for (A, B) {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.write(bytes);
+        self.1.write(bytes);
+    }
+
+    fn flush(&mut self) {
+        self.0.flush();
+        self.1.flush();
+    }
+
+    fn exited(&mut self, exit: Exit) {
+        self.0.exited(exit);
+        self.1.exited(exit);
+    }
 }
 
 /// How a command's own process ended.
@@ -50,6 +71,12 @@ pub struct Exit {
 impl Exit {
     pub fn success(&self) -> bool {
         self.status.is_some_and(|status| status.success())
+    }
+
+    /// Whether SIGTERM or SIGINT ended it. Shells report that as 128 plus the signal.
+    pub fn was_asked_to_end(&self) -> bool {
+        let signal = self.status.and_then(|status| status.signal().or(Some(status.code()? - 128)));
+        [Signal::TERM, Signal::INT].iter().any(|polite| signal == Some(polite.as_raw()))
     }
 }
 
@@ -67,6 +94,8 @@ impl std::fmt::Display for Exit {
 pub struct Kept {
     /// The root of the command's tree of processes. Absent if all of them are gone already.
     pub keeper: Option<Process>,
+    /// The command's own process. Absent if it is gone already.
+    pub command: Option<Process>,
     exit: oneshot::Receiver<Exit>,
 }
 
@@ -100,20 +129,20 @@ pub fn spawn(launch: Launch<'_>, output: impl Output) -> anyhow::Result<Kept> {
     let answer = socket
         .write_all(format!("{}\n", serde_json::to_string(&order)?).as_bytes())
         .and_then(|()| Frame::read(&mut socket));
-    if !matches!(answer, Ok(Frame::Started)) {
+    let Ok(Frame::Started(pid)) = answer else {
         let _ = keeper.wait();
         let program = order.argv.first().map_or("", String::as_str);
         match answer {
             Ok(Frame::Refused(why)) => bail!("cannot run `{program}`: {why}"),
             _ => bail!("cannot run `{program}`: its keeper process ended at once"),
         }
-    }
+    };
     let (exited, exit) = oneshot::channel();
     std::thread::Builder::new().name("output".into()).spawn(move || {
         listen(socket, output, exited);
         let _ = keeper.wait();
     })?;
-    Ok(Kept { keeper: process, exit })
+    Ok(Kept { keeper: process, command: Process::find(pid), exit })
 }
 
 /// On Linux this stays the running program even if a rebuild replaces its file during the run.
@@ -134,10 +163,14 @@ fn listen(mut socket: UnixStream, mut output: impl Output, exited: oneshot::Send
             Frame::Exited(raw) => {
                 let exit = Exit { status: Some(ExitStatus::from_raw(raw)), at: Instant::now() };
                 output.flush();
+                output.exited(exit);
                 exited.take().map(|exited| exited.send(exit));
             }
-            Frame::Started | Frame::Refused(_) => {}
+            Frame::Started(_) | Frame::Refused(_) => {}
         }
     }
     output.flush();
+    if exited.is_some() {
+        output.exited(Exit { status: None, at: Instant::now() });
+    }
 }

@@ -10,7 +10,7 @@ mod protocol;
 mod serve;
 mod state;
 
-pub use handle::{Launch, Output, own_binary, spawn};
+pub use handle::{Exit, Launch, Output, own_binary, spawn};
 pub use protocol::Role;
 pub use serve::serve;
 pub use state::{ClusterRecord, RunRecord, StateDir};

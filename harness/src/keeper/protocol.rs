@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 pub enum Role {
     /// A step. It is ended if it still runs; what it left behind after exiting is left alone.
     Step,
+    /// A service. It is ended, with all that it started.
+    Service,
     /// An embedded control plane. It is ended.
     Cluster,
 }
@@ -26,8 +28,8 @@ pub struct Order {
 /// One message from the keeper.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Frame {
-    /// The command runs.
-    Started,
+    /// The command runs, with this pid.
+    Started(i32),
     /// The command could not be started, for this reason.
     Refused(String),
     /// Standard output and standard error, in the order written.
@@ -38,14 +40,17 @@ pub enum Frame {
 
 impl Frame {
     pub fn write(&self, to: &mut impl Write) -> io::Result<()> {
-        let status;
+        let number;
         let (tag, payload): (u8, &[u8]) = match self {
-            Self::Started => (0, &[]),
+            Self::Started(pid) => {
+                number = pid.to_le_bytes();
+                (0, &number)
+            }
             Self::Refused(why) => (1, why.as_bytes()),
             Self::Output(bytes) => (2, bytes),
             Self::Exited(raw) => {
-                status = raw.to_le_bytes();
-                (3, &status)
+                number = raw.to_le_bytes();
+                (3, &number)
             }
         };
         to.write_all(&[&[tag], &(payload.len() as u32).to_le_bytes()[..], payload].concat())
@@ -58,7 +63,7 @@ impl Frame {
         let mut payload = vec![0; u32::from_le_bytes(length) as usize];
         from.read_exact(&mut payload)?;
         match (tag, payload.first_chunk()) {
-            (0, _) => Ok(Self::Started),
+            (0, Some(pid)) => Ok(Self::Started(i32::from_le_bytes(*pid))),
             (1, _) => Ok(Self::Refused(String::from_utf8_lossy(&payload).into_owned())),
             (2, _) => Ok(Self::Output(payload)),
             (3, Some(raw)) => Ok(Self::Exited(i32::from_le_bytes(*raw))),

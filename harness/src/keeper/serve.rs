@@ -42,7 +42,7 @@ pub fn serve() -> io::Result<()> {
                 output: Some(output),
                 exited: false,
             };
-            keeper.tell(&Frame::Started);
+            keeper.tell(&Frame::Started(pid.cast_signed()));
             keeper.relay(pid)
         }
         Err(error) => Frame::Refused(error.to_string()).write(&mut socket),

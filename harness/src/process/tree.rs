@@ -50,16 +50,22 @@ impl Signaller {
     /// Asks the processes to end, and kills those that are still there after `grace`.
     pub fn end(self, roots: &[Process], grace: Duration) -> Result<(), Unreached> {
         let asked = Instant::now();
-        let first = Process::descendants(roots);
-        let denied = self.send(&first, Signal::TERM);
-        // A suspended process handles SIGTERM only once it runs again.
-        self.send(&first, Signal::CONT);
+        let denied = self.ask_to_end(roots);
         while asked.elapsed() < grace
             && Process::descendants(roots).iter().any(|seen| !denied.contains(&seen.process))
         {
             sleep(POLL);
         }
         self.insist(|| Process::descendants(roots), Signal::KILL, "end", |_| true)
+    }
+
+    /// Sends SIGTERM, and returns the processes that may not be signalled.
+    pub fn ask_to_end(self, roots: &[Process]) -> HashSet<Process> {
+        let first = Process::descendants(roots);
+        let denied = self.send(&first, Signal::TERM);
+        // A suspended process handles SIGTERM only once it runs again.
+        self.send(&first, Signal::CONT);
+        denied
     }
 
     /// Kills one process, and not its descendants.

@@ -41,6 +41,9 @@ pub struct Runner {
     redactor: Redactor,
     interrupt: Interrupt,
     alarms: Alarms,
+    services: crate::services::Services,
+    log_rules: crate::logs::Rules,
+    pod_logs: crate::logs::PodLogs,
     machine: Machine,
     world: World,
     judge: Judge,
@@ -82,6 +85,15 @@ impl Runner {
                 let now = Instant::now();
                 self.began = Some((self.began.map_or(now, |(first, _)| first), now));
                 self.journal.emit(Event::IterationStarted { number });
+                self.log_rules.enter(Some(number));
+                for cluster in self.clusters.iter().flatten() {
+                    self.pod_logs.follow(
+                        &cluster.name,
+                        &cluster.connection.api,
+                        &cluster.source,
+                        &self.world,
+                    );
+                }
             }
             Task::Settle(patience) => self.settle(patience).await,
             Task::End(number, outcome) => {

@@ -1,8 +1,5 @@
 //! Supervises one phase: its slow limit, its timeout, and what ends or holds it.
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,12 +11,9 @@ use tokio::time::sleep_until;
 use super::machine::Input;
 use super::steps::{Ended, Job};
 use super::{Runner, folder_name};
+use crate::logs::tail;
 use crate::process::{GRACE, Process};
 use crate::scenario::{PhaseSpec, Slow};
-
-/// How much of the end of its log a phase's finding quotes.
-const TAIL_LINES: usize = 8;
-const TAIL_BYTES: u64 = 4096;
 
 /// A phase under way.
 struct Running {
@@ -84,6 +78,8 @@ impl Runner {
                 self.journal.cannot_write(&format!("cannot create {}: {error}", folder.display()));
             }
         }
+        self.services.enter(phase, &logs);
+        self.log_rules.enter(iteration);
         let mut env = self.env.clone();
         env.insert("SOAKLOOP_ITERATION".into(), iteration.unwrap_or(0).to_string().into());
         env.insert("SOAKLOOP_PHASE".into(), phase.name().into());
@@ -101,7 +97,8 @@ impl Runner {
             log: logs.join(format!("{phase}.log")),
             state: self.state.clone(),
             journal: self.journal.clone(),
-            alarms: self.alarms.clone(),
+            services: self.services.clone(),
+            log_rules: self.log_rules.clone(),
             redactor: self.redactor.clone(),
             status: Default::default(),
         });
@@ -279,20 +276,4 @@ fn fault(job: &Job, type_: FindingType, step: Option<String>, message: String) -
         details: tail(&job.log).unwrap_or_default(),
         ..Finding::new(type_, job.phase, message)
     }
-}
-
-/// The last whole lines of a log. A line is never cut, because half a secret could not be scrubbed later.
-fn tail(log: &Path) -> std::io::Result<Vec<String>> {
-    let mut file = File::open(log)?;
-    let start = file.metadata()?.len().saturating_sub(TAIL_BYTES);
-    file.seek(SeekFrom::Start(start))?;
-    let mut bytes = Vec::new();
-    file.take(TAIL_BYTES).read_to_end(&mut bytes)?;
-    let text = String::from_utf8_lossy(&bytes);
-    let lines: Vec<&str> =
-        text.lines().skip(usize::from(start > 0)).filter(|line| !line.trim().is_empty()).collect();
-    Ok(lines[lines.len().saturating_sub(TAIL_LINES)..]
-        .iter()
-        .map(|line| format!("| {line}"))
-        .collect())
 }

@@ -44,7 +44,8 @@ impl Runner {
 
     /// Suspends the processes below `keepers`, and makes all that the run owns outlive it.
     pub(super) fn hold(&mut self, keepers: &[Process]) {
-        if let Err(unreached) = self.signaller().suspend(keepers) {
+        let services = self.state.keepers(|role| role == Role::Service);
+        if let Err(unreached) = self.signaller().suspend(&[keepers, &services].concat()) {
             self.journal.note(unreached.to_string());
         }
         if let Err(error) = self.state.hold() {
@@ -125,13 +126,15 @@ impl Runner {
         self.journal.scrub_all();
     }
 
-    /// Ends the embedded clusters. What the phases left running is not soakloop's to end.
+    /// Ends the services and the embedded clusters. What the phases left running is not soakloop's to end.
     pub(super) async fn finish(&mut self) {
         if self.machine.has_judged() {
             for line in self.judge.unused_rules() {
                 self.journal.note(format!("the [[allow]] rule at line {line} matched nothing"));
             }
         }
+        self.pod_logs.end();
+        self.services.stop_all().await;
         self.world = Default::default();
         self.clusters.clear();
         if let Err(unreached) =

@@ -15,10 +15,12 @@ use super::signals::Signals;
 use super::{Journal, Refusal, Runner, clusters};
 use crate::judge::Judge;
 use crate::keeper::{RunRecord, StateDir};
+use crate::logs::{PodLogs, Rules};
 use crate::observe::World;
 use crate::process::{Process, Signaller};
 use crate::redact::Redactor;
 use crate::scenario::Loaded;
+use crate::services::Services;
 
 /// What a run needs beyond its scenario.
 pub struct Options {
@@ -83,6 +85,8 @@ impl Runner {
             duration: scenario.duration,
             phases: scenario.phases.keys().copied().collect(),
         };
+        let alarms = super::Alarms::default();
+        let log_rules = Rules::new(&scenario.log, &alarms, &redactor);
         Ok(Self {
             interrupt: signals.handle(
                 journal.clone(),
@@ -90,7 +94,10 @@ impl Runner {
                 Signaller { sudo: scenario.sudo },
                 options.exit,
             ),
-            alarms: Default::default(),
+            services: Services::new(&journal, &redactor, &alarms, &log_rules, scenario.sudo),
+            pod_logs: PodLogs::new(&log_rules, &journal),
+            log_rules,
+            alarms,
             machine: Machine::new(plan),
             world: World::default(),
             judge: Judge::new(&scenario.allow),

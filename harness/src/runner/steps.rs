@@ -2,20 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use anyhow::{Context, anyhow};
+use futures::FutureExt;
 use soakloop_reports::model::{Event, Outcome, Phase};
 
 use super::Journal;
 use crate::cluster::Api;
-use crate::keeper::{self, Launch, Output, Role, StateDir};
+use crate::keeper::{self, Exit, Launch, Output, Role, StateDir};
+use crate::logs::{Origin, Rules, RunLog};
 use crate::process::Process;
-use crate::redact::{LogFile, Redactor};
-use crate::scenario::{Scenario, Step, Work};
+use crate::redact::Redactor;
+use crate::scenario::{Scenario, Service, Step, Work};
+use crate::services::Services;
 use crate::steps::{self, Progress, TimedOut};
 
 /// One run of one phase.
@@ -29,7 +31,8 @@ pub struct Job {
     pub log: PathBuf,
     pub state: StateDir,
     pub journal: Journal,
-    pub alarms: super::Alarms,
+    pub services: Services,
+    pub log_rules: Rules,
     pub redactor: Redactor,
     pub status: Mutex<Status>,
 }
@@ -67,6 +70,7 @@ impl Job {
             }
             let result = self.run_step(step, &progress).await;
             at = result.as_ref().map_or_else(|_| Instant::now(), |at| *at);
+            self.services.catch_up().await;
             let outcome = match &result {
                 Ok(_) => Outcome::Ok,
                 Err(error) if error.is::<TimedOut>() => Outcome::Timeout,
@@ -105,8 +109,7 @@ impl Job {
                 .and_then(Option::as_ref)
                 .context("its cluster does not exist yet")
         };
-        let log =
-            |line: &str| PhaseLog::open(&self.log, self).write(format!("{line}\n").as_bytes());
+        let log = |line: &str| self.open_log().write(format!("{line}\n").as_bytes());
         match &step.work {
             Work::Run(argv) => return self.run_command(argv.clone(), step.cluster).await,
             Work::Helm(helm) => {
@@ -118,6 +121,8 @@ impl Job {
                     .unwrap_or_default();
                 return self.run_command(steps::helm_argv(helm, timeout), step.cluster).await;
             }
+            Work::Start(service) => self.start(service, step.cluster, progress).await?,
+            Work::Stop(name) => self.services.stop(name, progress).await?,
             Work::Apply(manifests) => steps::apply(api()?, manifests, progress, &log).await?,
             Work::Delete(manifests) => steps::delete(api()?, manifests, progress, &log).await?,
             Work::Wait(wait) => steps::wait(api()?, wait, progress, &log).await?,
@@ -126,6 +131,47 @@ impl Job {
     }
 
     async fn run_command(&self, argv: Vec<String>, cluster: usize) -> anyhow::Result<Instant> {
+        let scanner = self.log_rules.scanner(Origin::Phase(self.phase));
+        let exit = self.execute(argv, cluster, (self.open_log(), scanner)).await?;
+        if exit.success() { Ok(exit.at) } else { Err(anyhow!("{exit}")) }
+    }
+
+    async fn start(
+        &self,
+        service: &Service,
+        cluster: usize,
+        progress: &Progress,
+    ) -> anyhow::Result<()> {
+        let env = self.env_for(cluster);
+        let launch = self.launch(service.argv.clone(), Role::Service, &env);
+        // A readiness check is expected to complain at first, so log rules do not read it.
+        let check = |argv| self.execute(argv, cluster, self.open_log()).boxed();
+        self.services.start(service, launch, &check, progress).await
+    }
+
+    /// Runs a command as one of the phase's own processes.
+    async fn execute(
+        &self,
+        argv: Vec<String>,
+        cluster: usize,
+        output: impl Output,
+    ) -> anyhow::Result<Exit> {
+        let kept = keeper::spawn(self.launch(argv, Role::Step, &self.env_for(cluster)), output)?;
+        self.status().keepers.extend(kept.keeper);
+        Ok(kept.exit().await)
+    }
+
+    fn launch<'a>(
+        &'a self,
+        argv: Vec<String>,
+        role: Role,
+        env: &'a BTreeMap<String, OsString>,
+    ) -> Launch<'a> {
+        let Scenario { folder, sudo, .. } = &*self.scenario;
+        Launch { argv, role, folder, env, state: &self.state, sudo: *sudo }
+    }
+
+    fn env_for(&self, cluster: usize) -> BTreeMap<String, OsString> {
         let mut env = self.env.clone();
         let own = self
             .scenario
@@ -133,55 +179,10 @@ impl Job {
             .get(cluster)
             .and_then(|cluster| env.get(&super::clusters::variable(cluster)).cloned());
         env.extend(own.map(|kubeconfig| ("KUBECONFIG".to_owned(), kubeconfig)));
-        let launch = Launch {
-            argv,
-            role: Role::Step,
-            folder: &self.scenario.folder,
-            env: &env,
-            state: &self.state,
-            sudo: self.scenario.sudo,
-        };
-        let kept = keeper::spawn(launch, PhaseLog::open(&self.log, self))?;
-        self.status().keepers.extend(kept.keeper);
-        let exit = kept.exit().await;
-        if exit.success() { Ok(exit.at) } else { Err(anyhow!("{exit}")) }
-    }
-}
-
-/// A log whose failure to write is soakloop's trouble, not the phase's.
-struct PhaseLog {
-    file: std::io::Result<LogFile>,
-    path: PathBuf,
-    journal: Journal,
-}
-
-impl PhaseLog {
-    fn open(path: &Path, job: &Job) -> Self {
-        let mut log = Self {
-            file: LogFile::open(path, &job.redactor),
-            path: path.to_owned(),
-            journal: job.journal.clone(),
-        };
-        log.attempt(|_| Ok(()));
-        log
+        env
     }
 
-    fn attempt(&mut self, work: impl FnOnce(&mut LogFile) -> std::io::Result<()>) {
-        if let Ok(Err(error)) = self.file.as_mut().map(work) {
-            self.file = Err(error);
-        }
-        if let Err(error) = &self.file {
-            self.journal.cannot_write(&format!("cannot write {}: {error}", self.path.display()));
-        }
-    }
-}
-
-impl Output for PhaseLog {
-    fn write(&mut self, bytes: &[u8]) {
-        self.attempt(|file| file.write_all(bytes));
-    }
-
-    fn flush(&mut self) {
-        self.attempt(Write::flush);
+    fn open_log(&self) -> RunLog {
+        RunLog::open(&self.log, &self.redactor, &self.journal)
     }
 }

@@ -28,6 +28,7 @@ pub struct Context<'a> {
     /// That warning is the same for every command, so it is given once.
     pub warned_of_no_cluster: bool,
     pub warnings: Vec<Problem>,
+    pub services: super::service::Names,
 }
 
 impl Context<'_> {
@@ -83,6 +84,7 @@ pub fn build(source: &Source, overrides: &Overrides) -> Result<Loaded, ScenarioE
         after_command: false,
         warned_of_no_cluster: false,
         warnings: vec![],
+        services: Default::default(),
     };
     let scenario = toml::from_str(&source.text)
         .map_err(|error| Problem::from_toml(&error, &source.text))
@@ -109,6 +111,7 @@ fn scenario(
         phases: phases(cx, file)?,
         settle: settle(file.settle.as_ref().map_or(&Default::default(), |s| &s.get_ref().0))?,
         allow: file.allow.iter().map(|rule| allow::rule(cx, rule)).collect::<Result<_, _>>()?,
+        log: super::log::rules(cx, &file.log)?,
         on_anomaly: allow::on_anomaly(&file.on_anomaly, flags.on_anomaly)?,
         clusters: std::mem::take(&mut cx.clusters),
     })
@@ -192,6 +195,7 @@ fn phases(cx: &mut Context, file: &raw::Scenario) -> Result<BTreeMap<Phase, Phas
             )));
         }
     }
+    super::service::check_stops(cx)?;
     Ok(phases)
 }
 

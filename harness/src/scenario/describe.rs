@@ -30,6 +30,12 @@ pub fn describe(scenario: &Scenario) -> String {
     }
     let [timeout, quiet] = [scenario.settle.timeout, scenario.settle.quiet].map(format_duration);
     row("settle", format!("timeout {timeout}, quiet for {quiet}"));
+    for rule in &scenario.log {
+        row(
+            "log",
+            format!("match {} of `{}` in {}", rule.count, rule.pattern, rule.sources.0.join(" ")),
+        );
+    }
     row("allow", count(scenario.allow.len(), "rule"));
     for action in Action::ALL {
         let types = types_with(scenario, action);
@@ -100,6 +106,8 @@ fn work(work: &Work, folder: &Path) -> String {
     };
     match work {
         Work::Run(argv) => format!("run {}", command(argv)),
+        Work::Start(service) => format!("start {}: {}", service.name, command(&service.argv)),
+        Work::Stop(name) => format!("stop {name}"),
         Work::Apply(manifests) => format!("apply {}", files(manifests)),
         Work::Delete(manifests) => format!("delete {}", files(manifests)),
         Work::Helm(helm) => {

@@ -13,7 +13,9 @@ mod error;
 mod generate;
 mod helm;
 mod init;
+mod log;
 mod raw;
+mod service;
 mod shapes;
 mod source;
 mod steps;
@@ -31,6 +33,8 @@ pub use describe::describe;
 pub use error::ScenarioError;
 pub use generate::{from_chart, from_commands};
 pub use init::init;
+pub use log::LogRule;
+pub use service::{Ready, Service};
 pub use types::*;
 pub use values::{parse_duration, parse_env};
 

@@ -32,6 +32,8 @@ pub struct Scenario {
     #[serde(default)]
     pub allow: Vec<Spanned<Table<Allow>>>,
     #[serde(default)]
+    pub log: Vec<Table<super::log::RawLog>>,
+    #[serde(default)]
     pub on_anomaly: BTreeMap<Spanned<String>, Spanned<String>>,
 }
 
@@ -92,6 +94,8 @@ step_keys! {
     delete: Strings,
     helm: Table<Helm>,
     wait: Table<Wait>,
+    start: Table<super::service::RawStart>,
+    stop: String,
     cluster: String,
     namespace: String,
 }

@@ -9,10 +9,13 @@ use super::error::{Problem, Span};
 use super::raw::{self, Key};
 use super::shapes::Strings;
 use super::values::is_label;
-use super::{Manifests, Step, Until, Wait, Work, commands, helm};
+use super::{Manifests, Step, Until, Wait, Work, commands, helm, service};
 
 /// The keys that say what a step does.
-const KINDS: [&str; 5] = ["run", "apply", "delete", "helm", "wait"];
+const KINDS: [&str; 7] = ["run", "apply", "delete", "helm", "wait", "start", "stop"];
+
+/// The kinds that act on this machine.
+const LOCAL: [&str; 3] = ["run", "start", "stop"];
 
 pub fn build(cx: &mut Context, phase: &raw::Phase, span: Span) -> Result<Vec<Step>, Problem> {
     let own = phase.own_step();
@@ -77,15 +80,15 @@ fn nothing_to_do(span: Span) -> Problem {
 
 fn step(cx: &mut Context, step: &raw::Step, span: Span) -> Result<Step, Problem> {
     let (kind, span) = kind(step, span)?;
-    if kind != "run" && cx.clusters.is_empty() {
+    if !LOCAL.contains(&kind) && cx.clusters.is_empty() {
         return Err(Problem::at(span, format!("`{kind}` needs a cluster, and there is none"))
             .help("add a [cluster] table with `embedded = true` or a `context`"));
     }
     let cluster = cluster(cx, &step.cluster)?;
     let namespace = &step.namespace;
     let work = match step {
-        raw::Step { run: Some(_), namespace: Some(key), .. } => {
-            return Err(Problem::at(key.span(), "`namespace` has no effect on `run`")
+        raw::Step { namespace: Some(key), .. } if LOCAL.contains(&kind) => {
+            return Err(Problem::at(key.span(), format!("`namespace` has no effect on `{kind}`"))
                 .help("name the namespace in the command"));
         }
         raw::Step { run: Some(run), .. } => Work::Run(commands::build(cx, run)?),
@@ -93,6 +96,10 @@ fn step(cx: &mut Context, step: &raw::Step, span: Span) -> Result<Step, Problem>
         raw::Step { delete: Some(paths), .. } => Work::Delete(manifests(cx, paths, namespace)?),
         raw::Step { helm: Some(table), .. } => Work::Helm(helm::build(cx, table, namespace)?),
         raw::Step { wait: Some(table), .. } => Work::Wait(wait(&table.get_ref().0, namespace)?),
+        raw::Step { start: Some(table), .. } => {
+            Work::Start(service::start(cx, &table.get_ref().0)?)
+        }
+        raw::Step { stop: Some(name), .. } => Work::Stop(service::stop(cx, name)),
         _ => return Err(nothing_to_do(span)),
     };
     Ok(Step { name: None, cluster, work })

@@ -25,6 +25,7 @@ pub struct Scenario {
     pub phases: BTreeMap<Phase, PhaseSpec>,
     pub settle: Settle,
     pub allow: Vec<AllowRule>,
+    pub log: Vec<super::LogRule>,
     pub on_anomaly: OnAnomaly,
 }
 
@@ -88,6 +89,9 @@ pub enum Work {
     Delete(Manifests),
     Helm(Helm),
     Wait(Wait),
+    Start(super::Service),
+    /// The name of a service.
+    Stop(String),
 }
 
 /// Files and folders of manifests.

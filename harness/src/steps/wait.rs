@@ -13,8 +13,8 @@ use crate::scenario::{Until, Wait};
 /// A wait reached its own timeout.
 #[derive(Debug)]
 pub struct TimedOut {
-    after: Duration,
-    progress: String,
+    pub after: Duration,
+    pub progress: String,
 }
 
 impl std::fmt::Display for TimedOut {

@@ -1,0 +1,67 @@
+//! The logs in a run directory.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use crate::keeper::Output;
+use crate::redact::{LogFile, Redactor};
+use crate::runner::Journal;
+
+/// How much of the end of its log a finding quotes.
+const TAIL_LINES: usize = 8;
+const TAIL_BYTES: u64 = 4096;
+
+/// A log whose failure to write is soakloop's trouble, not the command's.
+pub struct RunLog {
+    file: std::io::Result<LogFile>,
+    path: PathBuf,
+    journal: Journal,
+}
+
+impl RunLog {
+    pub fn open(path: &Path, redactor: &Redactor, journal: &Journal) -> Self {
+        let mut log = Self {
+            file: LogFile::open(path, redactor),
+            path: path.to_owned(),
+            journal: journal.clone(),
+        };
+        log.attempt(|_| Ok(()));
+        log
+    }
+
+    fn attempt(&mut self, work: impl FnOnce(&mut LogFile) -> std::io::Result<()>) {
+        if let Ok(Err(error)) = self.file.as_mut().map(work) {
+            self.file = Err(error);
+        }
+        if let Err(error) = &self.file {
+            self.journal.cannot_write(&format!("cannot write {}: {error}", self.path.display()));
+        }
+    }
+}
+
+impl Output for RunLog {
+    fn write(&mut self, bytes: &[u8]) {
+        self.attempt(|file| file.write_all(bytes));
+    }
+
+    fn flush(&mut self) {
+        self.attempt(Write::flush);
+    }
+}
+
+/// The last whole lines of a log. A line is never cut, because half a secret could not be scrubbed later.
+pub fn tail(log: &Path) -> std::io::Result<Vec<String>> {
+    let mut file = File::open(log)?;
+    let start = file.metadata()?.len().saturating_sub(TAIL_BYTES);
+    file.seek(SeekFrom::Start(start))?;
+    let mut bytes = Vec::new();
+    file.take(TAIL_BYTES).read_to_end(&mut bytes)?;
+    let text = String::from_utf8_lossy(&bytes);
+    let lines: Vec<&str> =
+        text.lines().skip(usize::from(start > 0)).filter(|line| !line.trim().is_empty()).collect();
+    Ok(lines[lines.len().saturating_sub(TAIL_LINES)..]
+        .iter()
+        .map(|line| format!("| {line}"))
+        .collect())
+}

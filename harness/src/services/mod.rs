@@ -1,0 +1,175 @@
+//! Commands that run in the background, from a `start` step to a `stop` step or the end of the run.
+
+mod output;
+mod ready;
+mod watch;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use futures::future::join_all;
+use soakloop_reports::model::{Id, Phase};
+
+use self::output::ServiceLog;
+pub use self::ready::Check;
+use self::watch::Watch;
+use crate::keeper::{self, Launch};
+use crate::logs::{Origin, Rules};
+use crate::process::{GRACE, Process, Signaller};
+use crate::redact::Redactor;
+use crate::runner::{Alarms, Journal};
+use crate::scenario::Service;
+use crate::steps::Progress;
+
+/// How findings name a service.
+pub fn id(name: &str) -> Id {
+    Id::new("services", "", "Service", None, name)
+}
+
+/// A run's services. Clones share them.
+#[derive(Clone)]
+pub struct Services {
+    run: Arc<Run>,
+    started: Arc<Mutex<BTreeMap<String, Started>>>,
+}
+
+/// What every service needs of its run.
+struct Run {
+    journal: Journal,
+    redactor: Redactor,
+    alarms: Alarms,
+    rules: Rules,
+    signaller: Signaller,
+    /// The latest phase that runs commands, and the folder of its logs.
+    phase: Mutex<(Phase, PathBuf)>,
+}
+
+/// The latest start of one name.
+#[derive(Clone)]
+struct Started {
+    watch: Arc<Watch>,
+    command: Option<Process>,
+    /// With those of earlier starts whose children outlived them.
+    keepers: Vec<Process>,
+}
+
+impl Started {
+    /// A process is gone a moment before its keeper says so.
+    async fn catch_up(&self) {
+        if !self.command.is_some_and(Process::is_alive) {
+            self.watch.await_report().await;
+        }
+    }
+}
+
+impl Services {
+    pub fn new(
+        journal: &Journal,
+        redactor: &Redactor,
+        alarms: &Alarms,
+        rules: &Rules,
+        sudo: bool,
+    ) -> Self {
+        let run = Run {
+            journal: journal.clone(),
+            redactor: redactor.clone(),
+            alarms: alarms.clone(),
+            rules: rules.clone(),
+            signaller: Signaller { sudo },
+            phase: Mutex::new((Phase::Setup, journal.dir().to_owned())),
+        };
+        Self { run: Arc::new(run), started: Arc::default() }
+    }
+
+    /// Says that a phase begins, and where output goes from now on.
+    pub fn enter(&self, phase: Phase, folder: &Path) {
+        *lock(&self.run.phase) = (phase, folder.to_owned());
+    }
+
+    /// Returns when the service is ready. If it never is, it is left running, as evidence.
+    pub async fn start(
+        &self,
+        service: &Service,
+        launch: Launch<'_>,
+        check: Check<'_>,
+        progress: &Progress,
+    ) -> anyhow::Result<()> {
+        let name = &service.name;
+        let mut keepers = Vec::new();
+        if let Some(earlier) = self.find(name) {
+            earlier.catch_up().await;
+            if earlier.watch.exit().is_none() {
+                bail!("service {name} is running already; end it first with stop = \"{name}\"");
+            }
+            keepers.extend(earlier.keepers.into_iter().filter(|keeper| keeper.is_alive()));
+        }
+        ready::refuse_taken_port(service).await?;
+        let watch = Arc::new(Watch::new(name, &self.run));
+        let scanner = self.run.rules.scanner(Origin::Service(name.clone()));
+        let output = (scanner, ServiceLog::new(service, &watch));
+        let kept = keeper::spawn(launch, output)
+            .with_context(|| format!("cannot start service {name}"))?;
+        keepers.extend(kept.keeper);
+        let started = Started { watch: Arc::clone(&watch), command: kept.command, keepers };
+        lock(&self.started).insert(name.clone(), started);
+        ready::wait(service, &watch, check, progress).await?;
+        watch.expect_to_live();
+        Ok(())
+    }
+
+    /// Ends a service with all that it started.
+    pub async fn stop(&self, name: &str, progress: &Progress) -> anyhow::Result<()> {
+        let Some(started) = self.find(name) else { return Ok(()) };
+        progress.set(format!("waiting for service {name} to end"));
+        started.catch_up().await;
+        started.watch.dismiss();
+        let (signaller, keepers) = (self.run.signaller, started.keepers);
+        // The grace period passes here and not on a thread, so that a hold can call off the kill.
+        let asked = keepers.clone();
+        tokio::task::spawn_blocking(move || signaller.ask_to_end(&asked)).await?;
+        wait_until_gone(&keepers).await;
+        tokio::task::spawn_blocking(move || signaller.end(&keepers, Duration::ZERO))
+            .await?
+            .with_context(|| format!("cannot stop service {name}"))?;
+        started.watch.await_report().await;
+        Ok(())
+    }
+
+    /// Ends the services that are left at the end of the run.
+    pub async fn stop_all(&self) {
+        let names: Vec<String> = lock(&self.started).keys().cloned().collect();
+        let progress = Progress::default();
+        for stopped in join_all(names.iter().map(|name| self.stop(name, &progress))).await {
+            if let Err(error) = stopped {
+                self.run.journal.note(format!("{error:#}"));
+            }
+        }
+    }
+
+    /// Returns when every death so far has been judged, so that it falls in the right phase.
+    pub async fn catch_up(&self) {
+        let started: Vec<Started> = lock(&self.started).values().cloned().collect();
+        join_all(started.iter().map(Started::catch_up)).await;
+    }
+
+    fn find(&self, name: &str) -> Option<Started> {
+        lock(&self.started).get(name).cloned()
+    }
+}
+
+/// Waits for at most the grace period. A keeper exits when the last of its processes has.
+async fn wait_until_gone(keepers: &[Process]) {
+    let gone = async {
+        while keepers.iter().any(|keeper| keeper.is_alive()) {
+            tokio::time::sleep(ready::POLL).await;
+        }
+    };
+    let _ = tokio::time::timeout(GRACE, gone).await;
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,96 @@
+//! What is known of one start of a service, and whether its end is a finding.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use soakloop_reports::model::{Finding, FindingType, Phase};
+use tokio::sync::watch::Sender;
+
+use super::{Run, id, lock};
+use crate::keeper::Exit;
+use crate::logs::tail;
+
+/// A keeper reports an exit at once. This only keeps one that was suspended from hanging the run.
+const REPORT: Duration = Duration::from_secs(5);
+
+pub struct Watch {
+    pub name: String,
+    pub run: Arc<Run>,
+    pub state: Sender<State>,
+}
+
+#[derive(Default)]
+pub struct State {
+    /// Before it is ready, its end is the failure of the `start` step instead.
+    must_live: bool,
+    pub exit: Option<Exit>,
+    pub printed_ready: bool,
+    /// The file that holds its latest output.
+    pub log: Option<PathBuf>,
+}
+
+impl Watch {
+    pub fn new(name: &str, run: &Arc<Run>) -> Self {
+        Self { name: name.to_owned(), run: Arc::clone(run), state: Sender::default() }
+    }
+
+    pub fn exit(&self) -> Option<Exit> {
+        self.state.borrow().exit
+    }
+
+    pub fn expect_to_live(&self) {
+        self.update(|state| state.must_live = true);
+    }
+
+    pub fn dismiss(&self) {
+        self.update(|state| state.must_live = false);
+    }
+
+    pub fn exited(&self, exit: Exit) {
+        self.update(|state| state.exit = Some(exit));
+    }
+
+    /// Waits until `condition` holds.
+    pub async fn until(&self, condition: impl FnMut(&State) -> bool) {
+        let _ = self.state.subscribe().wait_for(condition).await;
+    }
+
+    /// Waits for the keeper's word on a process that is gone. Its output is complete by then.
+    pub async fn await_report(&self) {
+        let _ = tokio::time::timeout(REPORT, self.until(|state| state.exit.is_some())).await;
+    }
+
+    /// The end of its log.
+    pub fn last_lines(&self) -> Vec<String> {
+        last_lines(&self.state.borrow())
+    }
+
+    /// The finding is raised before any waiter hears of the change.
+    fn update(&self, change: impl FnOnce(&mut State)) {
+        self.state.send_modify(|state| {
+            change(state);
+            if let Some(exit) = state.exit
+                && std::mem::take(&mut state.must_live)
+            {
+                self.judge(exit, state);
+            }
+        });
+    }
+
+    fn judge(&self, exit: Exit, state: &State) {
+        // `settle` counts as the `down` before it: `kill` returns before its target has ended.
+        let phase = lock(&self.run.phase).0;
+        let is_cleaning_up = matches!(phase, Phase::Down | Phase::Reset | Phase::Teardown);
+        if is_cleaning_up && (exit.success() || exit.was_asked_to_end()) {
+            return;
+        }
+        let message = format!("{exit}, and no step had stopped it");
+        let finding = Finding::new(FindingType::Failed, phase, message).about(&id(&self.name));
+        self.run.alarms.raise(Finding { details: last_lines(state), ..finding });
+    }
+}
+
+fn last_lines(state: &State) -> Vec<String> {
+    state.log.as_deref().and_then(|log| tail(log).ok()).unwrap_or_default()
+}
