@@ -11,6 +11,7 @@ mod keeper;
 mod logs;
 mod observe;
 mod process;
+mod record;
 mod redact;
 mod runner;
 mod scenario;

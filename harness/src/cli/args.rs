@@ -45,6 +45,14 @@ pub enum Command {
         #[arg(long, value_enum, default_value_t)]
         format: Format,
     },
+    /// Print an object's recorded life, across incarnations, with its events
+    History {
+        /// The run directory
+        run: PathBuf,
+        /// The object. KIND may be a plural or a short name, as for kubectl
+        #[arg(value_name = "KIND/[NAMESPACE/]NAME")]
+        object: String,
+    },
     /// List the runs that are running, frozen or still own processes
     Status,
     /// Lift a freeze's lock and let its held processes continue

@@ -2,6 +2,7 @@
 
 mod args;
 mod exit;
+mod history;
 mod logging;
 mod release;
 mod report;
@@ -54,6 +55,7 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
             print(&scenario::describe(&loaded.scenario));
         }
         Command::Report { run, format } => report::report(&run, format)?,
+        Command::History { run, object } => history::history(&run, &object)?,
         Command::Status => release::status()?,
         Command::Thaw { run: Some(run), .. } => release::thaw(&run).await?,
         Command::Thaw { context, kubeconfig, .. } => {

@@ -51,14 +51,18 @@ pub fn prepare(dir: &Path, context: &str, assets: &Assets, nodes: u32) -> Result
     fs::create_dir_all(logs(dir))
         .and_then(|()| fs::set_permissions(dir, Permissions::from_mode(0o700)))
         .with_context(|| format!("cannot create {}", dir.display()))?;
+    let writes = ["create", "update", "patch", "delete", "deletecollection"];
     let policy = json!({
         "apiVersion": "audit.k8s.io/v1",
         "kind": "Policy",
         "omitStages": ["RequestReceived", "ResponseStarted", "Panic"],
-        "rules": [{
-            "level": "Metadata",
-            "verbs": ["create", "update", "patch", "delete", "deletecollection"],
-        }],
+        "omitManagedFields": true,
+        "rules": [
+            {"level": "None", "resources": [{"group": "authentication.k8s.io"}, {"group": "authorization.k8s.io"}]},
+            {"level": "Metadata", "verbs": writes, "resources": [{"resources": ["secrets", "serviceaccounts/token", "events"]}]},
+            // The response has the version that the write made, which ties a request to its change.
+            {"level": "RequestResponse", "verbs": writes},
+        ],
     });
     write_private(&dir.join(AUDIT_POLICY), &policy.to_string())?;
     let tokens = credentials::create(dir)?;

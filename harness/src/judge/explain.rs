@@ -9,20 +9,22 @@ use soakloop_reports::model::{Consequence, Finding, FindingType, Gap, Phase, Res
 
 use super::allow::Subject;
 use super::baseline::Deviation;
-use super::fields::FieldChange;
+use super::fields::{FieldChange, QUOTED};
 use super::fold::{Group, fold};
-use super::signature::{signature, stable};
-use super::{chain, kin};
-
-/// The most characters of a value that a message quotes.
-const QUOTED: usize = 120;
+use super::signature::{signature, stable, stable_name};
+use super::{Past, chain, kin};
 
 /// The most lines of a diff that a finding holds. The bundle has both states whole.
 const DIFF_LINES: usize = 40;
 
-pub fn deviations(deviations: &[Deviation], now: &Snapshot, before: &Snapshot) -> Vec<Finding> {
+pub fn deviations(
+    deviations: &[Deviation],
+    now: &Snapshot,
+    before: &Snapshot,
+    past: &Past,
+) -> Vec<Finding> {
     let mut findings: Vec<Finding> =
-        fold(deviations, now, before).iter().map(|group| finding(group, now)).collect();
+        fold(deviations, now, before).iter().map(|group| finding(group, now, past)).collect();
     findings.sort_by_key(|finding| finding.type_);
     findings
 }
@@ -44,22 +46,55 @@ pub fn gaps(gaps: &[Gap]) -> impl Iterator<Item = Finding> {
     })
 }
 
-fn finding(group: &Group<'_>, now: &Snapshot) -> Finding {
+fn finding(group: &Group<'_>, now: &Snapshot, past: &Past) -> Finding {
     let Deviation { type_, resource, change } = group.root;
     let mut finding = Finding::new(*type_, Phase::Settle, String::new()).about(&resource.id);
     finding.uid.clone_from(&resource.uid);
-    finding.message = match (change, type_) {
+    // Only a cluster has writers and a history.
+    let is_object = resource.value().get("apiVersion").is_some();
+    let deletion = past.deletion(resource);
+    let (message, writer) = match (change, type_) {
         (Some(change), _) => {
             finding.field = Some(change.field.clone());
             finding.details = line_diff(change);
-            changed(change, !finding.details.is_empty())
+            let what = if finding.details.is_empty() {
+                change.to_string()
+            } else {
+                format!("{} got other lines", change.field)
+            };
+            let (when, writer) = past.edit(resource, change);
+            let hint = if writer.is_none() && change.after.is_none() {
+                "; only an audit log can name who removed a field"
+            } else {
+                ""
+            };
+            (if is_object { format!("{what} {when}{hint}") } else { what }, writer)
         }
-        (_, FindingType::Lost) if now.resources.contains_key(&resource.id) => {
-            "was deleted and created again".to_owned()
+        (_, FindingType::Lost) => {
+            let fate = if now.resources.contains_key(&resource.id) {
+                "has been replaced by a new one"
+            } else {
+                "is gone"
+            };
+            let when =
+                deletion.map(|mark| format!("; deleted {}", mark.words())).unwrap_or_default();
+            (
+                format!("was there before and {fate}{when}"),
+                deletion.and_then(|mark| mark.writer.clone()),
+            )
         }
-        (_, FindingType::Lost) => "was there before and is gone".to_owned(),
-        _ => left_over(resource, now),
+        _ => {
+            let (origin, writer) = past.origin(resource);
+            let clauses = [
+                origin.or(Some("is still there".into())),
+                why_left(resource, now),
+                past.attempts(resource),
+            ];
+            (clauses.into_iter().flatten().collect::<Vec<_>>().join("; "), writer)
+        }
     };
+    finding.message = message;
+    finding.blame(writer);
     if let Some(chain) = &group.chain {
         let own = chain.links.iter().position(|(link, _)| link.id == resource.id);
         if let Some((position, (_, why))) =
@@ -84,6 +119,12 @@ fn finding(group: &Group<'_>, now: &Snapshot) -> Finding {
         if chain.links.len() > 1 {
             finding.details = chain.lines();
         }
+        if finding.type_ == FindingType::Stuck {
+            finding.details.extend(past.origin(resource).0);
+            finding.details.extend(
+                deletion.map(|mark| format!("its deletion was requested {}", mark.words())),
+            );
+        }
     }
     let consequence = |folded: &&Deviation| Consequence {
         type_: folded.type_,
@@ -96,33 +137,32 @@ fn finding(group: &Group<'_>, now: &Snapshot) -> Finding {
     finding
 }
 
-fn left_over(resource: &Resource, now: &Snapshot) -> String {
+fn why_left(resource: &Resource, now: &Snapshot) -> Option<String> {
     let body = resource.value();
     let annotation = |key: &str| {
         body["metadata"]["annotations"][key]
             .as_str()
             .map(|value| shortened(value, QUOTED).into_owned())
     };
-    let why = if body.get("apiVersion").is_none() {
-        body["summary"].as_str().map(|summary| format!("({summary})"))
+    if body.get("apiVersion").is_none() {
+        return body["summary"].as_str().map(str::to_owned);
+    }
+    let harm = chain::hindrance(resource, now).or_else(|| chain::wrong_uid(resource, now));
+    Some(if let Some(harm) = harm {
+        format!("it {harm}")
     } else if let Some(hook) = annotation("helm.sh/hook") {
-        Some(format!("and is a {hook} hook, which helm uninstall does not remove"))
+        format!("it is a {hook} hook, which helm uninstall does not remove")
     } else if annotation("helm.sh/resource-policy").is_some() {
-        Some("and its helm.sh/resource-policy tells helm to keep it".to_owned())
+        "its helm.sh/resource-policy tells helm to keep it".to_owned()
     } else {
-        Some(
-            chain::hindrance(resource, now)
-                .or_else(|| chain::wrong_uid(resource, now))
-                .map_or_else(|| uncollected(resource, now), |why| format!("and {why}")),
-        )
-    };
-    format!("is still there{}", why.map(|why| format!(" {why}")).unwrap_or_default())
+        uncollected(resource, now)
+    })
 }
 
 /// Why the garbage collector has not taken it.
 fn uncollected(resource: &Resource, now: &Snapshot) -> String {
     let Some(owner) = resource.owners.first() else {
-        return "and has no owner, so the garbage collector leaves it".to_owned();
+        return "it has no owner, so the garbage collector leaves it".to_owned();
     };
     let is_defined = || {
         now.resources
@@ -138,23 +178,7 @@ fn uncollected(resource: &Resource, now: &Snapshot) -> String {
         true => "is gone",
         false => "still exists",
     };
-    format!("and its owner {} {} {state}", owner.kind, owner.name)
-}
-
-fn changed(change: &FieldChange, has_diff: bool) -> String {
-    let quote = |value: &Value| shortened(&value.to_string(), QUOTED).into_owned();
-    match (&change.before, &change.after) {
-        _ if has_diff => format!("{} has other lines", change.field),
-        (Some(before), Some(after)) => {
-            format!("{} went from {} to {}", change.field, quote(before), quote(after))
-        }
-        (None, Some(after)) => format!("{} = {} was added", change.field, quote(after)),
-        (before, None) => format!(
-            "{} = {} was removed",
-            change.field,
-            before.as_ref().map(quote).unwrap_or_default()
-        ),
-    }
+    format!("its owner {} {} {state}", owner.kind, owner.name)
 }
 
 fn line_diff(change: &FieldChange) -> Vec<String> {
@@ -187,19 +211,6 @@ fn line_diff(change: &FieldChange) -> Vec<String> {
     lines
 }
 
-fn stable_name(resource: &Resource) -> String {
-    match resource.value()["metadata"]["generateName"]
-        .as_str()
-        .filter(|prefix| resource.id.name.starts_with(prefix))
-    {
-        Some(prefix) => {
-            stable(&format!("{prefix}0")).trim_end_matches('0').trim_end_matches('*').to_owned()
-                + "*"
-        }
-        None => stable(&resource.id.name),
-    }
-}
-
 /// Rules that accept the whole group. What is owned needs none of its own.
 fn rules(group: &Group<'_>, now: &Snapshot) -> String {
     let members = || group.folded.iter().copied().chain([group.root]);
@@ -226,7 +237,9 @@ fn rules(group: &Group<'_>, now: &Snapshot) -> String {
                 _ if id.is("", "Namespace") && field.is_none() => {
                     Subject { namespace: exact.name, ..Subject::of_type(member.type_) }
                 }
-                _ if std::ptr::eq(member, group.root) => exact,
+                _ if std::ptr::eq(member, group.root) || member.type_ == FindingType::Stuck => {
+                    exact
+                }
                 _ => Subject { name: None, ..exact },
             };
             subject.rule()

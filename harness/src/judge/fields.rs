@@ -4,11 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value};
 use soakloop_reports::model::Resource;
+use soakloop_reports::model::text::shortened;
 
 use super::noise;
 
 /// The keys by which Kubernetes tells the items of a list apart.
 const ITEM_KEYS: [&str; 4] = ["name", "type", "key", "uid"];
+
+/// The most characters of a value that a message quotes.
+pub const QUOTED: usize = 120;
 
 /// One field that differs.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,8 +33,16 @@ pub fn changes(was: &Resource, is: &Resource) -> Vec<FieldChange> {
     found
 }
 
-/// Every field that differs between two values.
-pub fn between(before: &Value, after: &Value) -> Vec<FieldChange> {
+/// Every field that differs between two states of an object, but for the API server's bookkeeping.
+pub fn changed_fields(before: &Value, after: &Value) -> Vec<FieldChange> {
+    let kept_by_server =
+        ["metadata.resourceVersion", "metadata.generation", "metadata.managedFields"];
+    let mut found = between(before, after);
+    found.retain(|change| !kept_by_server.iter().any(|field| overlap(field, &change.field)));
+    found
+}
+
+fn between(before: &Value, after: &Value) -> Vec<FieldChange> {
     let mut found = Vec::new();
     compare("", Some(before), Some(after), &mut found);
     found
@@ -106,5 +118,30 @@ pub fn join(path: &str, key: &str) -> String {
         (true, "") => key.to_owned(),
         (true, _) => format!("{path}.{key}"),
         (false, _) => format!("{path}[{}]", Value::from(key)),
+    }
+}
+
+/// Whether two paths are the same, or one lies below the other.
+pub fn overlap(a: &str, b: &str) -> bool {
+    let is_below = |inner: &str, outer: &str| {
+        inner
+            .strip_prefix(outer)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+    };
+    is_below(a, b) || is_below(b, a)
+}
+
+impl std::fmt::Display for FieldChange {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let quote = |value: &Value| shortened(&value.to_string(), QUOTED).into_owned();
+        match (self.before.as_ref().map(quote), self.after.as_ref().map(quote)) {
+            (Some(before), Some(after)) => {
+                write!(f, "{} went from {before} to {after}", self.field)
+            }
+            (None, Some(after)) => write!(f, "{} = {after} was added", self.field),
+            (before, None) => {
+                write!(f, "{} = {} was removed", self.field, before.unwrap_or_default())
+            }
+        }
     }
 }

@@ -7,7 +7,9 @@ mod explain;
 mod fields;
 mod fold;
 mod kin;
+mod managed;
 mod noise;
+mod past;
 mod signature;
 #[cfg(test)]
 mod tests;
@@ -19,7 +21,10 @@ use soakloop_reports::model::{Finding, FindingType, Gap, Id, Snapshot};
 
 use self::allow::{Allow, Subject};
 use self::baseline::{Baseline, Deviation};
+pub use self::fields::{FieldChange, changed_fields};
 pub use self::kin::defined_by;
+pub use self::managed::{BUILT_IN, managed_writer};
+pub use self::past::{Mark, Moment, Past};
 pub use self::signature::{sign, stable};
 use crate::scenario::AllowRule;
 
@@ -127,9 +132,14 @@ impl Judge {
     }
 
     /// Turns a difference into findings, one for each cause, and makes it part of the working baseline.
-    pub fn conclude(&mut self, difference: Difference, now: &Snapshot) -> Vec<Finding> {
+    pub fn conclude(
+        &mut self,
+        difference: Difference,
+        now: &Snapshot,
+        past: &Past,
+    ) -> Vec<Finding> {
         let mut findings =
-            explain::deviations(&difference.deviations, now, self.baseline.original());
+            explain::deviations(&difference.deviations, now, self.baseline.original(), past);
         findings.extend(explain::gaps(&difference.gaps));
         self.allow.mark_used(difference.used);
         self.baseline.accept(&difference.deviations, now);

@@ -90,6 +90,22 @@ pub fn comes_and_goes(
         || is_offspring(resource, type_, baseline, now, kin::DEEPEST)
 }
 
+/// Whether Kubernetes, or a network plugin for its pods, keeps such an object for such an owner.
+pub fn is_usual_offspring(owner: &Owner, id: &Id) -> bool {
+    OFFSPRING.iter().any(|(parent, kinds)| *parent == owner.kind && kinds.contains(&&*id.kind))
+        || (owner.kind == "Pod" && !id.group.is_empty())
+}
+
+/// Whether it is the sort of object that may be created at any time, teardown included.
+pub fn is_routine(resource: &Resource) -> bool {
+    let id = &resource.id;
+    FLEETING.contains(&(&*id.group, &*id.kind))
+        || kin::is_furniture(id)
+        || id.is("coordination.k8s.io", "Lease")
+        || resource.owners.iter().any(|owner| is_usual_offspring(owner, id))
+        || resource.value()["metadata"]["annotations"].get("helm.sh/hook").is_some()
+}
+
 /// Autoscalers and spot markets add and remove these.
 fn is_cloud_node(node: &Resource) -> bool {
     let provider = node.value()["spec"]["providerID"].take();
@@ -116,10 +132,7 @@ fn is_offspring(
 ) -> bool {
     let id = &resource.id;
     resource.owners.iter().filter(|_| depth > 0).any(|owner| {
-        let usual = OFFSPRING
-            .iter()
-            .any(|(parent, kinds)| *parent == owner.kind && kinds.contains(&&*id.kind))
-            || (owner.kind == "Pod" && !id.group.is_empty());
+        let usual = is_usual_offspring(owner, id);
         let is_old = kin::owner_ids(id, owner).any(|parent| endures(&parent, baseline, now));
         if !usual {
             // Any other controller may replace its pods, but not collect them.

@@ -1,7 +1,7 @@
 //! Signatures: what stays the same when a fault happens again. Saved runs are compared by them,
 //! so their form must not change between releases.
 
-use soakloop_reports::model::Finding;
+use soakloop_reports::model::{Finding, Resource};
 
 /// Neighbouring consonants that occur in English and in the jargon of infrastructure.
 const USUAL_PAIRS: &str = "bb bc bd bg bj bl bm bn bp br bs bt cc cd cf cg ch ck cl cm cn cp cr cs ct db dc dd df dg dh dk dl dm dn dp dr ds dt dv dw \
@@ -42,6 +42,20 @@ pub fn signature(finding: &Finding, name: Option<&str>) -> String {
         finding.type_,
         place.into_iter().flatten().collect::<Vec<_>>().join("/")
     )
+}
+
+/// A resource's name without its random parts.
+pub fn stable_name(resource: &Resource) -> String {
+    match resource.value()["metadata"]["generateName"]
+        .as_str()
+        .filter(|prefix| resource.id.name.starts_with(prefix))
+    {
+        Some(prefix) => {
+            stable(&format!("{prefix}0")).trim_end_matches('0').trim_end_matches('*').to_owned()
+                + "*"
+        }
+        None => stable(&resource.id.name),
+    }
 }
 
 /// `name` with `*` for each part that is a number or looks random.

@@ -81,7 +81,7 @@ fn judge(before: &[Value], rules: &[AllowRule]) -> Judge {
 }
 
 fn conclude(judge: &mut Judge, now: &Snapshot) -> Vec<Finding> {
-    judge.conclude(judge.compare(now), now)
+    judge.conclude(judge.compare(now), now, &super::Past::default())
 }
 
 fn short(findings: &[Finding]) -> Vec<String> {

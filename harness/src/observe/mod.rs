@@ -1,12 +1,15 @@
 //! Sources of resources, and the world that they make up together.
 
+mod feed;
 pub mod kubernetes;
 
 use std::sync::Arc;
 
 use futures::future::{BoxFuture, join_all};
-use soakloop_reports::model::{Id, Resource, Snapshot};
+use soakloop_reports::model::Snapshot;
 use tokio::sync::broadcast;
+
+pub use self::feed::{Change, Feed, News};
 
 /// How far a look can be trusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,35 +28,11 @@ pub trait Source: Send + Sync {
     fn look(&self, look: Look) -> BoxFuture<'_, Snapshot>;
 }
 
-/// One change, as a source that follows changes saw it.
-#[derive(Clone, Debug)]
-pub struct Change {
-    pub id: Id,
-    /// Absent if the resource is gone.
-    pub after: Option<Arc<Resource>>,
-}
-
-/// Where sources announce changes.
-#[derive(Clone)]
-pub struct Feed(broadcast::Sender<Change>);
-
-impl Feed {
-    pub fn announce(&self, change: Change) {
-        // Nobody listens outside `settle`.
-        let _ = self.0.send(change);
-    }
-}
-
 /// Every source of a run.
+#[derive(Default)]
 pub struct World {
     sources: Vec<Arc<dyn Source>>,
     feed: Feed,
-}
-
-impl Default for World {
-    fn default() -> Self {
-        Self { sources: Vec::new(), feed: Feed(broadcast::channel(1024).0) }
-    }
 }
 
 impl World {
@@ -67,7 +46,7 @@ impl World {
 
     /// The changes from now on.
     pub fn changes(&self) -> broadcast::Receiver<Change> {
-        self.feed.0.subscribe()
+        self.feed.changes()
     }
 
     pub fn is_empty(&self) -> bool {

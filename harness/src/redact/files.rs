@@ -95,8 +95,26 @@ impl Redactor {
         io::copy(&mut clean, &mut File::create(path)?).map(drop)
     }
 
+    /// Appends values to a file of JSON lines, and returns how many bytes that added.
+    pub fn append_json_lines(
+        &self,
+        path: &Path,
+        values: Vec<serde_json::Value>,
+    ) -> io::Result<u64> {
+        let _appending = self.0.files.read().unwrap_or_else(PoisonError::into_inner);
+        let mut text = Vec::new();
+        for mut value in values {
+            self.json(&mut value);
+            serde_json::to_writer(&mut text, &value)?;
+            text.push(b'\n');
+        }
+        OpenOptions::new().create(true).append(true).open(path)?.write_all(&text)?;
+        Ok(text.len() as u64)
+    }
+
     /// Redacts a file of JSON lines anew, by replacing it, and says whether that was needed.
     pub fn scrub_json_lines(&self, path: &Path) -> io::Result<bool> {
+        let _rewriting = self.0.files.write().unwrap_or_else(PoisonError::into_inner);
         let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
         let mut clean = BufWriter::new(draft.as_file());
         let mut changed = false;

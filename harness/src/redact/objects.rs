@@ -12,7 +12,7 @@ use super::Redactor;
 const PUBLIC_KEYS: [&str; 4] = ["namespace", "ca.crt", "tls.crt", "auth-extra-groups"];
 
 /// Keys whose values tie objects and journal lines together. A user name in a Secret often equals one.
-const STRUCTURAL_KEYS: [&str; 17] = [
+const STRUCTURAL_KEYS: [&str; 21] = [
     "apiVersion",
     "kind",
     "group",
@@ -30,6 +30,10 @@ const STRUCTURAL_KEYS: [&str; 17] = [
     "run",
     "scenario",
     "signature",
+    "record",
+    "evidence",
+    "op",
+    "path",
 ];
 
 impl Redactor {

@@ -8,11 +8,15 @@ use serde_json::Value;
 use soakloop_reports::model::{Gap, Phase, Snapshot};
 use tokio::sync::mpsc;
 
-use super::Runner;
+use super::transient::Transient;
+use super::{Journal, Runner};
 use crate::cluster::kubeconfig::{self, Connection};
 use crate::cluster::{lock, safety};
 use crate::keeper::{self, ClusterRecord, Launch, Output, Role, StateDir};
+use crate::observe::Feed;
 use crate::observe::kubernetes::Kubernetes;
+use crate::record::Recorder;
+use crate::redact::Redactor;
 use crate::scenario::{self, Access, HelmVerb, Scenario, Work};
 use crate::{embedded, steps};
 
@@ -34,6 +38,7 @@ impl std::error::Error for Refusal {}
 /// A cluster that is being observed.
 pub struct Cluster {
     pub name: String,
+    pub record: ClusterRecord,
     pub connection: Connection,
     pub source: Arc<Kubernetes>,
     /// Why a freeze may not lock it, if it may not.
@@ -84,6 +89,63 @@ pub async fn vet(scenario: &Scenario, state: &StateDir, fresh_release: bool) -> 
     Ok(())
 }
 
+/// What it takes to begin observing a cluster.
+pub struct Attacher {
+    pub feed: Feed,
+    redactor: Redactor,
+    recorder: Recorder,
+    journal: Journal,
+}
+
+impl Attacher {
+    pub async fn attach(
+        &self,
+        spec: &scenario::Cluster,
+        pinned: &Path,
+    ) -> anyhow::Result<Arc<Cluster>> {
+        let connection = answering(pinned).await?;
+        connection.credentials.iter().for_each(|secret| self.redactor.learn(secret.as_bytes()));
+        let embedded = matches!(spec.access, Access::Embedded { .. });
+        let disposable = embedded || safety::is_disposable(&connection).await;
+        if !disposable && !is_named(spec) {
+            bail!(
+                "the current context, {}, is not disposable and was not named",
+                connection.context
+            );
+        }
+        let no_lock = match spec.lock {
+            Some(false) => Some("the scenario says `lock = false`"),
+            None if !disposable => {
+                Some("it is not a disposable cluster, and the scenario does not say `lock = true`")
+            }
+            _ => None,
+        };
+        let own_log = pinned.parent().filter(|_| embedded).map(embedded::audit_log);
+        if let Some(log) = own_log.or_else(|| spec.audit_log.clone())
+            && let Err(error) = self.recorder.follow_audit_log(&spec.name, &log)
+        {
+            self.journal.note(format!(
+                "cannot read the audit log {} ({error}), so writers come from managedFields",
+                log.display()
+            ));
+        }
+        let source = Kubernetes::follow(
+            &spec.name,
+            connection.api.clone(),
+            spec.namespaces.clone(),
+            self.redactor.clone(),
+            self.feed.clone(),
+        );
+        let record = ClusterRecord {
+            name: spec.name.clone(),
+            kubeconfig: pinned.to_owned(),
+            embedded,
+            locked: false,
+        };
+        Ok(Arc::new(Cluster { name: spec.name.clone(), record, connection, source, no_lock }))
+    }
+}
+
 impl Runner {
     /// Starts or connects to every cluster that exists before `setup`, and says whether that worked.
     pub(super) async fn start_clusters(&mut self) -> bool {
@@ -108,6 +170,17 @@ impl Runner {
                 continue;
             }
             let pinned = embedded::kubeconfig(&self.state.path().join(folder(cluster)));
+            if let (true, Access::Kubeconfig { file: Some(file), .. }) =
+                (cluster.transient, &cluster.access)
+            {
+                if before == Phase::Setup {
+                    self.env.insert(variable(cluster), file.into());
+                    let transient = Transient::watch(cluster.clone(), pinned, self.attacher());
+                    self.world.add(transient.clone());
+                    self.transients.push(transient);
+                }
+                continue;
+            }
             let mut file = pinned.as_path();
             let attached = async {
                 if before != Phase::Setup {
@@ -135,42 +208,27 @@ impl Runner {
     }
 
     async fn attach(&mut self, position: usize, pinned: &Path) -> anyhow::Result<()> {
-        let spec = &self.scenario.clusters[position];
-        let connection = answering(pinned).await?;
-        connection.credentials.iter().for_each(|secret| self.redactor.learn(secret.as_bytes()));
-        let embedded = matches!(spec.access, Access::Embedded { .. });
-        let disposable = embedded || safety::is_disposable(&connection).await;
-        if !disposable && !is_named(spec) {
-            bail!(
-                "the current context, {}, is not disposable and was not named",
-                connection.context
-            );
-        }
-        let no_lock = match spec.lock {
-            Some(false) => Some("the scenario says `lock = false`"),
-            None if !disposable => {
-                Some("it is not a disposable cluster, and the scenario does not say `lock = true`")
-            }
-            _ => None,
-        };
-        let source = Kubernetes::follow(
-            &spec.name,
-            connection.api.clone(),
-            spec.namespaces.clone(),
-            self.redactor.clone(),
-            self.world.feed(),
-        );
-        self.world.add(source.clone());
-        self.record.clusters.push(ClusterRecord {
-            name: spec.name.clone(),
-            kubeconfig: pinned.to_owned(),
-            embedded,
-            locked: false,
-        });
+        let cluster = self.attacher().attach(&self.scenario.clusters[position], pinned).await?;
+        self.world.add(cluster.source.clone());
+        self.record.clusters.push(cluster.record.clone());
         self.state.save(&self.record)?;
-        self.clusters[position] =
-            Some(Cluster { name: spec.name.clone(), connection, source, no_lock });
+        self.clusters[position] = Some(cluster);
         Ok(())
+    }
+
+    fn attacher(&self) -> Attacher {
+        Attacher {
+            feed: self.world.feed(),
+            redactor: self.redactor.clone(),
+            recorder: self.recorder.clone(),
+            journal: self.journal.clone(),
+        }
+    }
+
+    /// The clusters that exist now.
+    pub(super) fn live_clusters(&self) -> Vec<Arc<Cluster>> {
+        let passing = self.transients.iter().filter_map(|transient| transient.current());
+        self.clusters.iter().flatten().cloned().chain(passing).collect()
     }
 
     async fn start_embedded(&mut self) -> anyhow::Result<()> {
@@ -278,5 +336,5 @@ fn is_named(cluster: &scenario::Cluster) -> bool {
 }
 
 fn may_come_with_setup(scenario: &Scenario, cluster: &scenario::Cluster) -> bool {
-    is_named(cluster) && scenario.phases.contains_key(&Phase::Setup)
+    cluster.transient || (is_named(cluster) && scenario.phases.contains_key(&Phase::Setup))
 }

@@ -121,10 +121,13 @@ impl Journal {
     fn scrub_logs(&self, folder: &Path) {
         let files =
             WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-        for log in
-            files.filter(|entry| entry.path().extension().is_some_and(|ending| ending == "log"))
-        {
-            if let Err(error) = self.redactor.scrub_log(log.path()) {
+        for log in files.filter(|entry| entry.file_name() != FILE) {
+            let scrubbed = match log.path().extension().and_then(|ending| ending.to_str()) {
+                Some("log") => self.redactor.scrub_log(log.path()),
+                Some("jsonl") => self.redactor.scrub_json_lines(log.path()).map(drop),
+                _ => Ok(()),
+            };
+            if let Err(error) = scrubbed {
                 self.cannot_write(&format!(
                     "cannot remove secrets from {}: {error}",
                     log.path().display()

@@ -10,6 +10,7 @@ mod settle;
 mod signals;
 mod start;
 mod steps;
+mod transient;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -29,6 +30,7 @@ pub use self::start::Options;
 use crate::judge::Judge;
 use crate::keeper::{RunRecord, StateDir};
 use crate::observe::World;
+use crate::record::Recorder;
 use crate::redact::Redactor;
 use crate::scenario::Scenario;
 
@@ -48,7 +50,9 @@ pub struct Runner {
     world: World,
     judge: Judge,
     /// In the scenario's order. One that `setup` makes is absent until then.
-    clusters: Vec<Option<clusters::Cluster>>,
+    clusters: Vec<Option<Arc<clusters::Cluster>>>,
+    transients: Vec<Arc<transient::Transient>>,
+    recorder: Recorder,
     /// What every command gets beyond soakloop's own environment.
     env: BTreeMap<String, OsString>,
     learners: BTreeMap<Phase, Learner>,
@@ -94,12 +98,18 @@ impl Runner {
                         &self.world,
                     );
                 }
+                if !self.clusters.is_empty() {
+                    self.recorder.begin(self.journal.dir().join(folder_name(Some(number))));
+                }
             }
             Task::Settle(patience) => self.settle(patience).await,
             Task::End(number, outcome) => {
                 let seconds = self.began.map_or(0.0, |(_, latest)| latest.elapsed().as_secs_f64());
                 self.journal.emit(Event::IterationEnded { number, seconds, outcome });
                 if !self.machine.is_freezing() {
+                    self.recorder.end(self.journal.read(|tally| {
+                        tally.findings().last().is_some_and(|last| last.iteration == Some(number))
+                    }));
                     self.journal.scrub_recent(&folder_name(Some(number)));
                     let _ = std::fs::remove_dir_all(self.artifacts(Some(number)));
                 }

@@ -58,6 +58,7 @@ impl Runner {
 
     fn start_phase(&mut self, phase: Phase, spec: &PhaseSpec) -> Running {
         let iteration = self.machine.iteration();
+        self.recorder.enter(phase);
         let learner = self.learners.entry(phase).or_default();
         let learned = spec.slow == Slow::Learned && iteration.is_some();
         let slow = match spec.slow {
@@ -94,6 +95,7 @@ impl Runner {
                 .iter()
                 .map(|cluster| Some(cluster.as_ref()?.connection.api.clone()))
                 .collect(),
+            transients: self.transients.clone(),
             log: logs.join(format!("{phase}.log")),
             state: self.state.clone(),
             journal: self.journal.clone(),
@@ -179,6 +181,7 @@ impl Runner {
                 }
             };
             let is_slow = finding.type_ == FindingType::Slow;
+            self.recorder.with_past(|_| ());
             let action =
                 self.raise_alarms(job.phase).max(self.raise_in_phase(finding, running.learned));
             if self.respond_in_phase(running, action).await == Action::Freeze {

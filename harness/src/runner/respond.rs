@@ -9,7 +9,7 @@ use super::machine::Input;
 use super::{Runner, folder_name};
 use crate::bundle::{self, Request};
 use crate::cluster::lock;
-use crate::keeper::Role;
+use crate::keeper::{ClusterRecord, Role};
 use crate::process::{GRACE, Process, Signaller};
 use crate::{freeze, judge};
 
@@ -58,6 +58,8 @@ impl Runner {
 
     pub(super) async fn capture(&mut self) {
         let iteration = self.machine.latest();
+        self.recorder.with_past(|_| ());
+        let clusters = self.live_clusters();
         let request = Request {
             run_dir: self.journal.dir(),
             name: iteration.map_or("setup".to_owned(), |number| format!("iteration-{number}")),
@@ -73,10 +75,8 @@ impl Runner {
             logs: folder_name(iteration),
             artifacts: vec![self.artifacts(None), self.artifacts(iteration)],
             scenario: &self.scenario.text,
-            clusters: self
-                .clusters
+            clusters: clusters
                 .iter()
-                .flatten()
                 .map(|cluster| bundle::Cluster {
                     name: &cluster.name,
                     api: &cluster.connection.api,
@@ -93,12 +93,14 @@ impl Runner {
 
     /// Locks, then captures. The hold is in place already.
     pub(super) async fn freeze(&mut self) {
-        let clusters: Vec<_> = self.clusters.iter().flatten().collect();
-        for record in &mut self.record.clusters {
-            record.locked = clusters
-                .iter()
-                .any(|cluster| cluster.name == record.name && cluster.no_lock.is_none());
-        }
+        let clusters = self.live_clusters();
+        self.record.clusters = clusters
+            .iter()
+            .map(|cluster| ClusterRecord {
+                locked: cluster.no_lock.is_none(),
+                ..cluster.record.clone()
+            })
+            .collect();
         if let Err(error) = self.state.save(&self.record) {
             self.journal.note(format!(
                 "cannot record the lock ({error}); lift it with `soakloop thaw --context`"
@@ -137,6 +139,7 @@ impl Runner {
         self.services.stop_all().await;
         self.world = Default::default();
         self.clusters.clear();
+        self.transients.clear();
         if let Err(unreached) =
             freeze::end_processes(&self.state, |role| role != Role::Step, self.signaller(), GRACE)
         {

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::Runner;
 use super::machine::{Input, Patience};
-use crate::judge::{Difference, Judge};
+use crate::judge::{Difference, Judge, Past};
 use crate::observe::{Change, Look};
 
 /// A cluster's controllers need a moment to react to `setup`, however short `quiet` is.
@@ -83,6 +83,7 @@ impl Runner {
 
     pub(super) async fn settle(&mut self, patience: Patience) {
         let (iteration, phase, began) = (self.machine.iteration(), Phase::Settle, Instant::now());
+        self.recorder.enter(phase);
         let usual_s =
             self.learners.entry(phase).or_default().usual().map(|usual| usual.as_secs_f64());
         self.journal.emit(Event::PhaseStarted {
@@ -122,7 +123,11 @@ impl Runner {
         if now.gaps.iter().any(|gap| self.is_cluster_lost(gap)) {
             self.machine.hear(Input::Halt);
         }
-        let findings = self.judge.conclude(difference, &now);
+        let findings = self.recorder.with_past(|past| {
+            let mut findings = self.judge.conclude(difference, &now, past);
+            findings.extend(past.afterthoughts(&findings));
+            findings
+        });
         match self.raise_alarms(phase).max(self.raise(findings, false)) {
             Action::Warn => {}
             _ if self.machine.is_freezing() => self.hold(&[]),
@@ -197,14 +202,18 @@ impl Runner {
 
     fn is_cluster_lost(&self, gap: &soakloop_reports::model::Gap) -> bool {
         gap.group.is_none()
-            && self.scenario.clusters.iter().any(|cluster| cluster.name == gap.source)
+            && self
+                .scenario
+                .clusters
+                .iter()
+                .any(|cluster| cluster.name == gap.source && !cluster.transient)
     }
 
     /// Ends the run before its first iteration, because a cluster is out of reach.
     pub(super) fn give_up_on(&mut self, mut now: Snapshot) {
         now.resources.clear();
         let mut strict = Judge::default();
-        let findings = strict.conclude(strict.compare(&now), &now);
+        let findings = strict.conclude(strict.compare(&now), &now, &Past::default());
         for finding in findings {
             self.journal.emit(Event::Found {
                 finding: Box::new(Finding {
@@ -227,7 +236,7 @@ async fn is_broken_before(
 ) -> bool {
     while let Ok(change) = timeout_at(end, changes.recv()).await {
         // Changes came too fast to follow, so any of them may have been a break.
-        let Ok(Change { id, after }) = change else { return true };
+        let Ok(Change { id, after, .. }) = change else { return true };
         match after {
             Some(resource) => now.insert(resource),
             None => drop(now.resources.remove(&id)),

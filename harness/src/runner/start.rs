@@ -12,12 +12,13 @@ use soakloop_reports::model::{Event, FORMAT};
 
 use super::machine::{Machine, Plan};
 use super::signals::Signals;
-use super::{Journal, Refusal, Runner, clusters};
+use super::{Alarms, Journal, Refusal, Runner, clusters};
 use crate::judge::Judge;
 use crate::keeper::{RunRecord, StateDir};
 use crate::logs::{PodLogs, Rules};
 use crate::observe::World;
 use crate::process::{Process, Signaller};
+use crate::record::{Recorder, Report};
 use crate::redact::Redactor;
 use crate::scenario::Loaded;
 use crate::services::Services;
@@ -85,9 +86,17 @@ impl Runner {
             duration: scenario.duration,
             phases: scenario.phases.keys().copied().collect(),
         };
-        let alarms = super::Alarms::default();
+        let (world, alarms) = (World::default(), Alarms::default());
         let log_rules = Rules::new(&scenario.log, &alarms, &redactor);
+        let (raised, log) = (alarms.clone(), journal.clone());
+        let recorder =
+            Recorder::start(world.feed(), redactor.clone(), move |report| match report {
+                Report::Found(finding) => raised.raise(*finding),
+                Report::CannotWrite(what) => log.cannot_write(&what),
+            });
         Ok(Self {
+            recorder,
+            transients: Vec::new(),
             interrupt: signals.handle(
                 journal.clone(),
                 state.clone(),
@@ -99,7 +108,7 @@ impl Runner {
             log_rules,
             alarms,
             machine: Machine::new(plan),
-            world: World::default(),
+            world,
             judge: Judge::new(&scenario.allow),
             clusters: scenario.clusters.iter().map(|_| None).collect(),
             env: scenario.env.iter().map(|(name, value)| (name.clone(), value.into())).collect(),

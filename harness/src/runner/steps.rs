@@ -11,6 +11,7 @@ use futures::FutureExt;
 use soakloop_reports::model::{Event, Outcome, Phase};
 
 use super::Journal;
+use super::transient::Transient;
 use crate::cluster::Api;
 use crate::keeper::{self, Exit, Launch, Output, Role, StateDir};
 use crate::logs::{Origin, Rules, RunLog};
@@ -28,6 +29,7 @@ pub struct Job {
     pub env: BTreeMap<String, OsString>,
     /// In the order of the scenario's clusters.
     pub apis: Vec<Option<Api>>,
+    pub transients: Vec<Arc<Transient>>,
     pub log: PathBuf,
     pub state: StateDir,
     pub journal: Journal,
@@ -103,12 +105,7 @@ impl Job {
 
     /// Returns the moment at which the step succeeded.
     async fn run_step(&self, step: &Step, progress: &Progress) -> anyhow::Result<Instant> {
-        let api = || {
-            self.apis
-                .get(step.cluster)
-                .and_then(Option::as_ref)
-                .context("its cluster does not exist yet")
-        };
+        let api = self.api(step.cluster);
         let log = |line: &str| self.open_log().write(format!("{line}\n").as_bytes());
         match &step.work {
             Work::Run(argv) => return self.run_command(argv.clone(), step.cluster).await,
@@ -123,9 +120,11 @@ impl Job {
             }
             Work::Start(service) => self.start(service, step.cluster, progress).await?,
             Work::Stop(name) => self.services.stop(name, progress).await?,
-            Work::Apply(manifests) => steps::apply(api()?, manifests, progress, &log).await?,
-            Work::Delete(manifests) => steps::delete(api()?, manifests, progress, &log).await?,
-            Work::Wait(wait) => steps::wait(api()?, wait, progress, &log).await?,
+            Work::Apply(manifests) => steps::apply(&api.await?, manifests, progress, &log).await?,
+            Work::Delete(manifests) => {
+                steps::delete(&api.await?, manifests, progress, &log).await?
+            }
+            Work::Wait(wait) => steps::wait(&api.await?, wait, progress, &log).await?,
         }
         Ok(Instant::now())
     }
@@ -134,6 +133,19 @@ impl Job {
         let scanner = self.log_rules.scanner(Origin::Phase(self.phase));
         let exit = self.execute(argv, cluster, (self.open_log(), scanner)).await?;
         if exit.success() { Ok(exit.at) } else { Err(anyhow!("{exit}")) }
+    }
+
+    async fn api(&self, cluster: usize) -> anyhow::Result<Api> {
+        let name = self.scenario.clusters.get(cluster).map_or("", |cluster| &cluster.name);
+        let api = match self.transients.iter().find(|transient| transient.name() == name) {
+            Some(transient) => transient
+                .check()
+                .await
+                .map_err(|why| anyhow!(why))?
+                .map(|cluster| cluster.connection.api.clone()),
+            None => self.apis.get(cluster).cloned().flatten(),
+        };
+        api.with_context(|| format!("the cluster {name} does not exist yet"))
     }
 
     async fn start(

@@ -98,7 +98,7 @@ fn scenario(
     file: &raw::Scenario,
     flags: &Overrides,
 ) -> Result<Scenario, Problem> {
-    cx.clusters = clusters::build(cx, &file.cluster, flags)?;
+    cx.clusters = clusters::build(cx, &file.cluster, file.setup.is_some(), flags)?;
     let (iterations, duration) = length(file, flags)?;
     Ok(Scenario {
         name: file.name.as_ref().map_or_else(|| Ok(cx.source.name.clone()), name)?,

@@ -19,6 +19,7 @@ const MOST_NODES: u32 = 5000;
 pub fn build(
     cx: &Context,
     key: &Key<Tables<raw::Cluster>>,
+    has_setup: bool,
     flags: &Overrides,
 ) -> Result<Vec<Cluster>, Problem> {
     let external = flags.kubeconfig.is_some() || flags.context.is_some();
@@ -46,9 +47,12 @@ pub fn build(
             .help("give each [[cluster]] a `name` of its own"));
         }
         check_keys_agree(table)?;
-        let access = access(cx, table, if clusters.is_empty() { flags } else { &no_flags })?;
+        let transient = table.transient.as_ref().is_some_and(|key| *key.get_ref());
+        let flags = if clusters.is_empty() && !transient { flags } else { &no_flags };
+        let access = access(cx, table, has_setup || transient, flags)?;
+        let audit_log = table.audit_log.as_ref().map(|path| cx.resolve(path.get_ref()));
         let namespaces = allow::patterns(&table.namespaces)?;
-        clusters.push(Cluster { name, access, lock: table.lock, namespaces });
+        clusters.push(Cluster { name, access, lock: table.lock, namespaces, audit_log, transient });
     }
     Ok(clusters)
 }
@@ -64,6 +68,16 @@ fn name(name: &Spanned<String>) -> Result<String, Problem> {
 }
 
 fn check_keys_agree(table: &raw::Cluster) -> Result<(), Problem> {
+    if let Some(key) =
+        table.transient.as_ref().filter(|key| *key.get_ref() && table.kubeconfig.is_none())
+    {
+        return Err(Problem::at(key.span(), "a transient cluster needs `kubeconfig`")
+            .help("name the file that a phase writes when it creates the cluster"));
+    }
+    if let Some(key) = table.audit_log.as_ref().filter(|_| table.embedded) {
+        return Err(Problem::at(key.span(), "an embedded cluster has an audit log of its own")
+            .help("remove this key"));
+    }
     let external = table.context.as_ref().or(table.kubeconfig.as_ref()).map(Spanned::span);
     let embedded = table.nodes.as_ref().map(Spanned::span);
     let embedded = embedded.or(table.assets.as_ref().map(Spanned::span));
@@ -80,7 +94,12 @@ fn check_keys_agree(table: &raw::Cluster) -> Result<(), Problem> {
     }
 }
 
-fn access(cx: &Context, table: &raw::Cluster, flags: &Overrides) -> Result<Access, Problem> {
+fn access(
+    cx: &Context,
+    table: &raw::Cluster,
+    may_come_later: bool,
+    flags: &Overrides,
+) -> Result<Access, Problem> {
     let redirected = flags.kubeconfig.is_some() || flags.context.is_some();
     if flags.embedded || (table.embedded && !redirected) {
         let assets = existing(cx, "assets folder", &table.assets)?;
@@ -88,6 +107,7 @@ fn access(cx: &Context, table: &raw::Cluster, flags: &Overrides) -> Result<Acces
     }
     let file = match &flags.kubeconfig {
         Some(file) => Some(kubeconfig_flag(file)?),
+        None if may_come_later => table.kubeconfig.as_ref().map(|key| cx.resolve(key.get_ref())),
         None => existing(cx, "kubeconfig", &table.kubeconfig)?,
     };
     if flags.context.as_ref().is_some_and(|context| context.is_empty()) {
@@ -102,7 +122,7 @@ fn kubeconfig_flag(file: &Path) -> Result<PathBuf, Problem> {
     absolute.map_err(|error| Problem::new(format!("--kubeconfig {}: {error}", file.display())))
 }
 
-/// Clusters are reached before `setup`, so no command can make these files in time.
+/// A file that must be there before any command has run.
 fn existing(cx: &Context, what: &str, key: &Key<String>) -> Result<Option<PathBuf>, Problem> {
     let Some(key) = key else { return Ok(None) };
     let path = cx.resolve(key.get_ref());

@@ -49,6 +49,8 @@ pub struct Cluster {
     pub assets: Key<String>,
     pub lock: Option<bool>,
     pub namespaces: Key<Strings>,
+    pub audit_log: Key<String>,
+    pub transient: Key<bool>,
 }
 
 /// Declares a step's keys once, for a step and for a phase that is its own only step. serde's

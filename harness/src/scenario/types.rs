@@ -38,6 +38,10 @@ pub struct Cluster {
     pub lock: Option<bool>,
     /// If not empty, only these namespaces and cluster-scoped objects are judged.
     pub namespaces: Patterns,
+    /// The API server's audit log, for a cluster that is not embedded.
+    pub audit_log: Option<PathBuf>,
+    /// Whether it comes and goes within an iteration. Such a cluster has a kubeconfig file.
+    pub transient: bool,
 }
 
 /// How a cluster is reached.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Id, Phase};
+use super::{Evidence, Id, Phase, Writer};
 
 /// The ways in which an iteration can go wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -158,6 +158,9 @@ pub struct Finding {
     pub field: Option<String>,
     /// Who made the change, where there is evidence.
     pub writer: Option<String>,
+    /// How the writer is known.
+    #[serde(default)]
+    pub evidence: Option<Evidence>,
     /// What happened, in one line that does not repeat the subject.
     pub message: String,
     /// Further lines: a diff, a chain of causes, the end of a log.
@@ -188,6 +191,7 @@ impl Finding {
             uid: None,
             field: None,
             writer: None,
+            evidence: None,
             message,
             details: Vec::new(),
             signature: String::new(),
@@ -204,6 +208,11 @@ impl Finding {
         self.namespace = id.namespace.as_deref().map(str::to_owned);
         self.name = Some(id.name.to_string());
         self
+    }
+
+    /// Names the writer, if one is known.
+    pub fn blame(&mut self, writer: Option<Writer>) {
+        (self.writer, self.evidence) = writer.map(|writer| (writer.name, writer.evidence)).unzip();
     }
 
     /// The resource that it is about, if it is about one.

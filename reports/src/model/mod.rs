@@ -2,9 +2,11 @@
 
 mod event;
 mod finding;
+mod history;
 mod resource;
 pub mod text;
 
 pub use event::{Entry, Event, FORMAT, IterationOutcome, Outcome, Phase, State, Verdict};
 pub use finding::{Action, Consequence, Finding, FindingType};
+pub use history::{Edit, Evidence, Record, Writer};
 pub use resource::{Gap, Id, Owner, Resource, Snapshot};

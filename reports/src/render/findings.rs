@@ -29,8 +29,10 @@ pub fn finding_line(finding: &Finding) -> String {
 pub(super) fn block(finding: &Finding) -> String {
     let mut out = format!("  {:<10}{}\n", finding.type_, title(finding));
     out += &labelled(INDENT, &finding.message);
-    if let Some(writer) = finding.writer.as_deref().filter(|w| !names(&finding.message, w)) {
-        out += &labelled(INDENT, &format!("written by {writer}"));
+    if let Some(writer) = &finding.writer {
+        let evidence =
+            finding.evidence.map(|from| format!(" (from the {from})")).unwrap_or_default();
+        out += &labelled(INDENT, &format!("writer: {writer}{evidence}"));
     }
     for detail in &finding.details {
         out += &labelled(&format!("{INDENT}  "), detail);
@@ -40,11 +42,6 @@ pub(super) fn block(finding: &Finding) -> String {
         out += &labelled(&format!("{INDENT}  "), rule);
     }
     out
-}
-
-/// Whether the message already says who the writer is.
-fn names(message: &str, writer: &str) -> bool {
-    message.contains(&format!("by {writer}"))
 }
 
 fn title(finding: &Finding) -> String {
@@ -100,7 +97,7 @@ mod tests {
         };
         let expected = "  leftover  ConfigMap demo/settings  (+ 2 Pods, 1 Lease)
             is still there
-            written by helm
+            writer: helm
               + a line
             to accept it, add to the scenario:
               [[allow]]

@@ -27,7 +27,8 @@ pub fn one_line(text: &str) -> String {
 /// Text of any number of lines: the first after `label`, the others aligned with it.
 pub fn labelled(label: &str, text: &str) -> String {
     let indent = format!("\n{:1$}", "", label.chars().count());
-    format!("{label}{}\n", printable(text.trim_end()).replace('\n', &indent))
+    let lines = format!("{label}{}", printable(text.trim_end()).replace('\n', &indent));
+    lines.lines().flat_map(|line| [line.trim_end(), "\n"]).collect()
 }
 
 /// Joins the paragraphs that are not empty with blank lines.

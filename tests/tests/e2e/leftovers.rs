@@ -134,7 +134,7 @@ fn a_forbidden_kind_is_unknown_unless_a_rule_accepts_the_gap() {
         .kubectl(&["create", "clusterrolebinding", "most", "--clusterrole=most", "--user=reader"])
         .exits(0);
     let config = sandbox.write("reader", std::fs::read(&cluster.kubeconfig).unwrap());
-    kubectl(&config, &["config", "set", "users.admin.as", "reader"]).exits(0);
+    kubectl(&config, &["config", "set", "users.admin.act-as", "reader"]).exits(0);
 
     let scenario = "iterations = 2\n[cluster]\nkubeconfig = 'reader'\n[settle]\nquiet = '0s'\ntimeout = '1s'\n[up]\nrun = 'true'\n[down]\nrun = 'true'\n";
     let ran = sandbox.run(scenario, &[]).exits(3).finds(&["1 blind Secret"]);

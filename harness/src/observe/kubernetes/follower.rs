@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use chrono::Utc;
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::Value;
@@ -14,7 +15,7 @@ use tokio::time::{sleep, timeout};
 
 use super::reader::Reader;
 use crate::cluster::{ApiError, Kind, escape, parse};
-use crate::observe::{Change, Feed};
+use crate::observe::{Change, Feed, News};
 
 /// The server is asked to end each watch after this long, so one that outlasts it has hung.
 const WATCH: Duration = Duration::from_secs(290);
@@ -27,6 +28,7 @@ pub struct Follower {
     pub kind: Kind,
     objects: Mutex<BTreeMap<Id, Arc<Resource>>>,
     retired: Notify,
+    abandoned: Notify,
 }
 
 #[derive(Deserialize)]
@@ -37,26 +39,49 @@ struct WatchEvent<'a> {
 }
 
 impl Follower {
+    /// The objects of a kind that `is_new` to its cluster are news too.
     pub fn start(
         kind: Kind,
         reader: Arc<Reader>,
         feed: Feed,
         kinds_changed: Arc<Notify>,
+        is_new: bool,
     ) -> Arc<Self> {
-        let follower = Arc::new(Self { kind, objects: Mutex::default(), retired: Notify::new() });
-        let mut task =
-            Task { follower: Arc::clone(&follower), reader, feed, kinds_changed, version: None };
+        let follower = Arc::new(Self {
+            kind,
+            objects: Mutex::default(),
+            retired: Notify::new(),
+            abandoned: Notify::new(),
+        });
+        let mut task = Task {
+            follower: Arc::clone(&follower),
+            reader,
+            feed,
+            kinds_changed,
+            version: None,
+            is_new,
+            has_listed: false,
+        };
         let watched = Arc::clone(&follower);
         tokio::spawn(async move {
             tokio::select! {
                 () = task.follow() => {}
                 () = watched.retired.notified() => {}
+                () = watched.abandoned.notified() => return,
             }
+            std::mem::take(&mut *watched.lock())
+                .into_values()
+                .for_each(|last| task.announce(Some(last), None));
         });
         follower
     }
 
-    /// Ends the watch, because the kind is no longer served.
+    /// Ends the watch, because nobody observes its cluster any more.
+    pub fn abandon(&self) {
+        self.abandoned.notify_one();
+    }
+
+    /// Ends the watch, because the kind is no longer served and so its objects are gone.
     pub fn retire(&self) {
         self.retired.notify_one();
     }
@@ -77,6 +102,8 @@ struct Task {
     kinds_changed: Arc<Notify>,
     /// Where the watch goes on; absent when a list must come first.
     version: Option<String>,
+    is_new: bool,
+    has_listed: bool,
 }
 
 impl Task {
@@ -86,7 +113,7 @@ impl Task {
             let step = match self.version.clone() {
                 None => self.relist().await,
                 // Every confirmed look lists such a kind in full.
-                Some(_) if !self.follower.kind.can("watch") => return,
+                Some(_) if !self.follower.kind.can("watch") => std::future::pending().await,
                 Some(version) => {
                     timeout(WATCH + LONGEST_PAUSE, self.watch(&version)).await.unwrap_or(Ok(()))
                 }
@@ -109,16 +136,31 @@ impl Task {
     /// Swaps in a whole list, announcing how it differs from what was known.
     async fn relist(&mut self) -> Result<(), ApiError> {
         let (listed, version) = self.reader.list(&self.follower.kind, None).await?;
+        let (source, kind) = (Arc::clone(&self.reader.source), &self.follower.kind);
         let mut objects = self.follower.lock();
         let mut before = std::mem::take(&mut *objects);
-        for object in listed {
-            let same = before.remove(&object.id).filter(|known| known.version == object.version);
-            if same.is_none() {
-                self.announce(&object.id, Some(&object));
-            }
-            objects.insert(object.id.clone(), same.unwrap_or(object));
+        if self.has_listed {
+            let reason =
+                format!("the watch of {} broke off, and they were listed again", kind.plural);
+            self.feed.announce(News::Gap { source, kind: Some(Arc::clone(&kind.kind)), reason });
+        } else {
+            let existing = if self.is_new { Vec::new() } else { listed.clone() };
+            before =
+                existing.iter().map(|object| (object.id.clone(), Arc::clone(object))).collect();
+            self.feed.announce(News::Following { source, kind: kind.clone(), existing });
         }
-        before.keys().for_each(|id| self.announce(id, None));
+        for object in listed {
+            let current = match before.remove(&object.id) {
+                Some(known) if known.version == object.version => known,
+                known => {
+                    self.announce(known, Some(Arc::clone(&object)));
+                    object
+                }
+            };
+            objects.insert(current.id.clone(), current);
+        }
+        before.into_values().for_each(|last| self.announce(Some(last), None));
+        self.has_listed = true;
         self.version = Some(version);
         Ok(())
     }
@@ -167,24 +209,24 @@ impl Task {
         if event.r#type == "BOOKMARK" || !self.reader.is_in_scope(&object.id) {
             return Ok(());
         }
+        let mut objects = self.follower.lock();
         if event.r#type == "DELETED" {
-            self.follower.lock().remove(&object.id);
-            self.announce(&object.id, None);
+            self.announce(objects.remove(&object.id), None);
         } else {
-            self.follower.lock().insert(object.id.clone(), Arc::clone(&object));
-            self.announce(&object.id, Some(&object));
+            self.announce(objects.insert(object.id.clone(), Arc::clone(&object)), Some(object));
         }
         Ok(())
     }
 
-    fn announce(&self, id: &Id, after: Option<&Arc<Resource>>) {
+    fn announce(&self, before: Option<Arc<Resource>>, after: Option<Arc<Resource>>) {
+        let Some(id) = after.as_ref().or(before.as_ref()).map(|object| object.id.clone()) else {
+            return;
+        };
         if id.is("apiextensions.k8s.io", "CustomResourceDefinition")
             || id.is("apiregistration.k8s.io", "APIService")
         {
             self.kinds_changed.notify_one();
         }
-        if super::is_judged(&self.follower.kind) {
-            self.feed.announce(Change { id: id.clone(), after: after.cloned() });
-        }
+        self.feed.announce(News::Change(Change { at: Utc::now(), id, before, after }));
     }
 }

@@ -139,21 +139,33 @@ impl Kubernetes {
             .map_err(|error| Gap::whole(&self.reader.source, error.to_string()))?;
         let mut known = self.known();
         let mut before = std::mem::take(&mut known.followers);
+        let has_discovered = !before.is_empty();
         for kind in catalogue.preferred().filter(|kind| is_stored(kind)) {
             let key = (Arc::clone(&kind.group), Arc::clone(&kind.kind));
-            let same =
-                before.remove(&key).filter(|follower| follower.kind.path(None) == kind.path(None));
+            let old = before.remove(&key);
+            let is_new = has_discovered && old.is_none();
+            // A kind that has moved to another version still has its objects.
+            let is_same = |follower: &&Arc<Follower>| follower.kind.path(None) == kind.path(None);
+            let same = old.as_ref().filter(is_same).cloned();
+            old.iter().filter(|old| !is_same(old)).for_each(|moved| moved.abandon());
             let follower = same.unwrap_or_else(|| {
                 Follower::start(
                     kind.clone(),
                     Arc::clone(&self.reader),
                     self.feed.clone(),
                     Arc::clone(&self.kinds_changed),
+                    is_new,
                 )
             });
             known.followers.insert(key, follower);
         }
-        before.into_values().for_each(|follower| follower.retire());
+        for (key, follower) in before {
+            // The objects of a group that does not answer are hidden, not gone.
+            match catalogue.dead_groups.iter().any(|(group, _)| **group == *key.0) {
+                true => follower.abandon(),
+                false => follower.retire(),
+            }
+        }
         known.catalogue = catalogue;
         Ok(())
     }
@@ -169,7 +181,7 @@ impl Kubernetes {
 
 impl Drop for Kubernetes {
     fn drop(&mut self) {
-        self.known().followers.values().for_each(|follower| follower.retire());
+        self.known().followers.values().for_each(|follower| follower.abandon());
         self.kinds_changed.notify_one();
     }
 }

@@ -1,0 +1,112 @@
+//! Objects that are rewritten without end, and fields that two writers fight over.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+
+use chrono::{DateTime, TimeDelta, Utc};
+use serde_json::Value;
+use soakloop_reports::model::{Finding, FindingType, Resource};
+
+use super::super::fields::FieldChange;
+use super::super::noise;
+use super::{Mark, by, finding};
+
+/// Three rounds of undoing each other. An upgrade and its rollback make two flips.
+const FLIPS: u32 = 6;
+
+/// Two writes a second for this long is a loop. A rollout or a heartbeat is far slower.
+const REWRITES: usize = 40;
+const WINDOW: TimeDelta = TimeDelta::seconds(20);
+
+/// One object's recent writes.
+#[derive(Default)]
+pub struct Watch {
+    writes: VecDeque<DateTime<Utc>>,
+    fields: HashMap<String, Flips>,
+    reported: bool,
+}
+
+/// How often a field has gone straight back to the value that it had before.
+#[derive(Default)]
+struct Flips {
+    undone: Option<Option<Value>>,
+    count: u32,
+    writers: BTreeSet<Option<String>>,
+}
+
+impl Watch {
+    pub fn see(
+        &mut self,
+        before: &Resource,
+        after: &Resource,
+        changes: &[FieldChange],
+        mark: &Mark,
+    ) -> Option<Finding> {
+        if self.reported {
+            return None;
+        }
+        let found = changes
+            .iter()
+            .fold(None, |found, change| self.fight(after, change, mark).or(found))
+            .or_else(|| self.rewrites(before, after, changes, mark));
+        self.reported = found.is_some();
+        found
+    }
+
+    fn fight(&mut self, object: &Resource, change: &FieldChange, mark: &Mark) -> Option<Finding> {
+        let flips = self.fields.entry(change.field.clone()).or_default();
+        if flips.undone.as_ref() != Some(&change.after) {
+            *flips = Flips::default();
+        }
+        flips.undone = Some(change.before.clone());
+        flips.count += 1;
+        flips.writers.insert(mark.writer.as_ref().map(|writer| writer.name.clone()));
+        if flips.count < FLIPS || flips.writers.len() < 2 {
+            return None;
+        }
+        let names: Vec<&str> = flips
+            .writers
+            .iter()
+            .map(|name| name.as_deref().unwrap_or("an unknown writer"))
+            .collect();
+        let message = format!(
+            "{} is fought over by {}: it flipped {} times; last, {change}",
+            change.field,
+            names.join(" and "),
+            flips.count
+        );
+        let mut fight =
+            finding(FindingType::Churn, object, Some(change.field.clone()), mark, message);
+        fight.writer = Some(names.join(", "));
+        Some(fight)
+    }
+
+    fn rewrites(
+        &mut self,
+        before: &Resource,
+        after: &Resource,
+        changes: &[FieldChange],
+        mark: &Mark,
+    ) -> Option<Finding> {
+        // A large workload's status changes with every pod, but a custom resource's has no such reason.
+        let is_custom = after.id.group.contains('.') && !after.id.group.ends_with(".k8s.io");
+        if mark.is_built_in()
+            || !(is_custom
+                || !changes.is_empty()
+                || noise::essence(before) != noise::essence(after))
+        {
+            return None;
+        }
+        self.writes.push_back(mark.at);
+        self.writes.retain(|at| mark.at - *at <= WINDOW);
+        (self.writes.len() >= REWRITES).then(|| {
+            let last =
+                changes.first().map(|change| format!("; last, {change}")).unwrap_or_default();
+            let message = format!(
+                "was rewritten {REWRITES} times within {} s, last {}{last}",
+                WINDOW.num_seconds(),
+                by(mark.writer.as_ref())
+            );
+            finding(FindingType::Churn, after, None, mark, message)
+        })
+    }
+}

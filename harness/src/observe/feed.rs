@@ -1,0 +1,97 @@
+//! Where sources that follow changes announce them.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use chrono::{DateTime, Utc};
+use soakloop_reports::model::{Id, Resource};
+use tokio::sync::{Notify, broadcast};
+
+use crate::cluster::Kind;
+
+/// One change to one resource.
+#[derive(Clone, Debug)]
+pub struct Change {
+    /// When it was seen.
+    pub at: DateTime<Utc>,
+    pub id: Id,
+    /// Absent if the resource is new.
+    pub before: Option<Arc<Resource>>,
+    /// Absent if the resource is gone.
+    pub after: Option<Arc<Resource>>,
+}
+
+/// What the recorder is told.
+pub enum News {
+    Change(Change),
+    /// A kind is followed from now on. `existing` was there when its cluster came into view.
+    Following {
+        source: Arc<str>,
+        kind: Kind,
+        existing: Vec<Arc<Resource>>,
+    },
+    /// Changes may have been missed. With no kind, the whole cluster has gone.
+    Gap {
+        source: Arc<str>,
+        kind: Option<Arc<str>>,
+        reason: String,
+    },
+}
+
+/// Clones share it.
+#[derive(Clone)]
+pub struct Feed(Arc<Shared>);
+
+struct Shared {
+    /// For listeners that can afford to fall behind.
+    changes: broadcast::Sender<Change>,
+    /// For the recorder, which cannot.
+    news: Mutex<VecDeque<(DateTime<Utc>, News)>>,
+    arrived: Notify,
+}
+
+impl Default for Feed {
+    fn default() -> Self {
+        Self(Arc::new(Shared {
+            changes: broadcast::channel(1024).0,
+            news: Mutex::default(),
+            arrived: Notify::new(),
+        }))
+    }
+}
+
+impl Feed {
+    pub fn announce(&self, news: News) {
+        if let News::Change(change) = &news
+            && !change.id.is("", "Event")
+        {
+            // It is no error that nobody listens.
+            let _ = self.0.changes.send(change.clone());
+        }
+        self.news().push_back((Utc::now(), news));
+        self.0.arrived.notify_one();
+    }
+
+    /// The changes from now on, leaving out Events.
+    pub fn changes(&self) -> broadcast::Receiver<Change> {
+        self.0.changes.subscribe()
+    }
+
+    pub async fn has_news(&self) {
+        while self.news().is_empty() {
+            self.0.arrived.notified().await;
+        }
+    }
+
+    /// Takes what was announced up to `until`. News from the future means that the clock was set back.
+    pub fn take_news(&self, until: DateTime<Utc>) -> Vec<(DateTime<Utc>, News)> {
+        let mut news = self.news();
+        let now = Utc::now();
+        let due = news.iter().take_while(|(at, _)| *at <= until || *at > now).count();
+        news.drain(..due).collect()
+    }
+
+    fn news(&self) -> MutexGuard<'_, VecDeque<(DateTime<Utc>, News)>> {
+        self.0.news.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
