@@ -75,7 +75,8 @@ impl Exit {
 
     /// Whether SIGTERM or SIGINT ended it. Shells report that as 128 plus the signal.
     pub fn was_asked_to_end(&self) -> bool {
-        let signal = self.status.and_then(|status| status.signal().or(Some(status.code()? - 128)));
+        let signal =
+            self.status.and_then(|status| status.signal().or_else(|| Some(status.code()? - 128)));
         [Signal::TERM, Signal::INT].iter().any(|polite| signal == Some(polite.as_raw()))
     }
 }
