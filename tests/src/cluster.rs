@@ -21,9 +21,16 @@ static PATH: OnceLock<String> = OnceLock::new();
 impl Cluster {
     /// Starts one and waits until it works.
     pub fn start() -> Self {
+        Self::with_nodes(2)
+    }
+
+    /// Like [`Self::start`], with this many simulated nodes.
+    pub fn with_nodes(nodes: u32) -> Self {
         let home = Sandbox::new();
-        let scenario = "[cluster]\nembedded = true\n[setup]\nrun = 'echo \"$PATH\" > path; exec sleep 7200'\ntimeout = '2h'\n[up]\nrun = 'true'\n[down]\nrun = 'true'\n";
-        let mut run = home.start(scenario, &[]);
+        let scenario = format!(
+            "[cluster]\nembedded = true\nnodes = {nodes}\n[setup]\nrun = 'echo \"$PATH\" > path; exec sleep 7200'\ntimeout = '2h'\n[up]\nrun = 'true'\n[down]\nrun = 'true'\n"
+        );
+        let mut run = home.start(&scenario, &[]);
         let path = eventually("the cluster is up", || {
             assert!(!run.has_exited(), "the cluster did not start:\n{}", run.printed("stderr"));
             home.read("path").strip_suffix('\n').map(str::to_owned)

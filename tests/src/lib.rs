@@ -1,6 +1,7 @@
 //! Helpers for the end-to-end tests, which drive the built `soakloop` binary as a user would.
 
 mod cluster;
+mod node;
 mod ran;
 mod reference;
 mod sandbox;
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use cluster::{Cluster, kubectl, tool};
+pub use node::Node;
 pub use ran::{Ran, read_bundle};
 pub use reference::Reference;
 pub use sandbox::{Running, Sandbox};

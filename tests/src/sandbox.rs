@@ -38,6 +38,28 @@ impl Sandbox {
         path
     }
 
+    /// Copies the shipped scenarios to `scenarios`, so that a test may change them or write there.
+    pub fn copy_scenarios(&self) {
+        let mut copy = Command::new("cp");
+        copy.arg("-R").arg(crate::repo().join("scenarios")).arg(self.0.path());
+        assert!(copy.status().expect("cp starts").success());
+    }
+
+    /// Replaces the one place in a file that holds `old`.
+    #[track_caller]
+    pub fn edit(&self, relative: &str, old: &str, new: &str) {
+        let text = self.read(relative);
+        assert_eq!(text.matches(old).count(), 1, "{old:?} in {relative}");
+        self.write(relative, text.replace(old, new));
+    }
+
+    /// Runs a scenario file into `out`, with each of `env` as an `--env`.
+    pub fn run_file(&self, file: &str, env: &[&str], flags: &[&str]) -> Ran {
+        let mut command = self.command(&[&["run", file, "--out", "out"], flags].concat());
+        command.args(env.iter().flat_map(|variable| ["--env", variable]));
+        self.finish(command)
+    }
+
     /// Reads a file; empty if there is none.
     pub fn read(&self, relative: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.path(relative)).unwrap_or_default()).into_owned()
