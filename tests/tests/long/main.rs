@@ -1,3 +1,5 @@
 //! The second tier: tests that take long or need root.
 
 mod quiet;
+mod reference_a;
+mod third_party;
