@@ -1,6 +1,7 @@
 //! The support bundle: one archive, in the layout that troubleshoot's tools read.
 
 mod archive;
+mod host;
 mod objects;
 mod pod_logs;
 
@@ -11,6 +12,7 @@ use soakloop_reports::model::Finding;
 use walkdir::WalkDir;
 
 use self::archive::Archive;
+pub use self::host::process_tree;
 use crate::cluster::Api;
 use crate::observe::kubernetes::Kubernetes;
 use crate::redact::Redactor;
@@ -26,6 +28,8 @@ pub struct Request<'a> {
     pub logs: PathBuf,
     pub artifacts: Vec<PathBuf>,
     pub scenario: &'a str,
+    /// The run's processes, from [`process_tree`].
+    pub processes: String,
     pub clusters: Vec<Cluster<'a>>,
     pub redactor: &'a Redactor,
 }
@@ -56,6 +60,8 @@ pub async fn write(request: Request<'_>) -> anyhow::Result<String> {
     archive.text("version.yaml", "apiVersion: troubleshoot.sh/v1beta2\nkind: SupportBundle\nspec:\n  versionNumber: soakloop\n")?;
     archive.json("findings.json", serde_json::to_value(&request.findings)?)?;
     archive.text("scenario.toml", request.scenario)?;
+    archive.text("host/processes.txt", &request.processes)?;
+    host::collect(&mut archive, request.run_dir).await?;
     for (position, (cluster, contents)) in request.clusters.iter().zip(&contents).enumerate() {
         let root =
             if position == 0 { String::new() } else { format!("clusters/{}/", cluster.name) };

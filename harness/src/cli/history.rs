@@ -1,6 +1,6 @@
 //! `history`: one object's life across incarnations, with its events.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
@@ -35,12 +35,22 @@ pub fn history(run: &Path, object: &str) -> anyhow::Result<()> {
             "`{object}` does not name one object; write KIND/NAME or KIND/NAMESPACE/NAME, such as ds/kube-system/agent"
         ))),
     };
-    soakloop_reports::journal::read(run).map(drop).map_err(bad_input)?;
+    let tally = super::release::tally(run).map_err(bad_input)?;
     let kept = playback::kept(run);
     let mut found = false;
     for (number, path) in &kept {
+        let types: BTreeSet<&str> = tally
+            .findings()
+            .iter()
+            .filter(|finding| finding.iteration == Some(*number))
+            .map(|finding| finding.type_.name())
+            .collect();
+        let label = match Vec::from_iter(types).join(", ") {
+            none if none.is_empty() => format!("iteration {number}"),
+            types => format!("iteration {number} ({types})"),
+        };
         let text = playback::open(path)
-            .and_then(|records| life(*number, records, &wanted))
+            .and_then(|records| life(&label, records, &wanted))
             .with_context(|| format!("cannot read {}", path.display()))?;
         found |= !text.is_empty();
         print(&text);
@@ -59,7 +69,7 @@ pub fn history(run: &Path, object: &str) -> anyhow::Result<()> {
 
 /// What one iteration's history says of the object. Empty if it says nothing.
 fn life(
-    iteration: u64,
+    label: &str,
     records: impl Iterator<Item = std::io::Result<Record>>,
     wanted: &Wanted<'_>,
 ) -> std::io::Result<String> {
@@ -131,11 +141,7 @@ fn life(
             .map(|(.., line)| line);
         let mut others: Vec<_> = events.chain(gaps).collect();
         others.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
-        text += &format!(
-            "iteration {iteration}: {} in {}\n",
-            one_line(&id.to_string()),
-            one_line(&id.source)
-        );
+        text += &format!("{label}: {} in {}\n", one_line(&id.to_string()), one_line(&id.source));
         // Its own changes keep the order in which they were committed, which their times need not have.
         for (at, line) in &own {
             while let Some((_, earlier)) = others.pop_if(|(other, _)| other < at) {

@@ -148,7 +148,7 @@ fn close(given: &Path, record: &RunRecord) -> anyhow::Result<()> {
     Ok(writer.sync()?)
 }
 
-fn tally(dir: &Path) -> Result<Tally, journal::Error> {
+pub fn tally(dir: &Path) -> Result<Tally, journal::Error> {
     let mut tally = Tally::default();
     for entry in journal::read(dir)? {
         tally.apply(&entry?);

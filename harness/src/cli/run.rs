@@ -2,13 +2,14 @@
 
 use std::fmt::Write;
 
-use soakloop_reports::model::State;
+use soakloop_reports::model::{Finding, State};
 use soakloop_reports::render::{self, one_line};
 use soakloop_reports::tally::Tally;
 
 use super::args::RunArgs;
 use super::{Exit, logging, print, quoted};
 use crate::keeper::StateDir;
+use crate::record::playback;
 use crate::runner::{Journal, Options, Runner};
 use crate::scenario::{self, Loaded, ScenarioError};
 
@@ -67,6 +68,26 @@ fn next_steps(tally: &Tally, dir: &std::path::Path) -> String {
     let mut text = String::new();
     rows.extend(tally.bundles().last().map(|bundle| ("bundle", quoted(&dir.join(bundle)))));
     rows.push(("report", format!("soakloop report {run}")));
+    let is_recorded = |finding: &&Finding| {
+        finding.uid.is_some()
+            && finding.iteration.is_some_and(|number| playback::kept(dir).contains_key(&number))
+    };
+    let last = tally.findings().last().and_then(|finding| finding.iteration);
+    let object = tally
+        .findings()
+        .iter()
+        .filter(|finding| finding.iteration == last && finding.writer.is_some())
+        .find(is_recorded)
+        .and_then(Finding::id);
+    rows.extend(object.map(|id| {
+        let parts = [
+            Some(id.kind.to_lowercase()),
+            id.namespace.as_deref().map(str::to_owned),
+            Some(id.name.to_string()),
+        ];
+        let object: std::path::PathBuf = parts.into_iter().flatten().collect();
+        ("history", format!("soakloop history {run} {}", quoted(&object)))
+    }));
     if tally.state() == State::Frozen {
         let _ = match tally.locked() {
             [] => writeln!(text, "frozen: nothing was uninstalled"),

@@ -55,6 +55,8 @@ pub struct Runner {
     recorder: Recorder,
     /// What every command gets beyond soakloop's own environment.
     env: BTreeMap<String, OsString>,
+    /// What the run's processes were waiting on when the hold suspended them.
+    held_processes: Option<String>,
     learners: BTreeMap<Phase, Learner>,
     /// When the first iteration, and the latest, began.
     began: Option<(Instant, Instant)>,

@@ -44,6 +44,7 @@ impl Runner {
 
     /// Suspends the processes below `keepers`, and makes all that the run owns outlive it.
     pub(super) fn hold(&mut self, keepers: &[Process]) {
+        self.held_processes = Some(self.processes());
         let services = self.state.keepers(|role| role == Role::Service);
         if let Err(unreached) = self.signaller().suspend(&[keepers, &services].concat()) {
             self.journal.note(unreached.to_string());
@@ -75,6 +76,7 @@ impl Runner {
             logs: folder_name(iteration),
             artifacts: vec![self.artifacts(None), self.artifacts(iteration)],
             scenario: &self.scenario.text,
+            processes: self.processes(),
             clusters: clusters
                 .iter()
                 .map(|cluster| bundle::Cluster {
@@ -148,6 +150,12 @@ impl Runner {
         freeze::tidy(&self.state);
         self.journal.scrub_all();
         self.journal.emit(Event::Finished);
+    }
+
+    fn processes(&self) -> String {
+        self.held_processes.clone().unwrap_or_else(|| {
+            bundle::process_tree(&self.state.keepers(|role| role != Role::Cluster))
+        })
     }
 
     pub(super) fn signaller(&self) -> Signaller {

@@ -114,6 +114,7 @@ impl Runner {
             env: scenario.env.iter().map(|(name, value)| (name.clone(), value.into())).collect(),
             learners: BTreeMap::new(),
             began: None,
+            held_processes: None,
             scenario: Arc::new(scenario),
             record,
             state,

@@ -3,6 +3,7 @@
 mod actions;
 mod clusters;
 mod embedded;
+mod history;
 mod leftovers;
 mod reference_a;
 mod reports;

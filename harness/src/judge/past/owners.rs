@@ -78,7 +78,7 @@ pub fn dropped(past: &mut Past, now: DateTime<Utc>) -> Vec<Finding> {
             return None;
         }
         let mut message = format!(
-            "lost its reference to its owner {} {}, which still exists, {}",
+            "its reference to its owner {} {} was removed {}, while that owner still existed",
             owner.kind,
             owner.name,
             mark.words()
