@@ -94,6 +94,9 @@ fn what_happened(findings: &[&Finding]) -> String {
     for finding in findings {
         let phase = finding.phase;
         match finding.type_ {
+            FindingType::Failed if finding.name.is_some() => {
+                parts.push(format!("a service died in {phase}"));
+            }
             FindingType::Failed => parts.push(format!("{phase} failed")),
             FindingType::Timeout => parts.push(format!("{phase} timed out")),
             FindingType::Slow => parts.push(format!("{phase} was slow")),

@@ -8,6 +8,7 @@ mod leftovers;
 mod reference_a;
 mod reports;
 mod scenario;
+mod services;
 mod site;
 mod steps;
 mod third_party;
