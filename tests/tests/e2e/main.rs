@@ -6,6 +6,7 @@ mod embedded;
 mod history;
 mod leftovers;
 mod reference_a;
+mod reference_bde;
 mod reports;
 mod scenario;
 mod services;

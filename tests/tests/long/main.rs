@@ -2,4 +2,5 @@
 
 mod quiet;
 mod reference_a;
+mod reference_bde;
 mod third_party;
