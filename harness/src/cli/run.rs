@@ -13,6 +13,9 @@ use crate::record::playback;
 use crate::runner::{Journal, Options, Runner};
 use crate::scenario::{self, Loaded, ScenarioError};
 
+/// One iteration may have a bundle for `up`, for `down` and for `settle`.
+const BUNDLES_SHOWN: usize = 3;
+
 pub async fn run(args: RunArgs) -> anyhow::Result<Exit> {
     let loaded = load(&args)?;
     let options = Options {
@@ -66,7 +69,8 @@ fn next_steps(tally: &Tally, dir: &std::path::Path) -> String {
         .find(|record| record.id == tally.run_id());
     let mut rows = Vec::new();
     let mut text = String::new();
-    rows.extend(tally.bundles().last().map(|bundle| ("bundle", quoted(&dir.join(bundle)))));
+    let latest = &tally.bundles()[tally.bundles().len().saturating_sub(BUNDLES_SHOWN)..];
+    rows.extend(latest.iter().map(|bundle| ("bundle", quoted(&dir.join(bundle)))));
     rows.push(("report", format!("soakloop report {run}")));
     let is_recorded = |finding: &&Finding| {
         finding.uid.is_some()

@@ -60,7 +60,7 @@ fn finding(group: &Group<'_>, now: &Snapshot, past: &Past) -> Finding {
             let what = if finding.details.is_empty() {
                 change.to_string()
             } else {
-                format!("{} got other lines", change.field)
+                format!("the lines of {} were changed", change.field)
             };
             let (when, writer) = past.edit(resource, change);
             let hint = if writer.is_none() && change.after.is_none() {

@@ -21,6 +21,8 @@ pub const BUILT_IN: [&str; 6] = [
 /// Who brought an object from one state to the next.
 pub fn managed_writer(before: Option<&Resource>, after: &Resource) -> Option<Writer> {
     match before {
+        // Whatever the API server sets when a deletion begins, it did not ask for that.
+        Some(before) if before.deleting != after.deleting => None,
         Some(before) => editor(after, &fields::changed_fields(&before.value(), &after.value())),
         None => creator(after),
     }

@@ -90,7 +90,7 @@ fn headline(tally: &Tally, iteration: Option<u64>, findings: &[&Finding]) -> Str
 
 fn what_happened(findings: &[&Finding]) -> String {
     let mut parts = Vec::new();
-    let (mut left, mut lost, mut unread, mut other) = (0, 0, 0, 0);
+    let (mut left, mut changed, mut lost, mut unread, mut other) = (0, 0, 0, 0, 0);
     for finding in findings {
         let phase = finding.phase;
         match finding.type_ {
@@ -100,7 +100,8 @@ fn what_happened(findings: &[&Finding]) -> String {
             FindingType::Failed => parts.push(format!("{phase} failed")),
             FindingType::Timeout => parts.push(format!("{phase} timed out")),
             FindingType::Slow => parts.push(format!("{phase} was slow")),
-            FindingType::Leftover | FindingType::Stuck | FindingType::Changed => left += 1,
+            FindingType::Leftover | FindingType::Stuck => left += 1,
+            FindingType::Changed => changed += 1,
             FindingType::Lost => lost += 1,
             FindingType::Blind => unread += 1,
             _ => other += 1,
@@ -109,6 +110,7 @@ fn what_happened(findings: &[&Finding]) -> String {
     parts.dedup();
     let counted = [
         (left, format!("uninstall left {} behind", count(left, "thing"))),
+        (changed, format!("{} stayed changed", count(changed, "field"))),
         (lost, format!("{} went missing", count(lost, "thing"))),
         (unread, format!("{} could not be read", count(unread, "thing"))),
         (other, count(other, if other == findings.len() { "finding" } else { "other finding" })),
