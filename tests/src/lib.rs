@@ -1,5 +1,6 @@
 //! Helpers for the end-to-end tests, which drive the built `soakloop` binary as a user would.
 
+mod case_book;
 mod cluster;
 mod node;
 mod ran;
@@ -9,6 +10,7 @@ mod sandbox;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use case_book::Case;
 pub use cluster::{Cluster, kubectl, tool};
 pub use node::Node;
 pub use ran::{Ran, read_bundle};

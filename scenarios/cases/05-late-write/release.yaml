@@ -1,0 +1,9 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: policy-release
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: policy-cache

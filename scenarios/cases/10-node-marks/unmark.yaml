@@ -1,0 +1,5 @@
+metadata:
+  labels:
+    example.com/gpu: null
+spec:
+  taints: null

@@ -1,0 +1,15 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: coredns
+  namespace: kube-system
+data:
+  Corefile: |
+    .:53 {
+        errors
+        kubernetes cluster.local
+        cache 30
+    }
+    mesh:53 {
+        kubernetes mesh
+    }
