@@ -145,8 +145,8 @@ fn the_wait_is_settle_time(_: &Case, ran: &Ran) {
     let seconds = |name: &str| {
         phases.iter().find(|phase| phase["name"] == name).unwrap()["seconds"].as_f64().unwrap()
     };
-    // The pods take 5 s from a moment in down, and deletion times are whole seconds.
-    assert!(seconds("down") + seconds("settle") >= 4.0, "{phases:?}");
+    // The pods take 5 s, and helm exits soon after it has deleted their Deployment.
+    assert!(seconds("settle") >= 1.0, "{phases:?}");
 }
 
 /// Without the window, settle ends before the write, because nothing else keeps it waiting.
