@@ -65,7 +65,7 @@ impl Runner {
                 self.journal
                     .note(format!("{field} keeps changing by itself, so it is not compared"));
             }
-            let same_gaps = now.gaps.len() == before.gaps.len();
+            let same_gaps = now.gaps.is_empty() || now.gaps.len() == before.gaps.len();
             if same_gaps && difference.lines().is_empty() {
                 break;
             }
@@ -74,7 +74,7 @@ impl Runner {
                     seconds(self.scenario.settle.timeout.as_secs_f64()),
                     difference.lines().into_iter().next(),
                 );
-                self.journal.note(format!("the world did not hold still in {waited}, so the baseline is taken as it is ({})", first.unwrap_or("some of it cannot be read".into())));
+                self.journal.note(format!("the world did not hold still in {waited}, so the baseline is taken as it is ({})", first.or(now.gaps.first().map(|gap| gap.reason.clone())).unwrap_or_default()));
                 break;
             }
         }

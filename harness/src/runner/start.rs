@@ -80,7 +80,7 @@ impl Runner {
             iterations: scenario.iterations,
             duration_s: scenario.duration.map(|duration| duration.as_secs_f64()),
         });
-        warnings.into_iter().for_each(|warning| journal.note(format!("warning: {warning}")));
+        warnings.into_iter().for_each(|warning| journal.note(warning));
         let plan = Plan {
             iterations: scenario.iterations,
             duration: scenario.duration,

@@ -10,7 +10,7 @@ mod tests;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use soakloop_reports::model::text::seconds;
 use soakloop_reports::model::{
     Evidence, Finding, FindingType, Id, Phase, Resource, Snapshot, Writer,
@@ -19,6 +19,9 @@ use soakloop_reports::model::{
 use super::fields::{self, FieldChange};
 use super::signature::{signature, stable_name};
 use super::{allow::Subject, kin, managed};
+
+/// How late a watch is taken to be at most.
+const WATCH_LAG: TimeDelta = TimeDelta::milliseconds(500);
 
 /// When a change was made, and by whom.
 #[derive(Clone, Debug)]
@@ -32,6 +35,9 @@ pub struct Mark {
 impl Mark {
     /// `3.0 s into up`.
     pub fn when(&self) -> String {
+        if self.may_be_earlier() {
+            return format!("around the start of {}", self.phase);
+        }
         format!("{} into {}", seconds((self.at - self.phase_began).as_seconds_f64()), self.phase)
     }
 
@@ -42,6 +48,11 @@ impl Mark {
 
     fn is_in_teardown(&self) -> bool {
         matches!(self.phase, Phase::Down | Phase::Settle)
+    }
+
+    /// With no audit log the time is when the watch delivered it, which may be a phase later.
+    fn may_be_earlier(&self) -> bool {
+        !self.is_audited() && self.phase != Phase::Up && self.at - self.phase_began <= WATCH_LAG
     }
 
     fn is_audited(&self) -> bool {
@@ -207,7 +218,9 @@ impl Past {
             return (writer.as_ref().map(|writer| format!("created by {}", writer.name)), writer);
         };
         let verb = if life.namesake_gone.is_some() { "re-created" } else { "created" };
-        let mut words = match created.is_in_teardown() {
+        let mut words = match created.is_in_teardown()
+            && (created.phase == Phase::Settle || !created.may_be_earlier())
+        {
             true => format!("{verb} during teardown, {}", created.words()),
             false => format!("{verb} {}", created.words()),
         };

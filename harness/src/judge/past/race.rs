@@ -2,15 +2,11 @@
 
 use std::sync::Arc;
 
-use chrono::TimeDelta;
 use soakloop_reports::model::text::seconds;
 use soakloop_reports::model::{Finding, FindingType, Phase, Resource};
 
 use super::super::{kin, noise};
 use super::{Mark, Past, finding};
-
-/// With no audit log, a change seen this soon after `down` began may have been made before it.
-const WATCH_LAG: TimeDelta = TimeDelta::milliseconds(500);
 
 /// The tools by which `down` itself makes things, such as a clean-up Job's ConfigMap.
 const TOOLS: [&str; 3] = ["kubectl", "helm", "soakloop"];
@@ -23,10 +19,7 @@ pub fn see(past: &mut Past, object: &Arc<Resource>, mark: &Mark) {
         return;
     }
     let again = past.last_gone.get(&object.id).is_some_and(Mark::is_in_teardown);
-    let surely_late = again
-        || mark.is_audited()
-        || mark.phase == Phase::Settle
-        || mark.at - mark.phase_began > WATCH_LAG;
+    let surely_late = again || !mark.may_be_earlier();
     let is_by_tool = mark
         .writer
         .as_ref()

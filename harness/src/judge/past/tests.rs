@@ -98,6 +98,21 @@ fn a_child_that_comes_back_during_teardown_is_a_race() {
 }
 
 #[test]
+fn without_an_audit_log_a_change_seen_as_a_phase_begins_is_not_placed_in_it() {
+    let began = DateTime::UNIX_EPOCH;
+    let seen = |after| {
+        Mark {
+            at: began + TimeDelta::milliseconds(after),
+            phase: Down,
+            phase_began: began,
+            writer: None,
+        }
+        .when()
+    };
+    assert_eq!([7, 900].map(seen), ["around the start of down", "900 ms into down"]);
+}
+
+#[test]
 fn a_clean_up_job_or_a_hook_is_no_race() {
     let (job, hook) = (
         plain("batch/Job ns/clean"),

@@ -114,6 +114,7 @@ impl Kubernetes {
             .buffer_unordered(PARALLEL_LISTS);
         while let Some(read) = reads.next().await {
             contents.kinds.push((read.kind, read.objects));
+            read.gaps.iter().for_each(|gap| tracing::debug!("{gap:?}"));
             contents.gaps.extend(read.gaps);
             // A server that fell silent would otherwise cost a deadline, and a finding, for each kind.
             if read.unreachable
