@@ -81,6 +81,10 @@ pub fn comes_and_goes(
                 && resource.value()["spec"]["ttlSecondsAfterFinished"].is_number()
         }
         ("", "Node") => is_cloud_node(resource),
+        // A process that has been reported may go on starting others.
+        ("", "Process") => {
+            kin::ancestors(resource, now).any(|ancestor| baseline.known(&ancestor.id).is_some())
+        }
         _ => false,
     };
     let in_old_namespace =

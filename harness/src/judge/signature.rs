@@ -1,7 +1,7 @@
 //! Signatures: what stays the same when a fault happens again. Saved runs are compared by them,
 //! so their form must not change between releases.
 
-use soakloop_reports::model::{Finding, Resource};
+use soakloop_reports::model::{Finding, Id, Resource};
 
 /// Neighbouring consonants that occur in English and in the jargon of infrastructure.
 const USUAL_PAIRS: &str = "bb bc bd bg bj bl bm bn bp br bs bt cc cd cf cg ch ck cl cm cn cp cr cs ct db dc dd df dg dh dk dl dm dn dp dr ds dt dv dw \
@@ -9,6 +9,16 @@ const USUAL_PAIRS: &str = "bb bc bd bg bj bl bm bn bp br bs bt cc cd cf cg ch ck
     lb lc ld lf lg lk ll lm ln lp ls lt lv lw mb mc md mg ml mm mn mp mq ms mt mv nb nc nd nf ng nh nj nk nl nm nn np nr ns nt nv nx \
     pb pc pd pf pg ph pk pl pm pp pr ps pt pv ql rb rc rd rf rg rh rk rl rm rn rp rr rs rt rv rw sb sc sd sf sg sh sk sl sm sn sp sq sr ss st sv sw \
     tb tc td tf tg th tk tl tm tn tp tr ts tt tw tz vc vm vp vs wb wd wh wk wl wn wr ws xc xp xt zz";
+
+/// The first words of the names that podman and Docker make up, from moby's `namesgenerator`.
+const ADJECTIVES: &str = "admiring adoring affectionate agitated amazing angry awesome beautiful blissful bold boring brave busy \
+    charming clever compassionate competent condescending confident cool cranky crazy dazzling determined distracted dreamy \
+    eager ecstatic elastic elated elegant eloquent epic exciting fervent festive flamboyant focused friendly frosty funny \
+    gallant gifted goofy gracious great happy hardcore heuristic hopeful hungry infallible inspiring intelligent interesting \
+    jolly jovial keen kind laughing loving lucid magical modest musing mystifying naughty nervous nice nifty nostalgic \
+    objective optimistic peaceful pedantic pensive practical priceless quirky quizzical recursing relaxed reverent romantic \
+    sad serene sharp silly sleepy stoic strange stupefied suspicious sweet tender thirsty trusting unruffled upbeat \
+    vibrant vigilant vigorous wizardly wonderful xenodochial youthful zealous zen";
 
 /// Sets the signature of a finding that has none, from what it is about.
 pub fn sign(finding: &mut Finding) {
@@ -33,7 +43,8 @@ pub fn signature(finding: &Finding, name: Option<&str>) -> String {
         Some(source.clone()),
         kind,
         finding.namespace.as_deref().map(stable),
-        name.map(str::to_owned),
+        // Each further copy of a mount, a rule or a line is the same fault as the first.
+        name.map(|name| name.trim_end_matches(" (copy *)").to_owned()),
     ];
     let field =
         finding.field.as_deref().map(|field| format!(":{}", stable(field))).unwrap_or_default();
@@ -54,8 +65,18 @@ pub fn stable_name(resource: &Resource) -> String {
             stable(&format!("{prefix}0")).trim_end_matches('0').trim_end_matches('*').to_owned()
                 + "*"
         }
+        None if is_named_by_engine(&resource.id) => "*_*".to_owned(),
         None => stable(&resource.id.name),
     }
+}
+
+/// Whether podman or Docker made the name up, as they do `brave_turing`.
+fn is_named_by_engine(id: &Id) -> bool {
+    let is_made_up = |(first, second): (&str, &str)| {
+        ADJECTIVES.split(' ').any(|adjective| adjective == first)
+            && second.chars().all(|c| c.is_ascii_alphanumeric())
+    };
+    (id.is("", "Container") || id.is("", "Pod")) && id.name.split_once('_').is_some_and(is_made_up)
 }
 
 /// `name` with `*` for each part that is a number or looks random.

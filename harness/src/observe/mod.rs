@@ -1,6 +1,7 @@
 //! Sources of resources, and the world that they make up together.
 
 mod feed;
+pub mod host;
 pub mod kubernetes;
 
 use std::sync::Arc;
@@ -26,6 +27,10 @@ pub trait Source: Send + Sync {
     fn describe(&self) -> String;
     /// Never fails: what cannot be read is a gap in the snapshot.
     fn look(&self, look: Look) -> BoxFuture<'_, Snapshot>;
+    /// Whether nothing can appear there before the next phase, so that waiting would show no more.
+    fn is_inert(&self) -> bool {
+        false
+    }
 }
 
 /// Every source of a run.
@@ -49,8 +54,8 @@ impl World {
         self.feed.changes()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.sources.is_empty()
+    pub fn is_inert(&self) -> bool {
+        self.sources.iter().all(|source| source.is_inert())
     }
 
     pub fn describe(&self) -> Vec<String> {

@@ -20,7 +20,7 @@ pub const LONGEST: usize = 8 * 1024;
 const SHORTEST_LINE: usize = 24;
 
 /// Each spelling of each secret, with its mark.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Known {
     marks: HashMap<Vec<u8>, String>,
     matcher: Option<Arc<Matcher>>,

@@ -36,6 +36,12 @@ impl Redactor {
         }))
     }
 
+    /// A redactor with the same marks that does not share what is learned later.
+    pub fn as_of_now(&self) -> Self {
+        let (key, known) = (self.0.key.clone(), Mutex::new(self.known().clone()));
+        Self(Arc::new(Shared { key, known, files: RwLock::default() }))
+    }
+
     /// Keeps `value` out of everything that is written from now on, plain or in base64.
     pub fn learn(&self, value: &[u8]) {
         self.known().learn(value, |value| self.mark(value));

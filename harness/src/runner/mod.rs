@@ -2,6 +2,7 @@
 
 mod alarms;
 mod clusters;
+mod host;
 mod journal;
 mod machine;
 mod phase;

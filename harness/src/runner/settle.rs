@@ -39,6 +39,7 @@ impl Runner {
         if !self.attach_all(Phase::Up).await {
             return;
         }
+        self.observe_host();
         let interrupt = self.interrupt.clone();
         let now = tokio::select! {
             now = self.wait_for_stillness() => now,
@@ -56,7 +57,7 @@ impl Runner {
         let quiet = self.scenario.settle.quiet.max(least);
         let deadline = Instant::now() + self.scenario.settle.timeout;
         let mut now = self.world.look(Look::Confirmed).await;
-        while !self.world.is_empty() {
+        while !self.world.is_inert() {
             self.judge.rebase(now.clone());
             sleep(quiet).await;
             let before = std::mem::replace(&mut now, self.world.look(Look::Confirmed).await);
@@ -153,7 +154,7 @@ impl Runner {
             let difference = self.judge.compare(&now);
             if difference.is_empty() {
                 let since = *clean_since.get_or_insert_with(Instant::now);
-                if quiet.is_zero() || looked >= since + quiet || self.world.is_empty() {
+                if quiet.is_zero() || looked >= since + quiet || self.world.is_inert() {
                     return Settled { now, difference, clean_since };
                 }
                 if is_broken_before(since + quiet, &mut changes, &mut now, &self.judge).await {

@@ -110,6 +110,7 @@ fn scenario(
         env: env(cx, file, flags)?,
         phases: phases(cx, file)?,
         settle: settle(file.settle.as_ref().map_or(&Default::default(), |s| &s.get_ref().0))?,
+        host: super::host::build(cx, file)?,
         allow: file.allow.iter().map(|rule| allow::rule(cx, rule)).collect::<Result<_, _>>()?,
         log: super::log::rules(cx, &file.log)?,
         on_anomaly: allow::on_anomaly(&file.on_anomaly, flags.on_anomaly)?,

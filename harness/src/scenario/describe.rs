@@ -18,6 +18,7 @@ pub fn describe(scenario: &Scenario) -> String {
     for each in &scenario.clusters {
         row("cluster", cluster(each));
     }
+    super::host::describe(&scenario.host).into_iter().for_each(|(label, text)| row(label, text));
     if !scenario.env.is_empty() {
         // Values may be secret, and this output ends up in CI logs.
         row("env", scenario.env.keys().cloned().collect::<Vec<_>>().join(", "));

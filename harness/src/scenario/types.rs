@@ -24,6 +24,7 @@ pub struct Scenario {
     /// Always has `up` and `down`, and never `settle`.
     pub phases: BTreeMap<Phase, PhaseSpec>,
     pub settle: Settle,
+    pub host: super::Host,
     pub allow: Vec<AllowRule>,
     pub log: Vec<super::LogRule>,
     pub on_anomaly: OnAnomaly,

@@ -1,0 +1,156 @@
+//! What podman or Docker holds, read through the engine's own command.
+
+use futures::future::BoxFuture;
+use serde_json::{Value, json};
+use soakloop_reports::model::Snapshot;
+
+use super::Shell;
+use super::listing::{Listing, owner};
+use crate::observe::{Look, Source};
+use crate::scenario::Engine;
+
+pub struct Containers {
+    pub engine: Engine,
+    pub images: bool,
+    pub shell: Shell,
+}
+
+impl Containers {
+    /// Each kind, with the arguments that list it.
+    fn kinds(&self) -> Vec<(&'static str, &'static str)> {
+        let mut kinds = match self.engine {
+            Engine::Podman => {
+                vec![("Container", "ps --all --no-trunc --pod"), ("Pod", "pod ps --no-trunc")]
+            }
+            Engine::Docker => vec![("Container", "ps --all --no-trunc")],
+        };
+        kinds.extend([("Volume", "volume ls"), ("Network", "network ls")]);
+        kinds.extend(self.images.then_some(("Image", "images --no-trunc")));
+        kinds
+    }
+
+    /// The commands run in turn, because podman's would only queue for its locks.
+    async fn read(&self) -> Snapshot {
+        let program = self.engine.name();
+        // Docker has taken the plain word only since version 23.
+        let format = if self.engine == Engine::Podman { "json" } else { "{{json(.)}}" };
+        let mut listing = Listing::new(program);
+        for (kind, arguments) in self.kinds() {
+            let output = self.shell.tool(&format!("{program} {arguments} --format {format}")).await;
+            let listed = output.map_err(|failure| failure.to_string());
+            if let Err(reason) = listed.and_then(|output| parse(&mut listing, kind, &output)) {
+                listing.cannot_read(kind, reason);
+            }
+        }
+        listing.into()
+    }
+}
+
+impl Source for Containers {
+    fn describe(&self) -> String {
+        let kinds: Vec<String> =
+            self.kinds().iter().map(|(kind, _)| kind.to_lowercase() + "s").collect();
+        format!("{} ({})", self.engine.name(), kinds.join(", "))
+    }
+
+    fn look(&self, _: Look) -> BoxFuture<'_, Snapshot> {
+        Box::pin(self.read())
+    }
+}
+
+/// podman prints one array, and Docker one object a line.
+fn parse(listing: &mut Listing, kind: &str, output: &str) -> Result<(), String> {
+    let mut items = Vec::new();
+    for value in serde_json::Deserializer::from_str(output).into_iter() {
+        match value.map_err(|error| format!("the engine's list is not JSON: {error}"))? {
+            Value::Array(all) => items.extend(all),
+            Value::Null => {}
+            one => items.push(one),
+        }
+    }
+    // podman repeats an image for each of its tags.
+    items.dedup();
+    items.iter().try_for_each(|item| add(listing, kind, item))
+}
+
+fn add(listing: &mut Listing, kind: &str, item: &Value) -> Result<(), String> {
+    let id = text(item, &["Id", "ID"]);
+    let body = match kind {
+        "Container" => json!({
+            "summary": format!("its image is {}", text(item, &["Image"]).unwrap_or("unknown")),
+            "state": if item["State"] == "running" { "running" } else { "stopped" },
+        }),
+        "Image" => json!({"id": id}),
+        _ => json!({}),
+    };
+    let mut names = if kind == "Image" { tags(item) } else { Vec::from_iter(name(item)) };
+    if names.is_empty() {
+        names.push(id.ok_or("the engine listed something with neither name nor id")?.to_owned());
+    }
+    for name in names {
+        let mut resource = listing.resource(kind, &name, &body);
+        // A network that was made anew serves as well as before, and Docker remakes its own.
+        resource.uid = id.filter(|_| matches!(kind, "Container" | "Pod")).map(str::to_owned);
+        let pod = text(item, &["PodName"]).zip(text(item, &["Pod"]));
+        resource.owners.extend(pod.map(|(name, id)| owner("Pod", name, id)));
+        listing.push(resource);
+    }
+    Ok(())
+}
+
+/// The first of `keys` that holds text. The engines and their versions spell them differently.
+fn text<'a>(item: &'a Value, keys: &[&str]) -> Option<&'a str> {
+    keys.iter().find_map(|key| item[key].as_str().filter(|text| !text.is_empty()))
+}
+
+/// Docker joins a container's name and its links, such as `web/db`, with commas.
+fn name(item: &Value) -> Option<String> {
+    let own = || item["Names"].as_str()?.split(',').find(|name| !name.contains('/'));
+    text(item, &["Name", "name"]).or(item["Names"][0].as_str()).or_else(own).map(str::to_owned)
+}
+
+fn tags(image: &Value) -> Vec<String> {
+    if let Some(names) = image["Names"].as_array() {
+        return names.iter().filter_map(Value::as_str).map(str::to_owned).collect();
+    }
+    let part = |key| text(image, &[key]).filter(|part| *part != "<none>");
+    Vec::from_iter(part("Repository").zip(part("Tag")).map(|(name, tag)| format!("{name}:{tag}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parsed(kind: &str, output: &str) -> Result<Vec<String>, String> {
+        let mut listing = Listing::new("docker");
+        parse(&mut listing, kind, output).map(|()| listing.lines())
+    }
+
+    #[test]
+    fn dockers_lines_are_read_without_what_changes_by_itself() {
+        let containers = r#"{"ID":"a1","Image":"pg","Names":"web/db,db","State":"running","Status":"Up 2 hours"}
+            {"ID":"b2","Image":"pg","Names":"job","State":"exited","Status":"Exited (0) 1 second ago"}"#;
+        let lines = parsed("Container", containers).unwrap();
+        assert!(lines[0].starts_with("Container db {") && lines[0].contains("running"));
+        assert!(lines[1].starts_with("Container job {") && lines[1].contains("stopped"));
+        assert_eq!(parsed("Container", &containers.replace("2 hours", "3 days")).unwrap(), lines);
+        assert_eq!(parsed("Volume", r#"{"Driver":"local","Name":"v"}"#).unwrap(), ["Volume v"]);
+        assert_eq!(parsed("Network", r#"{"ID":"c3","Name":"n"}"#).unwrap(), ["Network n"]);
+        let images = r#"{"ID":"d4","Repository":"pg","Tag":"17"}
+            {"ID":"e5","Repository":"<none>","Tag":"<none>"}"#;
+        assert_eq!(
+            parsed("Image", images).unwrap(),
+            [r#"Image e5 {"id":"e5"}"#, r#"Image pg:17 {"id":"d4"}"#]
+        );
+    }
+
+    #[test]
+    fn only_an_empty_list_reads_as_empty() {
+        for empty in ["", "[]\n", "null"] {
+            assert_eq!(parsed("Volume", empty), Ok(Vec::new()));
+        }
+        for other in ["DRIVER NAME", "{}", "[3]"] {
+            assert!(parsed("Volume", other).is_err(), "{other}");
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! Everything under the watched paths.
+
+use std::collections::HashMap;
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind, Read};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use chrono::Utc;
+use futures::future::BoxFuture;
+use ring::digest::{Context, SHA256};
+use rustix::fs::{Mode, OFlags};
+use serde_json::json;
+use soakloop_reports::model::{Id, Resource, Snapshot};
+use walkdir::WalkDir;
+
+use super::listing::{Listing, owner};
+use super::{Site, blocking, escaped};
+use crate::observe::{Look, Source};
+use crate::redact::Redactor;
+use crate::scenario::Host;
+
+const FILE: &str = "File";
+const DIRECTORY: &str = "Directory";
+
+/// Text up to this size is kept, for a line diff. Of anything else only a hash is.
+const TEXT_LIMIT: u64 = 64 << 10;
+
+/// A file can change twice under one timestamp. FAT's, in steps of 2 s, are the coarsest.
+const TIMESTAMP_STEP_S: i64 = 2;
+
+/// The most that a file in /proc or /sys claims to hold. Its timestamps say nothing.
+const PSEUDO_SIZE: u64 = 4096;
+
+/// A device and an inode.
+type Inode = (u64, u64);
+
+/// What stays the same for as long as nobody touches a file: inode, size and time of change.
+type Stamp = (Inode, u64, i64, i64);
+
+/// The files that need not be read again while their stamps hold.
+type Memory = HashMap<PathBuf, (Stamp, Arc<Resource>)>;
+
+#[derive(Clone)]
+pub struct Files {
+    /// Sorted, so that a folder comes before the watched paths inside it.
+    roots: Arc<[PathBuf]>,
+    /// What soakloop writes itself.
+    own: Arc<[Inode]>,
+    redactor: Redactor,
+    memory: Arc<Mutex<Memory>>,
+}
+
+impl Files {
+    pub fn new(roots: &[PathBuf], site: &Site) -> Self {
+        let mut roots = roots.to_vec();
+        roots.sort();
+        let folders = [&site.run_dir, site.state.path()].map(fs::metadata);
+        let streams = [io::stdout().as_fd(), io::stderr().as_fd()]
+            .map(|stream| File::from(stream.try_clone_to_owned()?).metadata());
+        let streams = streams.into_iter().flatten().filter(Metadata::is_file);
+        Self {
+            roots: roots.into(),
+            own: folders.into_iter().flatten().chain(streams).map(|own| inode(&own)).collect(),
+            redactor: site.redactor.clone(),
+            memory: Arc::default(),
+        }
+    }
+
+    fn read(&self) -> Snapshot {
+        let mut memory = self.memory.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut walk = Walk {
+            files: self,
+            before: std::mem::take(&mut memory),
+            after: &mut memory,
+            seen: Snapshot::default(),
+            trouble: Listing::new(Host::SOURCE),
+        };
+        self.roots.iter().for_each(|root| walk.tree(root));
+        Snapshot { gaps: Snapshot::from(walk.trouble).gaps, ..walk.seen }
+    }
+}
+
+impl Source for Files {
+    fn describe(&self) -> String {
+        let roots: Vec<String> = self.roots.iter().map(|root| name(root)).collect();
+        format!("files under {}", roots.join(" and "))
+    }
+
+    fn look(&self, _: Look) -> BoxFuture<'_, Snapshot> {
+        let this = self.clone();
+        Box::pin(blocking(&[FILE, DIRECTORY], move || this.read()))
+    }
+}
+
+/// One reading.
+struct Walk<'a> {
+    files: &'a Files,
+    before: Memory,
+    after: &'a mut Memory,
+    seen: Snapshot,
+    trouble: Listing<'static>,
+}
+
+impl Walk<'_> {
+    fn tree(&mut self, root: &Path) {
+        let mut entries = WalkDir::new(root).follow_root_links(false).into_iter();
+        while let Some(entry) = entries.next() {
+            let entry = match entry {
+                Ok(entry) => entry,
+                Err(error) => {
+                    let path = error.path().unwrap_or(root).to_owned();
+                    let cause = error.into_io_error().unwrap_or_else(|| ErrorKind::Other.into());
+                    self.fail(&[FILE, DIRECTORY], &path, &cause);
+                    continue;
+                }
+            };
+            let path = entry.path();
+            match fs::symlink_metadata(path) {
+                Ok(metadata) if self.files.own.contains(&inode(&metadata)) => {
+                    if entry.file_type().is_dir() {
+                        entries.skip_current_dir();
+                    }
+                }
+                Ok(metadata) => {
+                    if let Err(error) = self.visit(path, &metadata, entry.depth() > 0) {
+                        self.fail(&[FILE], path, &error);
+                    }
+                }
+                Err(error) => self.fail(&[FILE, DIRECTORY], path, &error),
+            }
+        }
+    }
+
+    /// What is not there, or went during the walk, is simply absent.
+    fn fail(&mut self, kinds: &[&str], path: &Path, error: &io::Error) {
+        if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) {
+            for kind in kinds {
+                self.trouble.cannot_read(kind, format!("{}: {error}", name(path)));
+            }
+        }
+    }
+
+    fn visit(&mut self, path: &Path, metadata: &Metadata, is_inside: bool) -> io::Result<()> {
+        let kind = if metadata.is_dir() { DIRECTORY } else { FILE };
+        let id = Id::new(Host::SOURCE, "", kind, None, &name(path));
+        if self.seen.resources.contains_key(&id) {
+            return Ok(());
+        }
+        let stamp = (inode(metadata), metadata.len(), metadata.ctime(), metadata.ctime_nsec());
+        let is_pseudo = metadata.blocks() == 0 && metadata.len() <= PSEUDO_SIZE;
+        let is_reliable = !is_pseudo
+            && Utc::now().timestamp().saturating_sub(metadata.ctime()) > TIMESTAMP_STEP_S;
+        let resource = match self.before.remove(path) {
+            Some((known, resource)) if known == stamp => resource,
+            _ => {
+                let mut resource = Resource::plain(id, &self.body(path, metadata)?);
+                let parent = path.parent().filter(|_| is_inside);
+                resource.owners.extend(parent.map(|parent| owner(DIRECTORY, &name(parent), "")));
+                Arc::new(resource)
+            }
+        };
+        if is_reliable {
+            self.after.insert(path.to_owned(), (stamp, Arc::clone(&resource)));
+        }
+        self.seen.insert(resource);
+        Ok(())
+    }
+
+    fn body(&self, path: &Path, metadata: &Metadata) -> io::Result<serde_json::Value> {
+        let mut body = json!({
+            "type": type_of(metadata),
+            "mode": format!("{:04o}", metadata.mode() & 0o7777),
+            "owner": format!("{}:{}", metadata.uid(), metadata.gid()),
+        });
+        if metadata.is_symlink() {
+            body["target"] = name(&fs::read_link(path)?).into();
+        } else if metadata.is_file() {
+            body["content"] = content(path, &self.files.redactor)?.into();
+        }
+        Ok(body)
+    }
+}
+
+/// Small text as it is, and a hash of anything else.
+fn content(path: &Path, redactor: &Redactor) -> io::Result<String> {
+    // The flags keep a link or a FIFO that has just taken the file's place from doing harm.
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
+    // A file that keeps growing is read only as far as it reached at first.
+    let mut file = (&file).take(file.metadata()?.len().max(TEXT_LIMIT + 1));
+    let mut next = |chunk: &mut Vec<u8>| (&mut file).take(TEXT_LIMIT + 1).read_to_end(chunk);
+    let mut chunk = Vec::new();
+    if next(&mut chunk)? as u64 <= TEXT_LIMIT
+        && !chunk.contains(&0)
+        && str::from_utf8(&chunk).is_ok()
+    {
+        return Ok(escaped(&redactor.bytes(&chunk)));
+    }
+    let mut hash = Context::new(&SHA256);
+    while !chunk.is_empty() {
+        hash.update(&chunk);
+        chunk.clear();
+        next(&mut chunk)?;
+    }
+    let digits: String = hash.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+    Ok(format!("sha256:{digits}"))
+}
+
+fn type_of(metadata: &Metadata) -> &'static str {
+    match metadata.file_type() {
+        type_ if type_.is_dir() => "directory",
+        type_ if type_.is_file() => "file",
+        type_ if type_.is_symlink() => "link",
+        type_ if type_.is_fifo() => "fifo",
+        type_ if type_.is_socket() => "socket",
+        _ => "device",
+    }
+}
+
+fn inode(metadata: &Metadata) -> Inode {
+    (metadata.dev(), metadata.ino())
+}
+
+fn name(path: &Path) -> String {
+    escaped(path.as_os_str().as_bytes())
+}

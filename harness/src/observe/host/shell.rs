@@ -1,0 +1,141 @@
+//! Runs a command for what it prints.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+use std::{fmt, io};
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::{Child, Command};
+
+/// How long a built-in source waits for its tool: as long as a probe does by default.
+const TOOL_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The most bytes of each stream. The rules of a node with 10,000 Services take about a third.
+const OUTPUT_LIMIT: usize = 32 << 20;
+
+/// How many lines from the end of standard error a reason quotes, if they fit in `QUOTED_BYTES`.
+const QUOTED_LINES: usize = 3;
+const QUOTED_BYTES: usize = 2000;
+
+/// Where commands run, and what they get beyond soakloop's own environment.
+#[derive(Clone)]
+pub struct Shell {
+    pub folder: PathBuf,
+    pub env: BTreeMap<String, OsString>,
+}
+
+/// Why a command gave no list.
+#[derive(Debug)]
+pub enum Failure {
+    /// There is no program of this name.
+    Missing(String),
+    Other(String),
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Missing(program) => write!(f, "`{program}` was not found; install it"),
+            Self::Other(reason) => f.write_str(reason),
+        }
+    }
+}
+
+impl Shell {
+    /// The standard output of a built-in command line, whose words hold no spaces.
+    pub async fn tool(&self, line: &str) -> Result<String, Failure> {
+        let argv: Vec<String> = line.split(' ').map(str::to_owned).collect();
+        let output = self.run(&format!("`{line}`"), &argv, TOOL_TIMEOUT).await?;
+        Ok(super::escaped(&output))
+    }
+
+    /// The standard output of a command that succeeds. A failure calls the command `label`.
+    pub async fn run(
+        &self,
+        label: &str,
+        argv: &[String],
+        limit: Duration,
+    ) -> Result<Vec<u8>, Failure> {
+        let program = argv.first().map_or("", String::as_str);
+        let mut command = Command::new(program);
+        command.args(argv.iter().skip(1)).current_dir(&self.folder).envs(&self.env);
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut group = Group(command.process_group(0).spawn().map_err(|error| {
+            if error.kind() == io::ErrorKind::NotFound && self.folder.exists() {
+                return Failure::Missing(program.to_owned());
+            }
+            Failure::Other(format!("{label} cannot start in {}: {error}", self.folder.display()))
+        })?);
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let ended = tokio::time::timeout(limit, group.follow(&mut stdout, &mut stderr)).await;
+        let what = match ended {
+            Ok(Ok(status)) if status.success() => return Ok(stdout),
+            Ok(Ok(status)) => match status.code() {
+                Some(code) => format!("exited with status {code}"),
+                None => format!("was ended by {status}"),
+            },
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => format!("did not finish in {}", humantime::format_duration(limit)),
+        };
+        Err(Failure::Other(format!("{label} {what}{}", quote(&stderr))))
+    }
+}
+
+/// A command that leads a process group. Dropping it before it has exited kills the group.
+struct Group(Child);
+
+impl Group {
+    async fn follow(&mut self, out: &mut Vec<u8>, err: &mut Vec<u8>) -> io::Result<ExitStatus> {
+        let pipes = self.0.stdout.take().zip(self.0.stderr.take());
+        let (mut stdout, mut stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+        let status = tokio::select! {
+            status = self.0.wait() => status?,
+            Err(error) = read_all(&mut stdout, out) => return Err(error),
+            Err(error) = read_all(&mut stderr, err) => return Err(error),
+        };
+        read_waiting(&mut stdout, out).await?;
+        read_waiting(&mut stderr, err).await?;
+        Ok(status)
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if let Some(leader) = self.0.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+            let _ = kill_process_group(leader, Signal::KILL);
+        }
+    }
+}
+
+async fn read_all(pipe: &mut (impl AsyncRead + Unpin), bytes: &mut Vec<u8>) -> io::Result<()> {
+    while pipe.read_buf(bytes).await? > 0 {
+        if bytes.len() > OUTPUT_LIMIT {
+            return Err(io::Error::other(format!("printed more than {} MiB", OUTPUT_LIMIT >> 20)));
+        }
+    }
+    Ok(())
+}
+
+/// Reads only what is in the pipe now: a daemon, such as ssh's shared connection, may keep it open.
+async fn read_waiting(
+    pipe: &mut (impl AsyncRead + AsFd + Unpin),
+    bytes: &mut Vec<u8>,
+) -> io::Result<()> {
+    let waiting = rustix::io::ioctl_fionread(&*pipe)?;
+    pipe.take(waiting).read_to_end(bytes).await.map(drop)
+}
+
+/// Quotes whole lines only, because a secret that was cut in two would not be redacted.
+fn quote(stderr: &[u8]) -> String {
+    let text = String::from_utf8_lossy(stderr);
+    let fits = |line: &&str| (1..=QUOTED_BYTES).contains(&line.len());
+    let mut lines: Vec<&str> =
+        text.lines().rev().map(str::trim).filter(fits).take(QUOTED_LINES).collect();
+    lines.reverse();
+    if lines.is_empty() { String::new() } else { format!(": {}", lines.join("; ")) }
+}

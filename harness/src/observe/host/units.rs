@@ -1,0 +1,94 @@
+//! systemd's services, sockets, timers and path units.
+
+use std::collections::BTreeMap;
+
+use futures::future::BoxFuture;
+use serde_json::json;
+use soakloop_reports::model::Snapshot;
+
+use super::Listing;
+use super::shell::{Failure, Shell};
+use crate::observe::{Look, Source};
+use crate::scenario::Host;
+
+const KIND: &str = "Unit";
+
+/// Scopes, mounts and devices are left out: they come and go with logins and containers.
+const OPTIONS: &str = "--type=service,socket,timer,path --full --plain --no-legend --no-pager";
+
+/// The templates of which each login starts an instance.
+const PER_LOGIN: [&str; 4] = ["user@", "user-runtime-dir@", "getty@", "sshd@"];
+
+pub struct Units(pub Shell);
+
+impl Units {
+    async fn list(&self, listing: &mut Listing<'_>) -> Result<(), Failure> {
+        let loaded = self.0.tool(&format!("systemctl list-units {OPTIONS}")).await?;
+        let files = self.0.tool(&format!("systemctl list-unit-files {OPTIONS}")).await?;
+        parse(listing, &files, &loaded);
+        Ok(())
+    }
+}
+
+impl Source for Units {
+    fn describe(&self) -> String {
+        "systemd units".into()
+    }
+
+    fn look(&self, _: Look) -> BoxFuture<'_, Snapshot> {
+        Box::pin(async {
+            let mut listing = Listing::new(Host::SOURCE);
+            if let Err(failure) = self.list(&mut listing).await {
+                listing.cannot_read(KIND, failure.to_string());
+            }
+            listing.into()
+        })
+    }
+}
+
+/// A unit exists if it has a file, is active or has failed.
+fn parse(listing: &mut Listing, files: &str, loaded: &str) {
+    let (files, states) = (column(files, 1), column(loaded, 2));
+    let without_file = states.keys().filter(|name| !files.contains_key(*name));
+    for name in files.keys().chain(without_file) {
+        let file = files.get(name).copied();
+        // Timers, sockets and the bus start and stop static services without anyone asking.
+        let is_on_demand = file == Some("static") && name.ends_with(".service");
+        let state = (!is_on_demand).then(|| states.get(name).copied().unwrap_or("inactive"));
+        if !PER_LOGIN.iter().any(|template| name.starts_with(template)) {
+            listing.add(KIND, name, &json!({"file": file, "state": state}));
+        }
+    }
+}
+
+/// One column of a table, by the first.
+fn column(table: &str, position: usize) -> BTreeMap<&str, &str> {
+    let rows = table.lines().map(str::split_whitespace);
+    rows.filter_map(|mut row| row.clone().next().zip(row.nth(position))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lines(loaded: &str) -> Vec<String> {
+        let mut listing = Listing::new("host");
+        parse(&mut listing, "agent.service enabled enabled\nlogrotate.service static -\n", loaded);
+        listing.lines()
+    }
+
+    #[test]
+    fn a_started_service_and_a_failed_one_without_a_file_show() {
+        let lines =
+            lines("agent.service loaded active running A\nold.service not-found failed failed B");
+        assert_eq!(lines[0], r#"Unit agent.service {"file":"enabled","state":"active"}"#);
+        assert_eq!(lines[2], r#"Unit old.service {"file":null,"state":"failed"}"#);
+    }
+
+    #[test]
+    fn logins_and_timers_change_nothing() {
+        let busy =
+            "logrotate.service loaded activating start A\nuser@0.service loaded active running B";
+        assert_eq!(lines(busy), lines(""));
+    }
+}
