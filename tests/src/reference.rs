@@ -10,6 +10,7 @@ pub struct Reference {
     /// Where it runs. The run directory is `out`.
     pub sandbox: Sandbox,
     folder: PathBuf,
+    file: &'static str,
 }
 
 impl Reference {
@@ -17,13 +18,23 @@ impl Reference {
     pub fn new(name: &str) -> Self {
         let python = Command::new("python3").arg("--version").output();
         python.expect("python3 is missing; install it with `apt-get install python3`");
-        Self { sandbox: Sandbox::new(), folder: repo().join("scenarios/reference").join(name) }
+        Self {
+            sandbox: Sandbox::new(),
+            folder: repo().join("scenarios/reference").join(name),
+            file: "soak.toml",
+        }
+    }
+
+    /// Chooses another scenario of its folder.
+    pub fn variant(mut self, file: &'static str) -> Self {
+        self.file = file;
+        self
     }
 
     /// Runs it with switches such as `WIDEN=1`.
     pub fn run(&self, iterations: usize, switches: &[&str]) -> Ran {
         let mut command = self.sandbox.command(&["run", "--out", "out", "--iterations"]);
-        command.arg(iterations.to_string()).arg(self.folder.join("soak.toml"));
+        command.arg(iterations.to_string()).arg(self.folder.join(self.file));
         command.args(switches.iter().flat_map(|switch| ["--env", switch]));
         self.sandbox.finish(self.with_scratch_podman(&command).unwrap_or(command))
     }
@@ -36,7 +47,11 @@ impl Reference {
     }
 
     fn with_scratch_podman(&self, inner: &Command) -> Option<Command> {
-        let script = Some(self.folder.join("scratch-podman.sh")).filter(|path| path.exists())?;
+        let script = self
+            .folder
+            .join("image.sh")
+            .exists()
+            .then(|| self.folder.join("../scratch-podman.sh"))?;
         let mut outer = Command::new(script);
         outer.arg(self.sandbox.path("podman")).arg(inner.get_program()).args(inner.get_args());
         outer.current_dir(self.sandbox.path(""));

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
@@ -67,8 +67,12 @@ impl Known {
                 .chain([(MARK.as_bytes(), MARK)]);
             let (texts, marks): (Vec<&[u8]>, Vec<String>) =
                 pairs.map(|(text, mark)| (text, mark.to_owned())).unzip();
-            let automaton =
-                AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(texts).ok();
+            // For a few patterns the default is a DFA, which takes a kilobyte for each of their bytes.
+            let automaton = AhoCorasick::builder()
+                .kind(Some(AhoCorasickKind::ContiguousNFA))
+                .match_kind(MatchKind::LeftmostLongest)
+                .build(texts)
+                .ok();
             Arc::new(Matcher { automaton, marks })
         }))
     }

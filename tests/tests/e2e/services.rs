@@ -1,8 +1,8 @@
-//! Services and log rules.
+//! Services, log rules, and the reference failure that needs both.
 
 use std::net::TcpListener;
 
-use soakloop_tests::{Sandbox, eventually, process_state};
+use soakloop_tests::{Reference, Sandbox, eventually, process_state};
 
 const IDLE: &str = "up.run = 'true'\ndown.run = 'true'\n";
 const SLEEPER: &str = "start = { name = 'a', run = 'echo $$ >pid; echo last words; exec sleep 600', ready.log = 'words' }";
@@ -191,4 +191,26 @@ fn mistakes_are_refused_with_the_fix() {
     ] {
         Sandbox::new().run(&format!("{IDLE}{lines}"), &[]).exits(2).says(fix);
     }
+}
+
+#[test]
+fn the_invalid_workload_leaves_its_volume_and_a_warning() {
+    let reference = Reference::new("c-stale-volume");
+    let expected = ["1 log Service agent", "1 leftover Volume report.911b1efb.config"];
+    let ran = reference.run(2, &[]).exits(1).finds(&expected);
+    let bundle = ran.bundle();
+    let log = bundle.iter().find(|(name, _)| name.ends_with("service-agent.log"));
+    assert!(log.unwrap().1.contains("WARN cannot start report"));
+}
+
+#[test]
+fn the_stale_volume_costs_the_healthy_workload() {
+    let reference = Reference::new("c-stale-volume").variant("healthy-workload.toml");
+    reference.run(2, &[]).exits(1).finds(&["1 lost Container web"]);
+}
+
+#[test]
+fn the_fixed_agent_is_clean() {
+    Reference::new("c-stale-volume").assert_fixed(2);
+    Reference::new("c-stale-volume").variant("healthy-workload.toml").assert_fixed(2);
 }

@@ -4,4 +4,5 @@ mod case_book;
 mod quiet;
 mod reference_a;
 mod reference_bde;
+mod services;
 mod third_party;
