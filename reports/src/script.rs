@@ -21,6 +21,7 @@ impl Script {
             run: "r1".into(),
             scenario: "demo".into(),
             version: "0.1.0".into(),
+            seed: 1,
             iterations: None,
             duration_s: None,
         })

@@ -10,10 +10,15 @@ use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 use soakloop_reports::model::FORMAT;
 
+use tempfile::SpooledTempFile;
+
 use crate::redact::Redactor;
 
 /// How much of the end of a file is kept. It bounds the time and memory of a capture.
 pub const FILE_LIMIT: u64 = 16 * 1024 * 1024;
+
+/// How much of one entry is held in memory while it is made.
+const SPOOLED: usize = 1024 * 1024;
 
 pub struct Archive<'a> {
     tar: tar::Builder<GzEncoder<BufWriter<File>>>,
@@ -72,40 +77,71 @@ impl<'a> Archive<'a> {
         kind: &str,
         items: impl Iterator<Item = Value>,
     ) -> io::Result<()> {
-        let mut spool =
-            BufWriter::new(tempfile::spooled_tempfile_in(FILE_LIMIT as usize, &self.folder));
-        write!(
-            spool,
-            "{{\n\"kind\": {},\n\"apiVersion\": {},\n\"metadata\": {{}},\n\"items\": [",
-            json!(format!("{kind}List")),
-            json!(api_version)
-        )?;
-        for (position, mut item) in items.enumerate() {
-            self.redactor.json(&mut item);
-            spool.write_all(if position == 0 { b"\n" } else { b",\n" })?;
-            serde_json::to_writer_pretty(&mut spool, &item)?;
-        }
-        spool.write_all(b"\n]\n}\n")?;
+        let redactor = self.redactor;
+        self.spooled(path, |spool| {
+            let (kind, api_version) = (json!(format!("{kind}List")), json!(api_version));
+            write!(spool, "{{\n\"kind\": {kind},\n\"apiVersion\": {api_version},\n\"metadata\": {{}},\n\"items\": [")?;
+            for (position, mut item) in items.enumerate() {
+                redactor.json(&mut item);
+                spool.write_all(if position == 0 { b"\n" } else { b",\n" })?;
+                serde_json::to_writer_pretty(&mut *spool, &item)?;
+            }
+            spool.write_all(b"\n]\n}\n")
+        })
+    }
+
+    /// An entry's length comes before its content, so a large one goes through a file that has no name.
+    fn spooled(
+        &mut self,
+        path: &str,
+        fill: impl FnOnce(&mut BufWriter<SpooledTempFile>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut spool = BufWriter::new(tempfile::spooled_tempfile_in(SPOOLED, &self.folder));
+        fill(&mut spool)?;
         let mut spool = spool.into_inner().map_err(io::IntoInnerError::into_error)?;
         let length = spool.stream_position()?;
         spool.rewind()?;
         self.append(path, length, spool)
     }
 
-    /// Adds a file, or its end if it is large. One that cannot be read is only a problem.
-    pub fn file(&mut self, path: &str, from: &Path) -> io::Result<()> {
-        match read_end(from) {
-            Ok((bytes, skipped)) => {
-                if skipped > 0 {
-                    self.problem(path, &format!("its first {skipped} bytes are left out"));
-                }
-                self.bytes(path, &bytes)
-            }
-            Err(error) => {
-                self.problem(path, &error.to_string());
-                Ok(())
-            }
+    /// Adds at most the last `limit` bytes, from the start of a line.
+    pub fn end_of(&mut self, path: &str, bytes: &[u8], limit: u64) -> io::Result<()> {
+        let (end, skipped) = tail(io::Cursor::new(bytes), bytes.len() as u64, limit)?;
+        self.rest(path, &end, skipped)
+    }
+
+    /// Adds what remains of something after its first `skipped` bytes.
+    pub fn rest(&mut self, path: &str, bytes: &[u8], skipped: u64) -> io::Result<()> {
+        if skipped > 0 {
+            self.problem(path, &format!("its first {skipped} bytes are over the limit"));
         }
+        self.bytes(path, bytes)
+    }
+
+    /// Adds a file of JSON lines, if there is one, with one line in memory at a time.
+    pub fn json_lines(&mut self, path: &str, from: &Path) -> io::Result<()> {
+        let Ok(file) = File::open(from) else { return Ok(()) };
+        let redactor = self.redactor;
+        self.spooled(path, |spool| {
+            // The recorder may be in the middle of the last line.
+            for mut value in BufReader::new(file)
+                .lines()
+                .map_while(|line| serde_json::from_str::<Value>(&line.ok()?).ok())
+            {
+                redactor.json(&mut value);
+                writeln!(spool, "{value}")?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Whether anything is redacted at all.
+    pub fn redacts(&self) -> bool {
+        true
+    }
+
+    pub fn problems(&self) -> usize {
+        self.problems.len()
     }
 
     /// Lists something in the manifest as missing or incomplete.
@@ -114,9 +150,12 @@ impl<'a> Archive<'a> {
     }
 
     /// Completes the archive, and returns its file name.
-    pub fn finish(mut self) -> io::Result<String> {
-        let problems = std::mem::take(&mut self.problems);
-        self.json("manifest.json", json!({"format": FORMAT, "soakloop": env!("CARGO_PKG_VERSION"), "captured_at": Utc::now(), "problems": problems}))?;
+    pub fn finish(mut self, mut manifest: Value) -> io::Result<String> {
+        manifest["format"] = FORMAT.into();
+        manifest["soakloop"] = env!("CARGO_PKG_VERSION").into();
+        manifest["captured_at"] = json!(Utc::now());
+        manifest["problems"] = std::mem::take(&mut self.problems).into();
+        self.json("manifest.json", manifest)?;
         self.tar.into_inner()?.finish()?.into_inner()?.sync_all()?;
         let name = format!("{}.tar.gz", self.name);
         self.draft.persist(self.folder.join(&name))?;
@@ -138,14 +177,20 @@ impl<'a> Archive<'a> {
 }
 
 /// The end of a file from the start of a line, and the number of bytes before it.
-fn read_end(path: &Path) -> io::Result<(Vec<u8>, u64)> {
-    let mut file = BufReader::new(File::open(path)?);
-    let mut skipped = file.get_ref().metadata()?.len().saturating_sub(FILE_LIMIT);
+pub fn read_end(path: &Path, limit: u64) -> io::Result<(Vec<u8>, u64)> {
+    let file = File::open(path)?;
+    let length = file.metadata()?.len();
+    tail(BufReader::new(file), length, limit)
+}
+
+/// Half a line could hold half a secret, which no redaction would find.
+fn tail(mut from: impl BufRead + Seek, length: u64, limit: u64) -> io::Result<(Vec<u8>, u64)> {
+    let mut skipped = length.saturating_sub(limit);
     if skipped > 0 {
-        file.seek(SeekFrom::Start(skipped))?;
-        skipped += file.skip_until(b'\n')? as u64;
+        from.seek(SeekFrom::Start(skipped))?;
+        skipped += from.skip_until(b'\n')? as u64;
     }
     let mut bytes = Vec::new();
-    file.take(FILE_LIMIT).read_to_end(&mut bytes)?;
+    from.take(limit).read_to_end(&mut bytes)?;
     Ok((bytes, skipped))
 }

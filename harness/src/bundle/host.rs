@@ -7,7 +7,6 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::archive::Archive;
 use crate::process::Process;
 
 /// Reading a file of /proc, or asking a dead network mount for its size, can block for ever.
@@ -30,8 +29,14 @@ const LIMITS: [&str; 7] = [
 
 type Collector = Box<dyn FnOnce() -> io::Result<String> + Send>;
 
-pub async fn collect(archive: &mut Archive<'_>, run_dir: &Path) -> io::Result<()> {
-    let folders = [run_dir.to_owned(), std::env::temp_dir(), "/".into(), "/var/lib".into()];
+/// Each file's path, with its text or the reason why there is none.
+pub async fn read(output: &Path) -> Vec<(String, Result<String, String>)> {
+    let folders = [
+        output.parent().unwrap_or(output).to_owned(),
+        std::env::temp_dir(),
+        "/".into(),
+        "/var/lib".into(),
+    ];
     let collectors: [(&str, Collector); 5] = [
         (
             "load",
@@ -45,15 +50,15 @@ pub async fn collect(archive: &mut Archive<'_>, run_dir: &Path) -> io::Result<()
     let running = collectors.map(|(name, collector)| {
         (name, tokio::time::timeout(TIME_LIMIT, tokio::task::spawn_blocking(collector)))
     });
+    let mut files = Vec::new();
     for (name, collector) in running {
-        let path = format!("host/{name}.txt");
-        match collector.await {
-            Ok(Ok(Ok(text))) => archive.text(&path, &text)?,
-            Ok(Ok(Err(error))) => archive.problem(&path, &error.to_string()),
-            _ => archive.problem(&path, &format!("no answer within {} s", TIME_LIMIT.as_secs())),
-        }
+        let text = match collector.await {
+            Ok(Ok(read)) => read.map_err(|error| error.to_string()),
+            _ => Err(format!("no answer within {} s", TIME_LIMIT.as_secs())),
+        };
+        files.push((format!("host/{name}.txt"), text));
     }
-    Ok(())
+    files
 }
 
 /// The processes below `roots` as a tree, each with what it waits on. Suspending a process hides

@@ -1,106 +1,131 @@
 //! The support bundle: one archive, in the layout that troubleshoot's tools read.
 
 mod archive;
+mod commands;
+mod files;
 mod host;
 mod objects;
 mod pod_logs;
+mod run;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use futures::future::join_all;
-use soakloop_reports::model::Finding;
-use walkdir::WalkDir;
+use serde_json::json;
 
 use self::archive::Archive;
 pub use self::host::process_tree;
+pub use self::run::Run;
 use crate::cluster::Api;
+use crate::observe::host::Shell;
 use crate::observe::kubernetes::Kubernetes;
 use crate::redact::Redactor;
+use crate::scenario::Scenario;
 
 /// What to put in a bundle.
 pub struct Request<'a> {
-    pub run_dir: &'a Path,
+    /// Where the archive goes.
+    pub folder: &'a Path,
     /// The archive's name. A number is added if it is taken.
     pub name: String,
     pub summary: String,
-    pub findings: Vec<Finding>,
-    /// The folder of the phases' logs, from the run directory.
-    pub logs: PathBuf,
-    pub artifacts: Vec<PathBuf>,
-    pub scenario: &'a str,
-    /// The run's processes, from [`process_tree`].
-    pub processes: String,
-    pub clusters: Vec<Cluster<'a>>,
+    pub scenario: Option<&'a Scenario>,
+    /// Absent for a capture on demand.
+    pub run: Option<Run<'a>>,
+    pub clusters: Vec<Cluster>,
+    pub shell: Shell,
     pub redactor: &'a Redactor,
 }
 
-pub struct Cluster<'a> {
-    pub name: &'a str,
-    pub api: &'a Api,
-    pub source: &'a Kubernetes,
+pub struct Cluster {
+    pub name: String,
+    pub api: Api,
+    pub source: Arc<Kubernetes>,
+    /// The folder of an embedded control plane's logs.
+    pub logs: Option<PathBuf>,
+}
+
+/// A complete bundle.
+pub struct Written {
+    pub file: String,
+    /// How many entries of the manifest say that something is missing.
+    pub problems: usize,
+    /// The reason for each cluster that did not answer.
+    pub unreachable: Vec<String>,
 }
 
 const GUIDE: &str = "
-In this bundle
-  findings.json          the findings, as in result.json
-  logs/                  what the phases printed
-  artifacts/             what they put in SOAKLOOP_ARTIFACTS
-  cluster-resources/     every object, the events and the pods' logs
-  clusters/NAME/         the same for any further cluster
-  manifest.json          what could not be collected
+To use kubectl on it:  soakloop serve BUNDLE --write-kubeconfig FILE
+
+In this bundle, where there is any
+  findings.json        the findings, as in result.json
+  difference.txt       all that differs from the baseline, reported or not
+  logs/                what the phases and services printed
+  history/             every change and write request of this iteration, and a passing one
+  cluster-resources/   every object and event, and the logs of pods, deleted ones included
+  control-plane/       the logs of an embedded cluster's components
+  clusters/NAME/       the same for each further cluster
+  host/                load, memory, disk, limits, kernel log, and what each process waits on
+  podman/, docker/     the container engine's state and logs
+  artifacts/           what the phases put in SOAKLOOP_ARTIFACTS
+  collected/           the scenario's [[collect]] commands and files
+  manifest.json        what could not be collected
 ";
 
-/// Writes a bundle, and returns its path from the run directory.
-pub async fn write(request: Request<'_>) -> anyhow::Result<String> {
-    // Reading comes first, because it teaches the redactor every Secret that exists now.
-    let contents = join_all(request.clusters.iter().map(|cluster| cluster.source.contents())).await;
-    let mut archive =
-        Archive::create(&request.run_dir.join("bundles"), &request.name, request.redactor)?;
-    archive.text("summary.txt", &(request.summary + GUIDE))?;
-    archive.text("version.yaml", "apiVersion: troubleshoot.sh/v1beta2\nkind: SupportBundle\nspec:\n  versionNumber: soakloop\n")?;
-    archive.json("findings.json", serde_json::to_value(&request.findings)?)?;
-    archive.text("scenario.toml", request.scenario)?;
-    archive.text("host/processes.txt", &request.processes)?;
-    host::collect(&mut archive, request.run_dir).await?;
-    for (position, (cluster, contents)) in request.clusters.iter().zip(&contents).enumerate() {
-        let root =
-            if position == 0 { String::new() } else { format!("clusters/{}/", cluster.name) };
-        pod_logs::collect(&mut archive, &root, cluster.api, contents).await?;
-        objects::collect(&mut archive, &root, cluster.api, contents).await?;
-    }
-    let logs = files(&request.run_dir.join(&request.logs), 1)
-        .into_iter()
-        .chain([(request.run_dir.join("setup.log"), "setup.log".into())]);
-    let logs: std::collections::BTreeMap<_, _> =
-        logs.filter(|(path, name)| name.ends_with(".log") && path.exists()).collect();
-    for (path, name) in logs {
-        archive.file(&format!("logs/{name}"), &path)?;
-    }
-    let artifacts: std::collections::BTreeMap<_, _> = request
-        .artifacts
-        .iter()
-        .flat_map(|folder| files(folder, usize::MAX))
-        .map(|(path, name)| (name, path))
-        .collect();
-    for (name, path) in artifacts {
-        archive.file(&format!("artifacts/{name}"), &path)?;
-    }
-    Ok(format!("bundles/{}", archive.finish()?))
-}
+/// Writes a bundle, taking first what vanishes soonest. Only a failure to write it is an error.
+pub async fn write(request: Request<'_>) -> anyhow::Result<Written> {
+    let Request { clusters, run, shell, .. } = &request;
+    // Nothing is written before the clusters are read, which teaches the redactor every Secret that exists now.
+    let reading = join_all(clusters.iter().map(|cluster| cluster.source.contents()));
+    let (contents, host, versions) =
+        tokio::join!(reading, host::read(request.folder), commands::versions(shell));
+    let roots = clusters.iter().enumerate().map(|(position, cluster)| {
+        if position == 0 { String::new() } else { format!("clusters/{}/", cluster.name) }
+    });
+    let places: Vec<_> = roots.zip(clusters).zip(&contents).collect();
 
-/// The regular files below a folder, each with its path from there. Links are not followed.
-fn files(folder: &Path, depth: usize) -> Vec<(PathBuf, String)> {
-    let entries = WalkDir::new(folder)
-        .max_depth(depth)
-        .into_iter()
-        .flatten()
-        .filter(|entry| entry.file_type().is_file());
-    entries
-        .filter_map(|entry| {
-            Some((
-                entry.path().to_owned(),
-                entry.path().strip_prefix(folder).ok()?.to_string_lossy().into_owned(),
-            ))
-        })
-        .collect()
+    let mut archive = Archive::create(request.folder, &request.name, request.redactor)?;
+    archive.text("summary.txt", &format!("{}{GUIDE}", request.summary))?;
+    archive.text("version.yaml", "apiVersion: troubleshoot.sh/v1beta2\nkind: SupportBundle\nspec:\n  versionNumber: soakloop\n")?;
+    archive.text("versions.txt", &versions)?;
+    for (path, text) in host {
+        match text {
+            Ok(text) => archive.text(&path, &text)?,
+            Err(why) => archive.problem(&path, &why),
+        }
+    }
+    for ((root, cluster), contents) in &places {
+        let saved =
+            run.iter().flat_map(|run| &run.pod_logs).filter(|log| *log.pod.source == cluster.name);
+        pod_logs::collect(&mut archive, root, &cluster.api, contents, saved).await?;
+    }
+    commands::collect(&mut archive, shell, request.scenario).await?;
+    for ((root, cluster), contents) in &places {
+        objects::collect(&mut archive, root, &cluster.api, contents).await?;
+        files::collect(
+            &mut archive,
+            &format!("{root}control-plane"),
+            cluster.logs.as_slice(),
+            run::FOLDER_LIMIT,
+            run::FOLDER_TIME,
+        )
+        .await?;
+    }
+    if let Some(scenario) = request.scenario {
+        archive.text("scenario.toml", &scenario.text)?;
+    }
+    let mut manifest = match run {
+        Some(run) => run.collect(&mut archive).await?,
+        None => json!({"iteration": null}),
+    };
+    manifest["clusters"] = clusters.iter().map(|cluster| cluster.name.as_str()).collect();
+    let unreachable = contents
+        .iter()
+        .filter(|contents| !contents.is_live())
+        .flat_map(|contents| &contents.gaps)
+        .map(|gap| format!("{}: {}", gap.source, gap.reason))
+        .collect();
+    let problems = archive.problems();
+    Ok(Written { file: archive.finish(manifest)?, problems, unreachable })
 }

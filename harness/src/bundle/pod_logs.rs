@@ -1,5 +1,6 @@
-//! The logs of the pods that exist at a capture.
+//! The logs of the pods that exist at a capture, and of those that were followed until they went.
 
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::archive::{Archive, FILE_LIMIT};
 use crate::cluster::{Api, escape};
+use crate::logs::SavedLog;
 use crate::observe::kubernetes::Contents;
 
 /// troubleshoot's default.
@@ -19,12 +21,14 @@ const PARALLEL: usize = 8;
 /// The time for all of a cluster's logs. The newest pods come first, being the iteration's own.
 const BUDGET: Duration = Duration::from_secs(30);
 
-pub async fn collect(
+pub async fn collect<'a>(
     archive: &mut Archive<'_>,
     root: &str,
     api: &Api,
     contents: &Contents,
+    saved: impl Iterator<Item = &'a SavedLog>,
 ) -> io::Result<()> {
+    add_saved(archive, root, contents, saved)?;
     let mut pods: Vec<_> =
         contents.objects().filter(|object| object.id.is("", "Pod") && contents.is_live()).collect();
     pods.sort_by_key(|pod| std::cmp::Reverse(pod.created));
@@ -52,6 +56,40 @@ pub async fn collect(
                 break;
             }
         }
+    }
+    Ok(())
+}
+
+/// The latest holder of a name gets its folder. Earlier ones get their uid added.
+fn add_saved<'a>(
+    archive: &mut Archive<'_>,
+    root: &str,
+    contents: &Contents,
+    saved: impl Iterator<Item = &'a SavedLog>,
+) -> io::Result<()> {
+    let pods = || contents.objects().filter(|object| object.id.is("", "Pod"));
+    let readable: HashSet<_> = pods().filter(|_| contents.is_live()).map(|pod| &pod.uid).collect();
+    let saved: Vec<_> = saved.collect();
+    let latest: HashMap<_, _> = saved
+        .iter()
+        .map(|log| (&log.pod, &log.uid))
+        .chain(pods().map(|pod| (&pod.id, &pod.uid)))
+        .collect();
+    for log in saved.iter().filter(|log| !readable.contains(&log.uid)) {
+        let earlier = log
+            .uid
+            .as_ref()
+            .filter(|_| latest.get(&log.pod) != Some(&&log.uid))
+            .map(|uid| format!(".{uid}"))
+            .unwrap_or_default();
+        let namespace = log.pod.namespace.as_deref().unwrap_or_default();
+        archive.bytes(
+            &format!(
+                "{root}cluster-resources/pods/logs/{namespace}/{}{earlier}/{}.log",
+                log.pod.name, log.container
+            ),
+            &log.read(),
+        )?;
     }
     Ok(())
 }

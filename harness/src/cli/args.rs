@@ -37,6 +37,8 @@ pub enum Command {
         /// The scenario's TOML file
         scenario: PathBuf,
     },
+    /// Write a support bundle of a cluster and this machine now. Nothing is changed
+    Capture(super::capture::CaptureArgs),
     /// Print a run's iterations, percentiles and findings
     Report {
         /// The run directory
@@ -100,6 +102,9 @@ pub struct RunArgs {
     /// The run directory, new or empty [default: a new folder under $ARTIFACTS or soakloop-runs]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
+    /// The number that commands get as SOAKLOOP_SEED [default: a random one]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
     /// Set a variable for every command; may be repeated
     #[arg(long, value_name = "K=V", value_parser = parse_env)]
     pub env: Vec<(String, String)>,

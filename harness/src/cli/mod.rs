@@ -1,6 +1,7 @@
 //! Parses arguments, wires the parts together and maps outcomes to exit codes.
 
 mod args;
+mod capture;
 mod exit;
 mod history;
 mod logging;
@@ -56,6 +57,7 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         }
         Command::Report { run, format } => report::report(&run, format)?,
         Command::History { run, object } => history::history(&run, &object)?,
+        Command::Capture(args) => capture::capture(args).await?,
         Command::Status => release::status()?,
         Command::Thaw { run: Some(run), .. } => release::thaw(&run).await?,
         Command::Thaw { context, kubeconfig, .. } => {

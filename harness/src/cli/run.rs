@@ -20,6 +20,7 @@ pub async fn run(args: RunArgs) -> anyhow::Result<Exit> {
     let loaded = load(&args)?;
     let options = Options {
         out: args.out,
+        seed: args.seed,
         fresh_release: args.chart.helm.is_some(),
         exit: |journal| std::process::exit(conclude(journal) as i32),
     };

@@ -15,4 +15,4 @@ mod readiness;
 
 pub use assets::{Assets, provide};
 pub use control_plane::serve;
-pub use folder::{audit_log, kubeconfig, prepare};
+pub use folder::{audit_log, kubeconfig, logs, prepare};

@@ -52,7 +52,7 @@ pub fn tidy(state: &StateDir) {
     if crate::process::Process::descendants(&keepers).is_empty() {
         return state.remove();
     }
-    for folder in ["clusters", "artifacts"] {
+    for folder in ["clusters", "artifacts", "pod-logs"] {
         let _ = std::fs::remove_dir_all(state.path().join(folder));
     }
 }

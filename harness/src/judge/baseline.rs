@@ -26,7 +26,7 @@ pub struct Deviation {
 impl fmt::Display for Deviation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:<9} {}: {}", self.type_, self.resource.id.source, self.resource.id)?;
-        self.change.as_ref().map_or(Ok(()), |change| write!(f, " {}", change.field))
+        self.change.as_ref().map_or(Ok(()), |change| write!(f, " {change}"))
     }
 }
 

@@ -19,6 +19,8 @@ use std::collections::BTreeSet;
 use chrono::{DateTime, Utc};
 use soakloop_reports::model::{Finding, FindingType, Gap, Id, Snapshot};
 
+use soakloop_reports::render::one_line;
+
 use self::allow::{Allow, Subject};
 use self::baseline::{Baseline, Deviation};
 pub use self::fields::{FieldChange, changed_fields};
@@ -121,6 +123,13 @@ impl Judge {
             }
         }
         difference
+    }
+
+    /// One line for each departure from the baseline as it was taken, reported or allowed or not.
+    pub fn since_baseline(&self, now: &Snapshot) -> Vec<String> {
+        let mut original = Baseline::default();
+        original.rebase(self.baseline.original().clone());
+        original.deviations(now).iter().map(|deviation| one_line(&deviation.to_string())).collect()
     }
 
     /// Whether this one resource departs from the baseline.

@@ -50,6 +50,7 @@ impl Container {
             match &read {
                 Ok(_) => was_read = true,
                 Err(error) if error.code() == Some(404) && was_read => {}
+                Err(_) if !self.shared.is_ruled(&self.pod) => {}
                 Err(error) => self.note_unread(error),
             }
             let is_gone = if read.map_or(true, |resumable| resumable && now.running) {
@@ -67,7 +68,7 @@ impl Container {
     /// Passes on one response, and says whether another could go on where it ended.
     async fn read(&mut self, query: &str) -> Result<bool, ApiError> {
         let shared = Arc::clone(&self.shared);
-        if shared.streams.available_permits() == 0 {
+        if shared.streams.available_permits() == 0 && shared.is_ruled(&self.pod) {
             let text = format!(
                 "log rules follow at most {MOST_STREAMS} containers at once, so {} and later pods must wait; name fewer pods in `source`",
                 self.pod

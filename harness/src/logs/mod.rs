@@ -1,13 +1,16 @@
-//! Reads what phases, services and pods print, and raises `log` where a rule matches.
+//! Reads what phases, services and pods print, raises `log` where a rule matches, and keeps
+//! pods' logs for the bundle.
 
 mod container;
 mod file;
 mod lines;
 mod pods;
 mod rules;
+mod saved;
 mod stamps;
 
 pub use file::{RunLog, tail};
 pub use lines::Lines;
 pub use pods::PodLogs;
 pub use rules::{Origin, Rules};
+pub use saved::{Saved, SavedLog};

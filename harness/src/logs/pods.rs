@@ -1,4 +1,5 @@
-//! Follows the containers of the pods that a log rule names.
+//! Follows the containers of the pods that a log rule names, and of those that may soon be gone:
+//! the ones made during the loop, and any whose deletion has begun.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -12,7 +13,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 
 use super::container::{Container, Life};
-use super::{Origin, Rules};
+use super::{Origin, Rules, Saved, SavedLog};
 use crate::cluster::Api;
 use crate::keeper::Output;
 use crate::observe::kubernetes::Kubernetes;
@@ -40,15 +41,28 @@ struct Follower {
 pub(super) struct Shared {
     rules: Rules,
     journal: Journal,
+    saved: Option<Saved>,
     pub streams: Semaphore,
     noted: Mutex<BTreeSet<String>>,
 }
 
 impl Shared {
+    /// Whether a log rule reads this pod.
+    pub fn is_ruled(&self, pod: &Id) -> bool {
+        !self.rules.scanner(Origin::Pod(pod.clone())).is_idle()
+    }
+
     /// Where the text of a container's log goes. A container that has nowhere is not followed.
-    fn output(&self, pod: &Id) -> Option<Box<dyn Output>> {
-        let scanner = self.rules.scanner(Origin::Pod(pod.clone()));
-        (!scanner.is_idle()).then(|| Box::new(scanner) as _)
+    fn output(&self, pod: &Resource, container: &str, may_go: bool) -> Option<Box<dyn Output>> {
+        let scanner = self.rules.scanner(Origin::Pod(pod.id.clone()));
+        let ruled = !scanner.is_idle();
+        // Streams that rules need must not wait for those that are only kept.
+        let has_room = ruled || (may_go && self.streams.available_permits() > MOST_STREAMS / 4);
+        match self.saved.as_ref().filter(|_| has_room).and_then(|saved| saved.open(pod, container))
+        {
+            Some(file) => Some(Box::new((file, scanner))),
+            None => ruled.then(|| Box::new(scanner) as _),
+        }
     }
 
     /// Notes `text`, unless there has been a note on `topic`.
@@ -62,10 +76,11 @@ impl Shared {
 }
 
 impl PodLogs {
-    pub fn new(rules: &Rules, journal: &Journal) -> Self {
+    pub fn new(rules: &Rules, journal: &Journal, saved: Option<Saved>) -> Self {
         let shared = Shared {
             rules: rules.clone(),
             journal: journal.clone(),
+            saved,
             streams: Semaphore::new(MOST_STREAMS),
             noted: Mutex::default(),
         };
@@ -76,7 +91,7 @@ impl PodLogs {
     pub fn follow(&mut self, name: &str, api: &Api, source: &Arc<Kubernetes>, world: &World) {
         let source = Arc::downgrade(source);
         let is_followed = self.clusters.get(name).is_some_and(|old| old.source.ptr_eq(&source));
-        if is_followed || !self.shared.rules.name_pods() {
+        if is_followed || (!self.shared.rules.name_pods() && self.shared.saved.is_none()) {
             return;
         }
         let pods = Pods {
@@ -84,12 +99,23 @@ impl PodLogs {
             cluster: name.to_owned(),
             api: api.clone(),
             source: source.clone(),
+            began: Utc::now(),
             followed: BTreeMap::new(),
             tasks: JoinSet::new(),
         };
         let mut task = JoinSet::new();
-        task.spawn(pods.track(world.changes(), Utc::now()));
+        task.spawn(pods.track(world.changes()));
         self.clusters.insert(name.to_owned(), Follower { source, _task: task });
+    }
+
+    /// The logs that are kept.
+    pub fn saved(&self) -> Vec<SavedLog> {
+        self.shared.saved.as_ref().map(Saved::all).unwrap_or_default()
+    }
+
+    /// Deletes the kept logs of the pods that have gone.
+    pub fn forget_ended(&self) {
+        self.shared.saved.iter().for_each(Saved::forget_ended);
     }
 
     pub fn end(&mut self) {
@@ -103,6 +129,7 @@ struct Pods {
     cluster: String,
     api: Api,
     source: std::sync::Weak<Kubernetes>,
+    began: DateTime<Utc>,
     followed: BTreeMap<Id, Pod>,
     tasks: JoinSet<()>,
 }
@@ -111,12 +138,14 @@ struct Pods {
 #[derive(Default)]
 struct Pod {
     uid: Option<String>,
+    /// Whether it was there before the loop began.
+    is_old: bool,
     containers: BTreeMap<String, watch::Sender<Life>>,
 }
 
 impl Pods {
-    async fn track(mut self, mut changes: Receiver<Change>, began: DateTime<Utc>) {
-        self.catch_up(Some(began)).await;
+    async fn track(mut self, mut changes: Receiver<Change>) {
+        self.catch_up(Some(self.began)).await;
         loop {
             match changes.recv().await {
                 Ok(Change { id, .. }) if *id.source != self.cluster => {}
@@ -142,17 +171,22 @@ impl Pods {
     /// Containers that are new to it are read from `since`, or from their start.
     fn see(&mut self, resource: &Resource, since: Option<DateTime<Utc>>) {
         let id = &resource.id;
-        if !id.is("", "Pod") || self.shared.output(id).is_none() {
+        if !id.is("", "Pod") {
             return;
         }
         let pod = self.followed.entry(id.clone()).or_default();
         if pod.uid != resource.uid {
-            *pod = Pod { uid: resource.uid.clone(), ..Pod::default() };
+            *pod = Pod { uid: resource.uid.clone(), is_old: since.is_some(), ..Pod::default() };
         }
+        let may_go = !pod.is_old || resource.deleting.is_some();
+        if !may_go && !self.shared.is_ruled(id) {
+            return;
+        }
+        let since = since.or(pod.is_old.then_some(self.began));
         for (name, life) in started_containers(&resource.value()["status"]) {
             if let Some(known) = pod.containers.get(&name) {
                 known.send_if_modified(|old| std::mem::replace(old, life) != life);
-            } else if let Some(output) = self.shared.output(id) {
+            } else if let Some(output) = self.shared.output(resource, &name, may_go) {
                 let (sender, life) = watch::channel(life);
                 pod.containers.insert(name.clone(), sender);
                 let (shared, api, pod) = (Arc::clone(&self.shared), self.api.clone(), id.clone());

@@ -47,6 +47,14 @@ impl Redactor {
         self.known().learn(value, |value| self.mark(value));
     }
 
+    /// Learns the credentials in soakloop's own environment and in a scenario's.
+    pub fn learn_environment(&self, added: &std::collections::BTreeMap<String, String>) {
+        let inherited = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        inherited.chain(added.clone()).for_each(|(name, value)| self.learn_variable(&name, &value));
+    }
+
     /// Learns the value of a variable if its name says that it is a credential.
     pub fn learn_variable(&self, name: &str, value: &str) {
         if patterns::is_sensitive_name(name) && !value.starts_with('/') {

@@ -4,13 +4,18 @@ use super::{Runner, clusters};
 use crate::observe::host::{self, Shell, Site};
 
 impl Runner {
-    pub(super) fn observe_host(&mut self) {
+    /// How commands that only look are run: where the phases run, with their environment.
+    pub(super) fn shell(&self) -> Shell {
         let mut env = self.env.clone();
         let first = self.scenario.clusters.first().map(clusters::variable);
         let kubeconfig = first.and_then(|variable| env.get(&variable).cloned());
         env.extend(kubeconfig.map(|file| ("KUBECONFIG".to_owned(), file)));
+        Shell { folder: self.scenario.folder.clone(), env }
+    }
+
+    pub(super) fn observe_host(&mut self) {
         let site = Site {
-            shell: Shell { folder: self.scenario.folder.clone(), env },
+            shell: self.shell(),
             state: self.state.clone(),
             run_dir: self.record.run_dir.clone(),
             redactor: self.redactor.as_of_now(),

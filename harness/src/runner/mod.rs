@@ -1,6 +1,7 @@
 //! Carries out what the state machine asks for, and tells it what happened.
 
 mod alarms;
+mod capture;
 mod clusters;
 mod host;
 mod journal;
@@ -19,7 +20,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use soakloop_reports::model::{Event, Phase};
+use soakloop_reports::model::{Event, IterationOutcome, Phase};
 use soakloop_reports::slow::Learner;
 
 pub use self::alarms::Alarms;
@@ -58,6 +59,8 @@ pub struct Runner {
     env: BTreeMap<String, OsString>,
     /// What the run's processes were waiting on when the hold suspended them.
     held_processes: Option<String>,
+    seed: u64,
+    last_passing: Option<u64>,
     learners: BTreeMap<Phase, Learner>,
     /// When the first iteration, and the latest, began.
     began: Option<(Instant, Instant)>,
@@ -93,6 +96,7 @@ impl Runner {
                 self.began = Some((self.began.map_or(now, |(first, _)| first), now));
                 self.journal.emit(Event::IterationStarted { number });
                 self.log_rules.enter(Some(number));
+                self.pod_logs.forget_ended();
                 for cluster in self.clusters.iter().flatten() {
                     self.pod_logs.follow(
                         &cluster.name,
@@ -109,6 +113,9 @@ impl Runner {
             Task::End(number, outcome) => {
                 let seconds = self.began.map_or(0.0, |(_, latest)| latest.elapsed().as_secs_f64());
                 self.journal.emit(Event::IterationEnded { number, seconds, outcome });
+                if outcome == IterationOutcome::Ok {
+                    self.last_passing = Some(number);
+                }
                 if !self.machine.is_freezing() {
                     self.recorder.end(self.journal.read(|tally| {
                         tally.findings().last().is_some_and(|last| last.iteration == Some(number))

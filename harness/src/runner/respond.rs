@@ -5,9 +5,8 @@ use futures::future::join_all;
 use soakloop_reports::model::{Action, Event, Finding, FindingType, Phase};
 use soakloop_reports::render;
 
+use super::Runner;
 use super::machine::Input;
-use super::{Runner, folder_name};
-use crate::bundle::{self, Request};
 use crate::cluster::lock;
 use crate::keeper::{ClusterRecord, Role};
 use crate::process::{GRACE, Process, Signaller};
@@ -54,42 +53,6 @@ impl Runner {
                 "cannot record the hold in {}: {error}",
                 self.state.path().display()
             ));
-        }
-    }
-
-    pub(super) async fn capture(&mut self) {
-        let iteration = self.machine.latest();
-        self.recorder.with_past(|_| ());
-        let clusters = self.live_clusters();
-        let request = Request {
-            run_dir: self.journal.dir(),
-            name: iteration.map_or("setup".to_owned(), |number| format!("iteration-{number}")),
-            summary: self.journal.read(render::summary),
-            findings: self.journal.read(|tally| {
-                tally
-                    .findings()
-                    .iter()
-                    .filter(|finding| finding.iteration == iteration)
-                    .cloned()
-                    .collect()
-            }),
-            logs: folder_name(iteration),
-            artifacts: vec![self.artifacts(None), self.artifacts(iteration)],
-            scenario: &self.scenario.text,
-            processes: self.processes(),
-            clusters: clusters
-                .iter()
-                .map(|cluster| bundle::Cluster {
-                    name: &cluster.name,
-                    api: &cluster.connection.api,
-                    source: &cluster.source,
-                })
-                .collect(),
-            redactor: &self.redactor,
-        };
-        match bundle::write(request).await {
-            Ok(path) => self.journal.emit(Event::BundleWritten { path }),
-            Err(error) => self.journal.cannot_write(&format!("cannot write the bundle: {error:#}")),
         }
     }
 
@@ -150,12 +113,6 @@ impl Runner {
         freeze::tidy(&self.state);
         self.journal.scrub_all();
         self.journal.emit(Event::Finished);
-    }
-
-    fn processes(&self) -> String {
-        self.held_processes.clone().unwrap_or_else(|| {
-            bundle::process_tree(&self.state.keepers(|role| role != Role::Cluster))
-        })
     }
 
     pub(super) fn signaller(&self) -> Signaller {

@@ -15,7 +15,7 @@ use super::signals::Signals;
 use super::{Alarms, Journal, Refusal, Runner, clusters};
 use crate::judge::Judge;
 use crate::keeper::{RunRecord, StateDir};
-use crate::logs::{PodLogs, Rules};
+use crate::logs::{PodLogs, Rules, Saved};
 use crate::observe::World;
 use crate::process::{Process, Signaller};
 use crate::record::{Recorder, Report};
@@ -26,6 +26,7 @@ use crate::services::Services;
 /// What a run needs beyond its scenario.
 pub struct Options {
     pub out: Option<PathBuf>,
+    pub seed: Option<u64>,
     /// Whether a Helm release that exists already is refused.
     pub fresh_release: bool,
     /// Ends the program after a second signal.
@@ -55,12 +56,7 @@ impl Runner {
         let signals = Signals::catch()?;
         let run_dir = claim(options.out, &id)?;
         let redactor = Redactor::new(&state.redaction_key()?);
-        let inherited = std::env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        });
-        inherited
-            .chain(scenario.env.clone())
-            .for_each(|(name, value)| redactor.learn_variable(&name, &value));
+        redactor.learn_environment(&scenario.env);
 
         let record = RunRecord {
             id: id.clone(),
@@ -71,12 +67,15 @@ impl Runner {
             clusters: Vec::new(),
         };
         state.save(&record)?;
+        // A drawn seed stays within what any JSON reader, and a shell's arithmetic, can hold.
+        let seed = options.seed.unwrap_or_else(|| rand::random::<u32>().into());
         let journal = Journal::open(&run_dir, &redactor)?;
         journal.emit(Event::RunStarted {
             format: FORMAT,
             run: id,
             scenario: scenario.name.clone(),
             version: env!("CARGO_PKG_VERSION").into(),
+            seed,
             iterations: scenario.iterations,
             duration_s: scenario.duration.map(|duration| duration.as_secs_f64()),
         });
@@ -94,7 +93,15 @@ impl Runner {
                 Report::Found(finding) => raised.raise(*finding),
                 Report::CannotWrite(what) => log.cannot_write(&what),
             });
+        let saved = scenario
+            .follow_pods
+            .then(|| Saved::new(state.path().join("pod-logs"), redactor.clone()));
+        let mut env: BTreeMap<_, _> =
+            scenario.env.iter().map(|(name, value)| (name.clone(), value.into())).collect();
+        env.insert("SOAKLOOP_SEED".into(), seed.to_string().into());
         Ok(Self {
+            seed,
+            last_passing: None,
             recorder,
             transients: Vec::new(),
             interrupt: signals.handle(
@@ -104,14 +111,14 @@ impl Runner {
                 options.exit,
             ),
             services: Services::new(&journal, &redactor, &alarms, &log_rules, scenario.sudo),
-            pod_logs: PodLogs::new(&log_rules, &journal),
+            pod_logs: PodLogs::new(&log_rules, &journal, saved),
             log_rules,
             alarms,
             machine: Machine::new(plan),
             world,
             judge: Judge::new(&scenario.allow),
             clusters: scenario.clusters.iter().map(|_| None).collect(),
-            env: scenario.env.iter().map(|(name, value)| (name.clone(), value.into())).collect(),
+            env,
             learners: BTreeMap::new(),
             began: None,
             held_processes: None,

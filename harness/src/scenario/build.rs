@@ -114,6 +114,8 @@ fn scenario(
         allow: file.allow.iter().map(|rule| allow::rule(cx, rule)).collect::<Result<_, _>>()?,
         log: super::log::rules(cx, &file.log)?,
         on_anomaly: allow::on_anomaly(&file.on_anomaly, flags.on_anomaly)?,
+        collect: super::collect::build(cx, &file.collect)?,
+        follow_pods: super::collect::follow_pods(file),
         clusters: std::mem::take(&mut cx.clusters),
     })
 }

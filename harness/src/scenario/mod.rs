@@ -7,6 +7,7 @@
 mod allow;
 mod build;
 mod clusters;
+mod collect;
 mod commands;
 mod describe;
 mod error;
@@ -30,6 +31,7 @@ use std::time::Duration;
 
 use soakloop_reports::model::Action;
 
+pub use collect::{Collect, What};
 pub use describe::describe;
 pub use error::ScenarioError;
 pub use generate::{from_chart, from_commands};

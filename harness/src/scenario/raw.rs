@@ -29,6 +29,9 @@ pub struct Scenario {
     pub reset: Key<Table<Phase>>,
     pub teardown: Key<Table<Phase>>,
     pub settle: Key<Table<Settle>>,
+    pub bundle: Key<Table<super::collect::RawBundle>>,
+    #[serde(default)]
+    pub collect: Vec<Spanned<Table<super::collect::RawCollect>>>,
     pub host: Key<Table<super::host::RawHost>>,
     #[serde(default)]
     pub probe: Vec<Table<super::host::RawProbe>>,

@@ -24,6 +24,9 @@ pub struct Scenario {
     /// Always has `up` and `down`, and never `settle`.
     pub phases: BTreeMap<Phase, PhaseSpec>,
     pub settle: Settle,
+    pub collect: Vec<super::Collect>,
+    /// Whether pods' logs are kept while they live, for the bundle.
+    pub follow_pods: bool,
     pub host: super::Host,
     pub allow: Vec<AllowRule>,
     pub log: Vec<super::LogRule>,

@@ -136,6 +136,8 @@ pub enum Event {
         scenario: String,
         /// soakloop's version.
         version: String,
+        /// What all that is random in the run follows from.
+        seed: u64,
         /// The most iterations that the run will do.
         iterations: Option<u64>,
         /// The time after which it starts no further iteration.

@@ -18,7 +18,7 @@ use soakloop_reports::model::Snapshot;
 
 use self::kernel::Table;
 use self::listing::Listing;
-pub use self::shell::Shell;
+pub use self::shell::{Failure, Shell};
 use self::thrifty::thrifty;
 use super::Source;
 use crate::keeper::StateDir;

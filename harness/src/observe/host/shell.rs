@@ -61,6 +61,31 @@ impl Shell {
         argv: &[String],
         limit: Duration,
     ) -> Result<Vec<u8>, Failure> {
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        match self.execute(argv, limit, &mut stdout, &mut stderr).await {
+            Ok(()) => Ok(stdout),
+            Err(Failure::Other(what)) => {
+                Err(Failure::Other(format!("{label} {what}{}", quote(&stderr))))
+            }
+            Err(missing) => Err(missing),
+        }
+    }
+
+    /// All that a command printed, standard output first, whether or not it succeeded.
+    pub async fn transcript(&self, argv: &[String], limit: Duration) -> (Vec<u8>, Option<Failure>) {
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let failure = self.execute(argv, limit, &mut stdout, &mut stderr).await.err();
+        stdout.append(&mut stderr);
+        (stdout, failure)
+    }
+
+    async fn execute(
+        &self,
+        argv: &[String],
+        limit: Duration,
+        stdout: &mut Vec<u8>,
+        stderr: &mut Vec<u8>,
+    ) -> Result<(), Failure> {
         let program = argv.first().map_or("", String::as_str);
         let mut command = Command::new(program);
         command.args(argv.iter().skip(1)).current_dir(&self.folder).envs(&self.env);
@@ -69,20 +94,17 @@ impl Shell {
             if error.kind() == io::ErrorKind::NotFound && self.folder.exists() {
                 return Failure::Missing(program.to_owned());
             }
-            Failure::Other(format!("{label} cannot start in {}: {error}", self.folder.display()))
+            Failure::Other(format!("cannot start in {}: {error}", self.folder.display()))
         })?);
-        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-        let ended = tokio::time::timeout(limit, group.follow(&mut stdout, &mut stderr)).await;
-        let what = match ended {
-            Ok(Ok(status)) if status.success() => return Ok(stdout),
+        Err(Failure::Other(match tokio::time::timeout(limit, group.follow(stdout, stderr)).await {
+            Ok(Ok(status)) if status.success() => return Ok(()),
             Ok(Ok(status)) => match status.code() {
                 Some(code) => format!("exited with status {code}"),
                 None => format!("was ended by {status}"),
             },
             Ok(Err(error)) => error.to_string(),
             Err(_) => format!("did not finish in {}", humantime::format_duration(limit)),
-        };
-        Err(Failure::Other(format!("{label} {what}{}", quote(&stderr))))
+        }))
     }
 }
 

@@ -1,0 +1,119 @@
+//! `capture`: a bundle of a cluster and this machine, on demand. It only reads.
+
+use std::path::PathBuf;
+
+use anyhow::anyhow;
+use chrono::Utc;
+use clap::Args;
+
+use super::{bad_input, print, tell};
+use crate::bundle::{self, Request};
+use crate::cluster::kubeconfig;
+use crate::observe::Feed;
+use crate::observe::host::Shell;
+use crate::observe::kubernetes::Kubernetes;
+use crate::redact::Redactor;
+use crate::scenario::{self, Access, Overrides, Patterns};
+
+#[derive(Args)]
+pub struct CaptureArgs {
+    /// Take the clusters, collectors and redaction rules from this scenario
+    scenario: Option<PathBuf>,
+    /// The folder to write the bundle to
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    out: PathBuf,
+    /// Capture the cluster in this kubeconfig
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Capture the cluster of this context [default: the current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// Capture only this machine
+    #[arg(long, conflicts_with_all = ["kubeconfig", "context"])]
+    no_cluster: bool,
+}
+
+pub async fn capture(args: CaptureArgs) -> anyhow::Result<()> {
+    let overrides = Overrides {
+        kubeconfig: args.kubeconfig.clone(),
+        context: args.context.clone(),
+        no_cluster: args.no_cluster,
+        ..Overrides::default()
+    };
+    let scenario = args
+        .scenario
+        .as_deref()
+        .map(|path| scenario::load(path, &overrides))
+        .transpose()?
+        .map(|loaded| loaded.scenario);
+    let wanted = match &scenario {
+        Some(scenario) => scenario
+            .clusters
+            .iter()
+            .map(|cluster| {
+                (cluster.name.clone(), cluster.access.clone(), cluster.namespaces.clone())
+            })
+            .collect(),
+        None if args.no_cluster => Vec::new(),
+        None => vec![(
+            "main".to_owned(),
+            Access::Kubeconfig { file: args.kubeconfig, context: args.context },
+            Patterns::default(),
+        )],
+    };
+    let variables = scenario.as_ref().map(|scenario| scenario.env.clone()).unwrap_or_default();
+    let redactor = Redactor::new(&rand::random::<[u8; 32]>());
+    redactor.learn_environment(&variables);
+    let mut shell = Shell {
+        folder: scenario.as_ref().map_or(".".into(), |scenario| scenario.folder.clone()),
+        env: variables.into_iter().map(|(name, value)| (name, value.into())).collect(),
+    };
+
+    let private = tempfile::tempdir()?;
+    let mut clusters = Vec::new();
+    for (name, access, namespaces) in wanted {
+        let Access::Kubeconfig { file, context } = access else {
+            return Err(bad_input(anyhow!(
+                "the cluster {name} is embedded; pass the --kubeconfig that `soakloop status` shows for its run"
+            )));
+        };
+        let pinned = private.path().join(&name);
+        kubeconfig::pin(file.as_deref(), context.as_deref(), &pinned).map_err(bad_input)?;
+        let connection = kubeconfig::connect(&pinned).await?;
+        connection.credentials.iter().for_each(|secret| redactor.learn(secret.as_bytes()));
+        if clusters.is_empty() {
+            shell.env.insert("KUBECONFIG".into(), pinned.into());
+        }
+        let source = Kubernetes::follow(
+            &name,
+            connection.api.clone(),
+            namespaces,
+            redactor.clone(),
+            Feed::default(),
+        );
+        clusters.push(bundle::Cluster { name, api: connection.api, source, logs: None });
+    }
+    let now = Utc::now();
+    let request = Request {
+        folder: &args.out,
+        name: format!("soakloop-capture-{}", now.format("%Y%m%d-%H%M%S")),
+        summary: format!("captured on demand at {}\n", now.format("%F %T UTC")),
+        scenario: scenario.as_ref(),
+        run: None,
+        clusters,
+        shell,
+        redactor: &redactor,
+    };
+    let written = bundle::write(request).await.map_err(|error| {
+        error.context(format!("cannot write a bundle in {}", args.out.display()))
+    })?;
+    print(&format!("{}\n", args.out.join(&written.file).display()));
+    match written.unreachable.first() {
+        Some(why) => Err(anyhow!("the bundle lacks a whole cluster: {why}")),
+        None if written.problems > 0 => Ok(tell(&format!(
+            "{} could not be collected; manifest.json lists them\n",
+            soakloop_reports::model::text::count(written.problems, "part")
+        ))),
+        None => Ok(()),
+    }
+}

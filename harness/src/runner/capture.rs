@@ -1,0 +1,74 @@
+//! Gathers what the run knows for a bundle.
+
+use soakloop_reports::model::Event;
+use soakloop_reports::render;
+
+use super::{Runner, folder_name};
+use crate::bundle::{self, Request};
+use crate::embedded;
+use crate::keeper::Role;
+use crate::observe::Look;
+
+impl Runner {
+    pub(super) async fn capture(&mut self) {
+        let processes = self.processes();
+        self.recorder.with_past(|_| ());
+        let (dir, iteration) = (self.journal.dir(), self.machine.latest());
+        let placed = |number: u64| (number, dir.join(folder_name(Some(number))));
+        let run = bundle::Run {
+            id: &self.record.id,
+            seed: self.seed,
+            dir,
+            iteration: iteration.map(placed),
+            passing: self.last_passing.filter(|passing| Some(*passing) != iteration).map(placed),
+            findings: self.journal.read(|tally| {
+                tally
+                    .findings()
+                    .iter()
+                    .filter(|finding| finding.iteration == iteration)
+                    .cloned()
+                    .collect()
+            }),
+            difference: match iteration {
+                Some(_) => self.judge.since_baseline(&self.world.look(Look::Glance).await),
+                None => Vec::new(),
+            },
+            processes,
+            pod_logs: self.pod_logs.saved(),
+            artifacts: (self.artifacts(None), iteration.map(|number| self.artifacts(Some(number)))),
+        };
+        let clusters = self.live_clusters().into_iter().map(|cluster| bundle::Cluster {
+            name: cluster.name.clone(),
+            api: cluster.connection.api.clone(),
+            source: cluster.source.clone(),
+            logs: cluster
+                .record
+                .kubeconfig
+                .parent()
+                .filter(|_| cluster.record.embedded)
+                .map(embedded::logs),
+        });
+        let request = Request {
+            folder: &dir.join("bundles"),
+            name: iteration.map_or("setup".to_owned(), |number| format!("iteration-{number}")),
+            summary: self.journal.read(render::summary),
+            scenario: Some(&self.scenario),
+            run: Some(run),
+            clusters: clusters.collect(),
+            shell: self.shell(),
+            redactor: &self.redactor,
+        };
+        match bundle::write(request).await {
+            Ok(written) => self
+                .journal
+                .emit(Event::BundleWritten { path: format!("bundles/{}", written.file) }),
+            Err(error) => self.journal.cannot_write(&format!("cannot write the bundle: {error:#}")),
+        }
+    }
+
+    /// The run's processes with what they wait on, as they were before any hold.
+    pub(super) fn processes(&self) -> String {
+        let describe = || bundle::process_tree(&self.state.keepers(|role| role != Role::Cluster));
+        self.held_processes.clone().unwrap_or_else(describe)
+    }
+}
