@@ -2,6 +2,7 @@
 
 mod case_book;
 mod cluster;
+mod host;
 mod node;
 mod ran;
 mod reference;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 
 pub use case_book::Case;
 pub use cluster::{Cluster, kubectl, tool};
+pub use host::{Host, Private};
 pub use node::Node;
 pub use ran::{Ran, read_bundle};
 pub use reference::Reference;

@@ -5,6 +5,7 @@ mod case_book;
 mod clusters;
 mod embedded;
 mod history;
+mod host;
 mod leftovers;
 mod reference_a;
 mod reference_bde;

@@ -51,7 +51,10 @@ fn a_start_that_goes_wrong_is_one_finding_that_says_why() {
         (&on_taken, "1 failed up", "is open before service a has started"),
         ("run = 'sleep 600'", "2 failed up", "service a is running already"),
     ] {
-        let scenario = format!("up.start = {{ name = 'a', {keys} }}\ndown.run = 'true'");
+        // Nothing stops the service, which would make it a leftover as well.
+        let scenario = format!(
+            "host.processes = false\nup.start = {{ name = 'a', {keys} }}\ndown.run = 'true'"
+        );
         Sandbox::new()
             .run(&scenario, &["--on-anomaly", "abort"])
             .exits(1)

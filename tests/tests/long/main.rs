@@ -1,6 +1,7 @@
 //! The second tier: tests that take long or need root.
 
 mod case_book;
+mod host;
 mod quiet;
 mod reference_a;
 mod reference_bde;

@@ -1,0 +1,115 @@
+//! Runs scenarios that change the host, cut off from the machine's own state.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+use crate::{Ran, Sandbox, repo};
+
+/// What a run gets of its own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Private {
+    /// Only its folder.
+    Folder,
+    /// User, mount and network namespaces.
+    Namespaces,
+    /// A podman store, whose containers dropping removes.
+    Podman,
+}
+
+/// A sandbox that stands for a host.
+pub struct Host {
+    /// Where runs happen. It has a copy of `scenarios`.
+    pub sandbox: Sandbox,
+    private: Private,
+}
+
+impl Host {
+    /// The cases in `scenarios/cases` that concern the host, with what each needs.
+    pub const CASES: [(&str, Private); 4] = [
+        ("17-stale-file", Private::Folder),
+        ("18-stacked-mounts", Private::Namespaces),
+        ("19-nat-rule", Private::Namespaces),
+        ("20-random-network", Private::Podman),
+    ];
+
+    /// Fails if a tool that such a host needs is missing.
+    pub fn new(private: Private) -> Self {
+        let tools: &[_] = match private {
+            Private::Folder => &[],
+            Private::Namespaces => {
+                &[("ip", "iproute2"), ("iptables", "iptables"), ("nft", "nftables")]
+            }
+            Private::Podman => &[("podman", "podman runc"), ("busybox", "busybox-static")],
+        };
+        for (tool, packages) in tools {
+            let found = Command::new(tool).arg("--help").output().is_ok();
+            assert!(found, "{tool} is missing; install it with `apt-get install {packages}`");
+        }
+        let sandbox = Sandbox::new();
+        sandbox.copy_scenarios();
+        Self { sandbox, private }
+    }
+
+    /// Runs a case with switches such as `FIXED=1`.
+    pub fn case(&self, name: &str, iterations: usize, switches: &[&str]) -> Ran {
+        let mut command = self.sandbox.command(&["run", "--out", "out", "--on-anomaly", "capture"]);
+        command.arg(format!("scenarios/cases/{name}/soak.toml"));
+        command.args(["--iterations", &iterations.to_string()]);
+        command.args(switches.iter().flat_map(|switch| ["--env", switch]));
+        self.sandbox.finish(self.wrap(&command))
+    }
+
+    /// Runs a scenario for two iterations, whatever it finds.
+    pub fn run(&self, scenario: &str) -> Ran {
+        self.sandbox.write("soak.toml", scenario);
+        let flags = ["--out", "out", "--on-anomaly", "capture", "--iterations", "2"];
+        let command = self.sandbox.command(&[&["run", "soak.toml"], &flags[..]].concat());
+        self.sandbox.finish(self.wrap(&command))
+    }
+
+    /// Asserts that the fixed twin of each case gives no finding.
+    pub fn assert_twins_are_green(iterations: usize) {
+        for (name, private) in Self::CASES {
+            let host = Self::new(private);
+            let ran = host.case(name, iterations, &["FIXED=1"]).exits(0).finds(&[]);
+            assert_eq!(ran.outcomes(), vec!["ok"; iterations], "{name}");
+        }
+    }
+
+    /// The different signatures among a run's findings.
+    pub fn signatures(ran: &Ran) -> Vec<String> {
+        let result = ran.result();
+        let findings = result["findings"].as_array().expect("findings").iter();
+        let all: BTreeSet<_> = findings.filter_map(|one| one["signature"].as_str()).collect();
+        all.into_iter().map(str::to_owned).collect()
+    }
+
+    fn wrap(&self, inner: &Command) -> Command {
+        let mut outer = Command::new("env");
+        match self.private {
+            Private::Folder => &mut outer,
+            Private::Namespaces => outer.args(["unshare", "--map-root-user", "--mount", "--net"]),
+            Private::Podman => outer
+                .arg(repo().join("scenarios/reference/scratch-podman.sh"))
+                .arg(self.sandbox.path("podman")),
+        };
+        outer.arg(inner.get_program()).args(inner.get_args()).current_dir(self.sandbox.path(""));
+        for (name, value) in inner.get_envs() {
+            match value {
+                Some(value) => outer.env(name, value),
+                None => outer.env_remove(name),
+            };
+        }
+        outer.env("XTABLES_LOCKFILE", self.sandbox.path("xtables.lock"));
+        outer
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        if self.private == Private::Podman {
+            let mut remove = Command::new("podman");
+            let _ = self.wrap(remove.args(["rm", "--all", "--force", "--time=0"])).output();
+        }
+    }
+}
