@@ -111,6 +111,9 @@ pub struct RunArgs {
     /// What to do about the findings that freeze by default
     #[arg(long, value_name = "ACTION", value_parser = action())]
     pub on_anomaly: Option<Action>,
+    /// Leave Secret values and credentials in the run directory
+    #[arg(long)]
+    pub no_redact: bool,
 
     /// Use the cluster in this kubeconfig
     #[arg(long, value_name = "FILE", help_heading = "Cluster")]
@@ -175,6 +178,7 @@ impl RunArgs {
             context: self.context.clone(),
             embedded: self.embedded,
             no_cluster: self.no_cluster,
+            no_redact: self.no_redact,
         }
     }
 }

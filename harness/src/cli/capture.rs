@@ -62,7 +62,7 @@ pub async fn capture(args: CaptureArgs) -> anyhow::Result<()> {
         )],
     };
     let variables = scenario.as_ref().map(|scenario| scenario.env.clone()).unwrap_or_default();
-    let redactor = Redactor::new(&rand::random::<[u8; 32]>());
+    let redactor = Redactor::new(&rand::random::<[u8; 32]>(), &scenario.redact);
     redactor.learn_environment(&variables);
     let mut shell = Shell {
         folder: scenario.as_ref().map_or(".".into(), |scenario| scenario.folder.clone()),

@@ -5,19 +5,20 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::path::Path;
 use std::sync::PoisonError;
 
-use super::Redactor;
 use super::known::LONGEST;
+use super::{Redactor, patterns, pem};
 
-/// Redacts a stream in bounded memory. It passes on whole lines, so that no secret is cut in two.
-struct Filter<W> {
+/// Redacts a stream in bounded memory. It passes on whole lines and whole private keys, so that no
+/// secret is cut in two.
+pub(super) struct Filter<W> {
     redactor: Redactor,
     unfinished: Vec<u8>,
-    to: W,
+    pub to: W,
     changed: bool,
 }
 
 impl<W: Write> Filter<W> {
-    fn new(redactor: &Redactor, to: W) -> Self {
+    pub fn new(redactor: &Redactor, to: W) -> Self {
         Self { redactor: redactor.clone(), unfinished: Vec::new(), to, changed: false }
     }
 
@@ -36,8 +37,10 @@ impl<W: Write> Write for Filter<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.unfinished.extend_from_slice(bytes);
         if let Some(last) = bytes.iter().rposition(|byte| *byte == b'\n') {
-            self.pass(self.unfinished.len() - bytes.len() + last + 1, 0)?;
-        } else if self.unfinished.len() > 8 * LONGEST {
+            let lines = &self.unfinished[..self.unfinished.len() - bytes.len() + last + 1];
+            self.pass(open_key(lines).unwrap_or(lines.len()), 0)?;
+        }
+        if self.unfinished.len() > 8 * LONGEST {
             self.pass(self.unfinished.len(), LONGEST)?;
         }
         Ok(bytes.len())
@@ -47,6 +50,17 @@ impl<W: Write> Write for Filter<W> {
         self.pass(self.unfinished.len(), 0)?;
         self.to.flush()
     }
+}
+
+/// The start of the line on which a private key begins that has not ended yet.
+fn open_key(lines: &[u8]) -> Option<usize> {
+    let keys = patterns::may_name_credential(lines).then(|| pem::keys(lines))?;
+    let start = keys.last().filter(|key| key.is_open)?.range.start;
+    let line_of = |at| lines[..at].iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+    // An earlier key may end on that same line.
+    Some(keys.iter().rev().fold(line_of(start), |held, key| {
+        if key.range.end > held { line_of(key.range.start) } else { held }
+    }))
 }
 
 /// A log that redacts what is appended to it.
@@ -112,6 +126,18 @@ impl Redactor {
         Ok(text.len() as u64)
     }
 
+    /// Whether a file of JSON lines holds a secret after its first `offset` bytes.
+    pub fn finds_in_json_lines(&self, path: &Path, offset: u64) -> io::Result<bool> {
+        let mut file = File::open(path)?;
+        file.seek(io::SeekFrom::Start(offset))?;
+        for line in BufReader::new(file).split(b'\n') {
+            if self.json(&mut serde_json::from_slice(&line?).unwrap_or_default()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Redacts a file of JSON lines anew, by replacing it, and says whether that was needed.
     pub fn scrub_json_lines(&self, path: &Path) -> io::Result<bool> {
         let _rewriting = self.0.files.write().unwrap_or_else(PoisonError::into_inner);
@@ -134,37 +160,5 @@ impl Redactor {
             draft.persist(path)?.sync_all()?;
         }
         Ok(changed)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_secret_cut_by_any_chunking_is_still_found() {
-        let redactor = Redactor::new(b"key");
-        redactor.learn(b"canary-value");
-        let text = "x canary-value ".repeat(10_000);
-        for size in [7, 4096, 65_537] {
-            let mut filter = Filter::new(&redactor, Vec::new());
-            text.as_bytes().chunks(size).for_each(|chunk| filter.write_all(chunk).unwrap());
-            filter.flush().unwrap();
-            assert_eq!(String::from_utf8(filter.to).unwrap(), redactor.text(&text));
-        }
-    }
-
-    #[test]
-    fn a_value_learned_late_leaves_a_log_that_is_still_open() {
-        let dir = tempfile::tempdir().unwrap();
-        let path = dir.path().join("up.log");
-        let redactor = Redactor::new(b"key");
-        let mut log = LogFile::open(&path, &redactor).unwrap();
-        log.write_all(b"before canary-value\n").unwrap();
-        redactor.learn(b"canary-value");
-        redactor.scrub_log(&path).unwrap();
-        log.write_all(b"after\n").unwrap();
-        let expected = format!("before {}\nafter\n", redactor.mark(b"canary-value"));
-        assert_eq!(std::fs::read_to_string(path).unwrap(), expected);
     }
 }

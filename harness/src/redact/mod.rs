@@ -1,19 +1,37 @@
 //! Turns secrets into marks. Everything written to a run directory passes through here.
 
+mod bundles;
 mod files;
 mod known;
+mod names;
 mod objects;
 mod patterns;
+mod pem;
+mod places;
+mod seal;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::cmp::Reverse;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock, PoisonError, RwLock, RwLockReadGuard};
 
 pub use files::LogFile;
 use known::Known;
+use regex::bytes::Regex;
 use ring::hmac;
 
-/// What every mark starts with.
-const MARK: &str = "[redacted:";
+use crate::scenario::Redact;
+
+/// A mark, plain or in base64.
+static MARK: LazyLock<Regex> = LazyLock::new(|| {
+    patterns::constant(r"\[redacted:[0-9a-f]{12}\]|W3JlZGFjdGVkO[A-Za-z0-9+/]{18}=")
+});
+
+/// A replacement can bare another match, as when a private key's lines become one. The limit is
+/// for a user's pattern that always finds more.
+const PASSES: usize = 4;
 
 /// Knows the secrets seen so far. Clones share them.
 #[derive(Clone)]
@@ -21,30 +39,51 @@ pub struct Redactor(Arc<Shared>);
 
 struct Shared {
     key: hmac::Key,
-    known: Mutex<Known>,
+    settings: Redact,
+    known: RwLock<Known>,
     /// Logs append under a read lock; a file is rewritten under the write lock.
     files: RwLock<()>,
 }
 
+/// A secret's place in a text.
+struct Span {
+    range: Range<usize>,
+    /// The mark of the value that this spells, if that is a known one.
+    mark: Option<Arc<str>>,
+}
+
 impl Redactor {
     /// The key keeps marks from being reversed by hashing guesses.
-    pub fn new(key: &[u8]) -> Self {
+    pub fn new(key: &[u8], settings: &Redact) -> Self {
         Self(Arc::new(Shared {
             key: hmac::Key::new(hmac::HMAC_SHA256, key),
-            known: Mutex::default(),
+            settings: settings.clone(),
+            known: RwLock::default(),
             files: RwLock::default(),
         }))
     }
 
     /// A redactor with the same marks that does not share what is learned later.
     pub fn as_of_now(&self) -> Self {
-        let (key, known) = (self.0.key.clone(), Mutex::new(self.known().clone()));
-        Self(Arc::new(Shared { key, known, files: RwLock::default() }))
+        Self(Arc::new(Shared {
+            key: self.0.key.clone(),
+            settings: self.0.settings.clone(),
+            known: RwLock::new(self.known().clone()),
+            files: RwLock::default(),
+        }))
     }
 
-    /// Keeps `value` out of everything that is written from now on, plain or in base64.
+    /// If not, everything passes through unchanged.
+    pub fn is_enabled(&self) -> bool {
+        self.0.settings.enabled
+    }
+
+    /// Keeps `value` out of everything that is written from now on, in any common spelling.
     pub fn learn(&self, value: &[u8]) {
-        self.known().learn(value, |value| self.mark(value));
+        if self.is_enabled() && !is_mark(value) {
+            let mark = self.mark(value.trim_ascii());
+            self.0.known.write().unwrap_or_else(PoisonError::into_inner).learn(value, &mark);
+        }
     }
 
     /// Learns the credentials in soakloop's own environment and in a scenario's.
@@ -55,11 +94,13 @@ impl Redactor {
         inherited.chain(added.clone()).for_each(|(name, value)| self.learn_variable(&name, &value));
     }
 
-    /// Learns the value of a variable if its name says that it is a credential.
+    /// Learns the value of a variable if its name says that it is a credential, or the credentials
+    /// inside it.
     pub fn learn_variable(&self, name: &str, value: &str) {
-        if patterns::is_sensitive_name(name) && !value.starts_with('/') {
+        if names::sensitivity(name, value).is_some() {
             self.learn(value.as_bytes());
         }
+        self.seal_text(value.as_bytes());
     }
 
     /// Grows whenever a secret is learned.
@@ -67,13 +108,20 @@ impl Redactor {
         self.known().len()
     }
 
+    /// The result is borrowed if nothing was replaced.
     pub fn bytes<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
-        let matcher = self.known().matcher();
-        let text = matcher.replace(text);
-        match patterns::replace(&text, |value| self.mark(value)) {
-            Cow::Owned(replaced) => Cow::Owned(replaced),
-            Cow::Borrowed(_) => text,
+        let mut text = Cow::Borrowed(text);
+        for _ in (0..PASSES).filter(|_| self.is_enabled()) {
+            // Both searches see the same text, or a known `password` would hide `password=x`.
+            let mut spans = self.known_spans(&text);
+            let shapes = patterns::find(&text, &self.0.settings.patterns);
+            spans.extend(shapes.into_iter().map(|(range, _)| Span { range, mark: None }));
+            match self.replace(&text, spans) {
+                Some(replaced) => text = replaced.into(),
+                None => break,
+            }
         }
+        text
     }
 
     #[cfg(test)]
@@ -81,63 +129,77 @@ impl Redactor {
         String::from_utf8_lossy(&self.bytes(text.as_bytes())).into_owned()
     }
 
+    fn known_spans(&self, text: &[u8]) -> Vec<Span> {
+        let mut spans = Vec::new();
+        if text.len() >= known::SHORTEST {
+            self.known().find(text, &mut spans);
+        }
+        spans
+    }
+
+    /// Puts a mark in the place of each span, if there is any. Marks that are there already stay.
+    fn replace(&self, text: &[u8], spans: Vec<Span>) -> Option<Vec<u8>> {
+        if spans.is_empty() {
+            return None;
+        }
+        let marks = mark_ranges(text);
+        let (mut result, mut copied) = (Vec::with_capacity(text.len()), 0);
+        for span in merged(spans) {
+            for part in outside(&span.range, &marks) {
+                result.extend_from_slice(&text[copied..part.start]);
+                copied = part.end;
+                match span.mark.as_ref().filter(|_| part == span.range) {
+                    Some(mark) => result.extend_from_slice(mark.as_bytes()),
+                    None => result.extend_from_slice(self.mark(&text[part]).as_bytes()),
+                }
+            }
+        }
+        result.extend_from_slice(&text[copied..]);
+        (copied > 0).then_some(result)
+    }
+
     /// Equal values get equal marks.
     fn mark(&self, value: &[u8]) -> String {
         let tag = hmac::sign(&self.0.key, value);
-        let digits: String =
-            tag.as_ref().iter().take(6).map(|byte| format!("{byte:02x}")).collect();
-        format!("{MARK}{digits}]")
+        let digits = tag.as_ref().iter().take(6).fold(0, |all, byte| all << 8 | u64::from(*byte));
+        format!("[redacted:{digits:012x}]")
     }
 
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.0.known.lock().unwrap_or_else(PoisonError::into_inner)
+    fn known(&self) -> RwLockReadGuard<'_, Known> {
+        self.0.known.read().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use base64::Engine;
-    use base64::prelude::BASE64_STANDARD;
-    use serde_json::json;
+fn mark_ranges(text: &[u8]) -> Vec<Range<usize>> {
+    MARK.find_iter(text).map(|mark| mark.range()).collect()
+}
 
-    use super::*;
+fn is_mark(text: &[u8]) -> bool {
+    MARK.find(text).is_some_and(|mark| mark.len() == text.len())
+}
 
-    #[test]
-    fn a_known_value_is_marked_plain_and_in_base64() {
-        let redactor = Redactor::new(b"key");
-        redactor.learn(b"hunter2-canary");
-        let mark = redactor.mark(b"hunter2-canary");
-        let text = format!("a hunter2-canary b {}", BASE64_STANDARD.encode("hunter2-canary"));
-        assert_eq!(redactor.text(&text), format!("a {mark} b {mark}"));
+/// The spans in order, with those that overlap made one.
+fn merged(mut spans: Vec<Span>) -> Vec<Span> {
+    spans.sort_by_key(|span| (span.range.start, Reverse(span.range.end)));
+    spans.dedup_by(|next, kept| {
+        let overlaps = next.range.start < kept.range.end;
+        if overlaps && next.range.end > kept.range.end {
+            (kept.range.end, kept.mark) = (next.range.end, None);
+        }
+        overlaps
+    });
+    spans
+}
+
+/// The parts of `range` that lie in none of `marks`, which are in order.
+fn outside(range: &Range<usize>, marks: &[Range<usize>]) -> Vec<Range<usize>> {
+    let (mut parts, mut start) = (Vec::new(), range.start);
+    let first = marks.partition_point(|mark| mark.end <= range.start);
+    for mark in marks[first..].iter().take_while(|mark| mark.start < range.end) {
+        parts.push(start..mark.start);
+        start = mark.end;
     }
-
-    #[test]
-    fn ordinary_text_is_left_alone() {
-        let redactor = Redactor::new(b"key");
-        redactor.learn(b"true");
-        let text = "true: https://example.com:8443/a@b token expired";
-        assert_eq!(redactor.text(text), text);
-    }
-
-    #[test]
-    fn redacting_twice_changes_nothing() {
-        let redactor = Redactor::new(b"key");
-        redactor.learn(b"redacted");
-        let once = redactor.text("postgres://app:s3cretpw@db/x is redacted");
-        assert!(!once.contains("s3cretpw"));
-        assert_eq!(redactor.text(&once), once);
-    }
-
-    #[test]
-    fn a_changed_secret_gets_another_mark() {
-        let redactor = Redactor::new(b"key");
-        let sealed = |value: &str| {
-            let mut secret = json!({"data": {"k": BASE64_STANDARD.encode(value)}});
-            redactor.seal_secret(&mut secret);
-            secret
-        };
-        assert_eq!(sealed("first value"), sealed("first value"));
-        assert_ne!(sealed("first value"), sealed("other value"));
-        assert!(!redactor.text("it was first value").contains("first value"));
-    }
+    parts.push(start..range.end);
+    parts.retain(|part| !part.is_empty());
+    parts
 }

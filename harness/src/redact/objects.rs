@@ -2,78 +2,168 @@
 
 use std::borrow::Cow;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::Redactor;
+use super::names::{Sensitivity, sensitivity};
+use super::places::Place;
+use super::{Redactor, is_mark, mark_ranges};
 
-/// Keys of a Secret whose values the cluster also publishes elsewhere.
-const PUBLIC_KEYS: [&str; 4] = ["namespace", "ca.crt", "tls.crt", "auth-extra-groups"];
+/// Annotations that hold a copy of the whole object, as kubectl and kapp write them.
+pub const COPIES: [&str; 2] =
+    ["kubectl.kubernetes.io/last-applied-configuration", "kapp.k14s.io/original"];
 
-/// Keys whose values tie objects and journal lines together. A user name in a Secret often equals one.
-const STRUCTURAL_KEYS: [&str; 21] = [
-    "apiVersion",
-    "kind",
-    "group",
-    "name",
-    "namespace",
-    "uid",
-    "source",
-    "type",
-    "at",
-    "event",
-    "action",
-    "phase",
-    "step",
-    "outcome",
-    "run",
-    "scenario",
-    "signature",
-    "record",
-    "evidence",
-    "op",
-    "path",
-];
+/// A key is replaced only for a value this long, since a password may well be `password`.
+const SHORTEST_IN_KEY: usize = 16;
+
+/// One pass over a document.
+pub struct Walk<'a> {
+    redactor: &'a Redactor,
+    /// Sealing learns values and uses none, so that its result never changes.
+    is_sealing: bool,
+    changed: bool,
+}
 
 impl Redactor {
-    /// Learns a Secret's values and replaces them by marks, in base64 as the field demands.
-    pub fn seal_secret(&self, secret: &mut Value) {
-        let data = secret.get_mut("data").and_then(Value::as_object_mut);
-        for (key, encoded) in data.into_iter().flatten() {
-            let text = encoded.as_str().unwrap_or_default();
-            let value = BASE64_STANDARD.decode(text).unwrap_or_else(|_| text.into());
-            if !PUBLIC_KEYS.contains(&key.as_str()) {
-                self.learn(&value);
-            }
-            *encoded = BASE64_STANDARD.encode(self.mark(&value)).into();
+    /// Redacts the strings in `value`, and says whether any changed.
+    pub fn json(&self, value: &mut Value) -> bool {
+        Walk::over(self, value, Place::Top, false)
+    }
+}
+
+impl<'a> Walk<'a> {
+    pub fn over(redactor: &'a Redactor, value: &mut Value, place: Place, is_sealing: bool) -> bool {
+        let mut walk = Self { redactor, is_sealing, changed: false };
+        if redactor.is_enabled() {
+            walk.value(value, place);
         }
-        let copy = "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
-        if let Some(Value::String(copy)) = secret.pointer_mut(copy) {
-            *copy = self.mark(copy.as_bytes());
+        walk.changed
+    }
+
+    fn value(&mut self, value: &mut Value, place: Place) {
+        match value {
+            _ if place == Place::Fixed => {}
+            Value::String(text) if place != Place::Edit => self.text(text),
+            Value::Array(items) => self.list(items, place),
+            Value::Object(fields) => self.fields(fields, place.of(fields)),
+            _ => {}
         }
     }
 
-    /// Redacts the strings in `value`, and says whether any changed.
-    pub fn json(&self, value: &mut Value) -> bool {
-        match value {
-            Value::String(text) => match self.bytes(text.as_bytes()) {
-                Cow::Owned(redacted) if redacted != text.as_bytes() => {
-                    *text = String::from_utf8_lossy(&redacted).into_owned();
-                    true
-                }
-                _ => false,
-            },
-            Value::Array(items) => {
-                items.iter_mut().fold(false, |changed, item| self.json(item) | changed)
+    fn list(&mut self, items: &mut [Value], place: Place) {
+        let mut flag: Option<String> = None;
+        for item in items {
+            let is_flag = |text: &&str| text.starts_with('-');
+            let next = item.as_str().filter(is_flag).map(str::to_owned);
+            if let (Some(flag), None) = (flag.filter(|flag| !flag.contains(['=', ' '])), &next) {
+                self.named(&flag, item);
             }
-            Value::Object(fields) => fields
-                .iter_mut()
-                .filter(|(key, value)| {
-                    !(value.is_string() && STRUCTURAL_KEYS.contains(&key.as_str()))
-                })
-                .fold(false, |changed, (_, value)| self.json(value) | changed),
-            _ => false,
+            flag = next;
+            self.value(item, place);
         }
+    }
+
+    fn fields(&mut self, fields: &mut Map<String, Value>, place: Place) {
+        if place == Place::Finding {
+            return self.finding(fields);
+        }
+        let text = |key| fields.get(key).and_then(Value::as_str);
+        let target = text("path").filter(|_| place == Place::Patch).map(Place::at);
+        // A variable's name stands beside its value. A patch needs no such rule, because it is
+        // made from objects that are sealed already.
+        let name = text("name").filter(|_| fields.contains_key("value")).map(str::to_owned);
+        if let (Some(name), Some(value)) = (name, fields.get_mut("value")) {
+            self.named(&name, value);
+        }
+        for (key, value) in fields.iter_mut() {
+            let below = target.filter(|_| key == "value").unwrap_or_else(|| place.below(key));
+            if below != Place::Fixed && place != Place::Labels {
+                self.named(key, value);
+            }
+            self.value(value, below);
+        }
+        if !self.is_sealing {
+            self.keys(fields);
+        }
+    }
+
+    fn keys(&mut self, fields: &mut Map<String, Value>) {
+        let long = fields.keys().filter(|key| key.len() >= SHORTEST_IN_KEY);
+        let renamed: Vec<_> = long
+            .filter_map(|key| {
+                let mut spans = self.redactor.known_spans(key.as_bytes());
+                spans.retain(|span| span.range.len() >= SHORTEST_IN_KEY);
+                let new = self.redactor.replace(key.as_bytes(), spans)?;
+                Some((key.clone(), String::from_utf8_lossy(&new).into_owned()))
+            })
+            .collect();
+        for (old, new) in renamed {
+            let value = fields.remove(&old).unwrap_or_default();
+            fields.insert(new, value);
+            self.changed = true;
+        }
+    }
+
+    /// Replaces a whole value if its name says that it is a credential.
+    fn named(&mut self, name: &str, value: &mut Value) {
+        let (text, least) = match &*value {
+            Value::String(text) => (Cow::from(text), Sensitivity::Perhaps),
+            Value::Number(number) => (number.to_string().into(), Sensitivity::Password),
+            _ => return,
+        };
+        let level = match COPIES.contains(&name) {
+            true => Some(Sensitivity::Perhaps),
+            false => sensitivity(name, &text),
+        };
+        if level >= Some(least) && !is_mark(text.as_bytes()) {
+            if self.is_sealing && level > Some(Sensitivity::Perhaps) {
+                self.redactor.learn(text.as_bytes());
+            }
+            *value = self.redactor.mark(text.as_bytes()).into();
+            self.changed = true;
+        }
+    }
+
+    fn text(&mut self, text: &mut String) {
+        let redacted = match self.is_sealing {
+            true => self.redactor.seal_text(text.as_bytes()),
+            false => self.redactor.bytes(text.as_bytes()),
+        };
+        if let Cow::Owned(redacted) = redacted {
+            *text = String::from_utf8_lossy(&redacted).into_owned();
+            self.changed = true;
+        }
+    }
+
+    /// An object's name is public. A probe's line or a command line is a name too, and is not.
+    fn finding(&mut self, fields: &mut Map<String, Value>) {
+        let text = |fields: &Map<String, Value>, key| {
+            fields.get(key).and_then(Value::as_str).unwrap_or_default().to_owned()
+        };
+        let name = text(fields, "name");
+        let is_object = !text(fields, "uid").is_empty()
+            && name.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.' | b':'));
+        let derived = [text(fields, "signature"), text(fields, "allow")];
+        for (key, value) in fields.iter_mut() {
+            if !(is_object && matches!(key.as_str(), "name" | "signature" | "allow")) {
+                self.value(value, Place::Finding.below(key));
+            }
+        }
+        let mut new_name = text(fields, "name");
+        if new_name == name || !fields.contains_key("signature") {
+            return;
+        }
+        // The signature and the rule hold the name with stars for its random parts, in which no
+        // search would find the secret. Learning them also takes them out of summaries.
+        let lines = derived.iter().flat_map(|text| text.lines());
+        for line in lines.filter(|line| line.starts_with("name = ") || *line == derived[0]) {
+            self.redactor.learn(line.as_bytes());
+        }
+        for mark in mark_ranges(new_name.as_bytes()).into_iter().rev() {
+            new_name.replace_range(mark, "*");
+        }
+        let [type_, source, kind] = ["type", "source", "kind"].map(|key| text(fields, key));
+        let signature = format!("{type_}:{source}/{kind}/{new_name} (redacted)");
+        fields.insert("signature".into(), signature.into());
+        fields.insert("allow".into(), Value::Null);
     }
 }

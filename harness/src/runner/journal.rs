@@ -1,5 +1,6 @@
 //! The one way into the run directory's journal: events are redacted, written and shown.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -19,6 +20,7 @@ pub struct Journal {
     dir: PathBuf,
     redactor: Redactor,
     inner: Arc<Mutex<Inner>>,
+    scrubbing: Arc<Mutex<()>>,
 }
 
 struct Inner {
@@ -27,6 +29,12 @@ struct Inner {
     broken: bool,
     /// The redactor's generation at the last scrub of one iteration, and at the last of everything.
     scrubbed: (usize, usize),
+    /// The journal's length at the last scrub of one iteration.
+    checked: u64,
+    /// The generation at the latest event that can lead to a bundle.
+    before_capture: usize,
+    /// For each bundle, a generation whose secrets it is known not to hold.
+    bundles: HashMap<PathBuf, usize>,
 }
 
 impl Journal {
@@ -37,11 +45,15 @@ impl Journal {
             console: Console::new(),
             broken: false,
             scrubbed: (generation, generation),
+            checked: 0,
+            before_capture: generation,
+            bundles: HashMap::new(),
         };
         Ok(Self {
             dir: dir.to_owned(),
             redactor: redactor.clone(),
             inner: Arc::new(Mutex::new(inner)),
+            scrubbing: Arc::default(),
         })
     }
 
@@ -50,8 +62,19 @@ impl Journal {
     }
 
     pub fn emit(&self, event: Event) {
-        let entry = Entry { at: Utc::now(), event: self.redacted(event) };
+        // Redacting under the lock keeps a scrub from passing between it and the write.
         let mut inner = self.lock();
+        let entry = Entry { at: Utc::now(), event: self.redacted(event) };
+        match &entry.event {
+            Event::Found { .. } | Event::Frozen { .. } => {
+                inner.before_capture = self.redactor.generation();
+            }
+            Event::BundleWritten { path } => {
+                let generation = inner.before_capture;
+                inner.bundles.insert(self.dir.join(path), generation);
+            }
+            _ => {}
+        }
         let written = inner.writer.append(&entry);
         inner.console.show(&entry);
         drop(inner);
@@ -90,24 +113,39 @@ impl Journal {
         }
     }
 
-    /// Scrubs one folder's logs of the secrets learned since the last time.
+    /// Scrubs one folder, and the journal's lines since the last call, of the secrets learned since.
     pub fn scrub_recent(&self, folder: &Path) {
-        let generation = self.redactor.generation();
-        if std::mem::replace(&mut self.lock().scrubbed.0, generation) != generation {
-            self.scrub_logs(&self.dir.join(folder));
+        let (generation, path) = (self.redactor.generation(), self.dir.join(FILE));
+        let mut inner = self.lock();
+        let length = path.metadata().map_or(0, |about| about.len());
+        let offset = std::mem::replace(&mut inner.checked, length);
+        if std::mem::replace(&mut inner.scrubbed.0, generation) == generation {
+            return;
         }
+        drop(inner);
+        // The whole journal is read only in the rare case that its new lines hold a secret.
+        if self.redactor.finds_in_json_lines(&path, offset).unwrap_or(true) {
+            self.scrub_journal();
+        }
+        self.scrub_files(&self.dir.join(folder));
     }
 
     /// Scrubs the whole run directory of the secrets learned since the last time.
     pub fn scrub_all(&self) {
+        // A second signal must not end the program while the first caller is still at work.
+        let _alone = self.scrubbing.lock().unwrap_or_else(PoisonError::into_inner);
         let generation = self.redactor.generation();
-        if std::mem::replace(&mut self.lock().scrubbed.1, generation) == generation {
-            return;
+        if std::mem::replace(&mut self.lock().scrubbed.1, generation) != generation {
+            self.scrub_journal();
+            self.scrub_files(&self.dir);
         }
-        self.scrub_logs(&self.dir);
+    }
+
+    fn scrub_journal(&self) {
         let mut inner = self.lock();
         let scrubbed = self.redactor.scrub_json_lines(&self.dir.join(FILE)).and_then(|replaced| {
             if replaced {
+                inner.checked = 0;
                 inner.writer = RunWriter::open(&self.dir)?;
             }
             Ok(())
@@ -118,31 +156,30 @@ impl Journal {
         }
     }
 
-    fn scrub_logs(&self, folder: &Path) {
+    fn scrub_files(&self, folder: &Path) {
+        let entries = WalkDir::new(folder).into_iter().flatten();
         let files =
-            WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-        for log in files.filter(|entry| entry.file_name() != FILE) {
-            let scrubbed = match log.path().extension().and_then(|ending| ending.to_str()) {
-                Some("log") => self.redactor.scrub_log(log.path()),
-                Some("jsonl") => self.redactor.scrub_json_lines(log.path()).map(drop),
+            entries.filter(|entry| entry.file_type().is_file() && entry.file_name() != FILE);
+        for path in files.map(walkdir::DirEntry::into_path).collect::<Vec<_>>() {
+            let scrubbed = match path.extension().and_then(|ending| ending.to_str()) {
+                Some("log") => self.redactor.scrub_log(&path),
+                Some("jsonl") => self.redactor.scrub_json_lines(&path).map(drop),
+                Some("gz") if self.is_outdated(&path) => self.redactor.scrub_bundle(&path),
                 _ => Ok(()),
             };
-            if let Err(error) = scrubbed {
-                self.cannot_write(&format!(
-                    "cannot remove secrets from {}: {error}",
-                    log.path().display()
-                ));
+            // The recorder deletes old histories meanwhile.
+            if let Some(error) = scrubbed.err().filter(|_| path.exists()) {
+                let path = path.display();
+                self.cannot_write(&format!("cannot remove secrets from {path}: {error}"));
             }
         }
     }
 
+    fn is_outdated(&self, bundle: &Path) -> bool {
+        self.lock().bundles.get(bundle) != Some(&self.redactor.generation())
+    }
+
     fn redacted(&self, event: Event) -> Event {
-        if !matches!(
-            event,
-            Event::Found { .. } | Event::Note { .. } | Event::Trouble { .. } | Event::Frozen { .. }
-        ) {
-            return event;
-        }
         let mut value = serde_json::to_value(&event).unwrap_or_default();
         if !self.redactor.json(&mut value) {
             return event;

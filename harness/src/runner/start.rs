@@ -55,7 +55,7 @@ impl Runner {
         clusters::vet(&scenario, &state, options.fresh_release).await?;
         let signals = Signals::catch()?;
         let run_dir = claim(options.out, &id)?;
-        let redactor = Redactor::new(&state.redaction_key()?);
+        let redactor = Redactor::new(&state.redaction_key()?, &scenario.redact);
         redactor.learn_environment(&scenario.env);
 
         let record = RunRecord {
@@ -80,6 +80,9 @@ impl Runner {
             duration_s: scenario.duration.map(|duration| duration.as_secs_f64()),
         });
         warnings.into_iter().for_each(|warning| journal.note(warning));
+        if !redactor.is_enabled() {
+            journal.note("warning: REDACTION IS OFF. The run directory will hold Secret values and credentials; do not share it");
+        }
         let plan = Plan {
             iterations: scenario.iterations,
             duration: scenario.duration,

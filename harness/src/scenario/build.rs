@@ -116,6 +116,7 @@ fn scenario(
         on_anomaly: allow::on_anomaly(&file.on_anomaly, flags.on_anomaly)?,
         collect: super::collect::build(cx, &file.collect)?,
         follow_pods: super::collect::follow_pods(file),
+        redact: super::redact::settings(file.redact.as_ref(), flags.no_redact)?,
         clusters: std::mem::take(&mut cx.clusters),
     })
 }

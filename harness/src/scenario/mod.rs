@@ -17,6 +17,7 @@ mod host;
 mod init;
 mod log;
 mod raw;
+mod redact;
 mod service;
 mod shapes;
 mod source;
@@ -38,6 +39,7 @@ pub use generate::{from_chart, from_commands};
 pub use host::{Engine, Host, Probe};
 pub use init::init;
 pub use log::LogRule;
+pub use redact::Redact;
 pub use service::{Ready, Service};
 pub use types::*;
 pub use values::{parse_duration, parse_env};
@@ -54,6 +56,7 @@ pub struct Overrides {
     pub context: Option<String>,
     pub embedded: bool,
     pub no_cluster: bool,
+    pub no_redact: bool,
 }
 
 /// A scenario that can run, and what is doubtful about it.

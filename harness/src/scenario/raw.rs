@@ -39,6 +39,7 @@ pub struct Scenario {
     pub allow: Vec<Spanned<Table<Allow>>>,
     #[serde(default)]
     pub log: Vec<Table<super::log::RawLog>>,
+    pub redact: Option<Table<super::redact::RawRedact>>,
     #[serde(default)]
     pub on_anomaly: BTreeMap<Spanned<String>, Spanned<String>>,
 }

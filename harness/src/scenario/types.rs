@@ -31,6 +31,7 @@ pub struct Scenario {
     pub allow: Vec<AllowRule>,
     pub log: Vec<super::LogRule>,
     pub on_anomaly: OnAnomaly,
+    pub redact: super::Redact,
 }
 
 /// A cluster to observe.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 use soakloop_reports::model::{Id, Owner, Resource};
 
 use crate::cluster::{Api, ApiError, Kind, escape, parse};
@@ -92,7 +92,7 @@ impl Reader {
         let Head { kind: stated, metadata } = parse(object.get().as_bytes())?;
         let id = self.id(kind, &metadata);
         // The items of a built-in kind's list do not say what they are.
-        let mut body: Box<RawValue> = match (stated, object.get().strip_prefix('{')) {
+        let body: Box<RawValue> = match (stated, object.get().strip_prefix('{')) {
             (None, Some(rest)) => parse(
                 format!(
                     "{{\"kind\":{:?},\"apiVersion\":{:?},{rest}",
@@ -103,11 +103,7 @@ impl Reader {
             )?,
             _ => object.to_owned(),
         };
-        if id.is("", "Secret") {
-            let mut secret = parse(body.get().as_bytes())?;
-            self.redactor.seal_secret(&mut secret);
-            body = to_raw_value(&secret).unwrap_or_default();
-        }
+        let body = self.redactor.seal(&id, body);
         Ok(Arc::new(Resource {
             id,
             uid: metadata.uid,
