@@ -44,7 +44,8 @@ impl Key {
 pub fn keys(text: &[u8]) -> Vec<Key> {
     let (mut keys, mut position) = (Vec::new(), 0);
     while let Some(begin) = BEGIN.find_at(text, position) {
-        let mut key = Key { range: begin.start()..begin.start(), pieces: Vec::new(), is_open: true };
+        let mut key =
+            Key { range: begin.start()..begin.start(), pieces: Vec::new(), is_open: true };
         let mut other_lines = 0;
         for part in PART.find_iter(&text[begin.end()..]) {
             if part.as_bytes() == b"\n" {

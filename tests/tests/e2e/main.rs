@@ -7,6 +7,7 @@ mod embedded;
 mod history;
 mod host;
 mod leftovers;
+mod redaction;
 mod reference_a;
 mod reference_bde;
 mod reports;
