@@ -62,7 +62,11 @@ pub async fn capture(args: CaptureArgs) -> anyhow::Result<()> {
         )],
     };
     let variables = scenario.as_ref().map(|scenario| scenario.env.clone()).unwrap_or_default();
-    let redactor = Redactor::new(&rand::random::<[u8; 32]>(), &scenario.redact);
+    let settings = scenario.as_ref().map(|scenario| scenario.redact.clone()).unwrap_or_default();
+    let redactor = Redactor::new(&rand::random::<[u8; 32]>(), &settings);
+    if !redactor.is_enabled() {
+        eprintln!("warning: REDACTION IS OFF. The bundle will hold secrets; do not share it");
+    }
     redactor.learn_environment(&variables);
     let mut shell = Shell {
         folder: scenario.as_ref().map_or(".".into(), |scenario| scenario.folder.clone()),

@@ -127,7 +127,8 @@ mod tests {
     #[test]
     fn an_endless_log_keeps_its_end_and_goes_with_its_pod() {
         let folder = tempfile::tempdir().unwrap();
-        let saved = Saved::new(folder.path().to_owned(), Redactor::new(b"key", &Default::default()));
+        let saved =
+            Saved::new(folder.path().to_owned(), Redactor::new(b"key", &Default::default()));
         let pod =
             Resource::plain(Id::new("main", "", "Pod", Some("ns"), "p"), &serde_json::Value::Null);
         let mut output = saved.open(&pod, "c").unwrap();
