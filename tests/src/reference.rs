@@ -36,6 +36,15 @@ impl Reference {
         let mut command = self.sandbox.command(&["run", "--out", "out", "--iterations"]);
         command.arg(iterations.to_string()).arg(self.folder.join(self.file));
         command.args(switches.iter().flat_map(|switch| ["--env", switch]));
+        self.finish(command)
+    }
+
+    /// Runs soakloop with any arguments, on this scenario's podman store.
+    pub fn soakloop(&self, args: &[&str]) -> Ran {
+        self.finish(self.sandbox.command(args))
+    }
+
+    fn finish(&self, command: Command) -> Ran {
         self.sandbox.finish(self.with_scratch_podman(&command).unwrap_or(command))
     }
 

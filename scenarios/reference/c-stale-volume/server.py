@@ -1,8 +1,8 @@
 """Holds the workloads that should run, and the agent's report on them.
 
-    server.py serve STATE   serve, starting with the workloads in the file STATE
-    server.py set STATE     replace the workloads, and wait until the agent has acted
-    server.py wait          wait until the agent has acted
+server.py serve STATE   serve, starting with the workloads in the file STATE
+server.py set STATE     replace the workloads, and wait until the agent has acted
+server.py wait          wait until the agent has acted
 """
 
 import json

@@ -1,6 +1,7 @@
 //! The first tier of end-to-end tests: the binary, on real components.
 
 mod actions;
+mod bundle;
 mod case_book;
 mod clusters;
 mod embedded;
