@@ -88,6 +88,7 @@ fn every_table_is_read() {
 full: 1h 30m
   cluster   main: embedded, 2 simulated nodes
   cluster   edge: context kind-edge, namespaces team-*
+  host      processes
   env       NUMBER, TEXT
   up        timeout 30m, slow after 5m
             - helm install app from chart (on main)
