@@ -13,6 +13,7 @@ mod observe;
 mod process;
 mod record;
 mod redact;
+mod replay;
 mod runner;
 mod scenario;
 mod services;

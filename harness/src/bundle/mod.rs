@@ -7,6 +7,7 @@ mod host;
 mod objects;
 mod pod_logs;
 mod run;
+mod tables;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use serde_json::json;
 use self::archive::Archive;
 pub use self::host::process_tree;
 pub use self::run::Run;
+pub use self::tables::table_path;
 use crate::cluster::Api;
 use crate::observe::host::Shell;
 use crate::observe::kubernetes::Kubernetes;
@@ -102,6 +104,7 @@ pub async fn write(request: Request<'_>) -> anyhow::Result<Written> {
     }
     commands::collect(&mut archive, shell, request.scenario).await?;
     for ((root, cluster), contents) in &places {
+        tables::collect(&mut archive, root, &cluster.api, contents).await?;
         objects::collect(&mut archive, root, &cluster.api, contents).await?;
         files::collect(
             &mut archive,

@@ -49,12 +49,15 @@ pub enum Command {
     },
     /// Print an object's recorded life, across incarnations, with its events
     History {
-        /// The run directory
+        /// The run directory, or a bundle
+        #[arg(value_name = "RUN_OR_BUNDLE")]
         run: PathBuf,
         /// The object. KIND may be a plural or a short name, as for kubectl
         #[arg(value_name = "KIND/[NAMESPACE/]NAME")]
         object: String,
     },
+    /// Serve a bundle to kubectl, read-only, as it was at the capture or earlier
+    Serve(ServeArgs),
     /// List the runs that are running, frozen or still own processes
     Status,
     /// Lift a freeze's lock and let its held processes continue
@@ -165,6 +168,24 @@ pub struct ChartArgs {
     /// A value for the chart; may be repeated
     #[arg(long, value_name = "K=V", conflicts_with_all = ["scenario", "up"])]
     pub set: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct ServeArgs {
+    /// A bundle from soakloop or troubleshoot: a .tar.gz file, or the folder it unpacks to
+    pub bundle: PathBuf,
+    /// Where to write the kubeconfig. It appears when the server is ready
+    #[arg(long, value_name = "FILE")]
+    pub write_kubeconfig: PathBuf,
+    /// Show this moment: the start of a phase, a time as `history` prints it (UTC), or RFC 3339
+    #[arg(long, value_name = "TIME")]
+    pub at: Option<String>,
+    /// The cluster to show [default: the scenario's first]
+    #[arg(long, value_name = "NAME")]
+    pub cluster: Option<String>,
+    /// The port on 127.0.0.1 [default: a free one]
+    #[arg(long, value_name = "N")]
+    pub port: Option<u16>,
 }
 
 impl RunArgs {

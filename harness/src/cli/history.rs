@@ -6,12 +6,13 @@ use std::path::Path;
 use anyhow::{Context, anyhow, bail};
 use chrono::{DateTime, Utc};
 use serde_json::Value;
-use soakloop_reports::model::{Edit, Id, Phase, Record};
+use soakloop_reports::model::{Edit, Finding, Id, Phase, Record};
 use soakloop_reports::render::one_line;
 
 use super::{bad_input, print};
 use crate::judge::{FieldChange, changed_fields};
 use crate::record::playback::{self, States};
+use crate::replay::Bundle;
 
 /// The most fields that one change lists.
 const FIELDS_SHOWN: usize = 12;
@@ -35,12 +36,34 @@ pub fn history(run: &Path, object: &str) -> anyhow::Result<()> {
             "`{object}` does not name one object; write KIND/NAME or KIND/NAMESPACE/NAME, such as ds/kube-system/agent"
         ))),
     };
-    let tally = super::release::tally(run).map_err(bad_input)?;
-    let kept = playback::kept(run);
-    let mut found = false;
-    for (number, path) in &kept {
-        let types: BTreeSet<&str> = tally
+    // A run may also be named by the id that `status` shows, which is no path.
+    let is_bundle = run.is_file()
+        || ["manifest.json", "cluster-resources"].iter().any(|name| run.join(name).exists());
+    if is_bundle {
+        let bundle = Bundle::open(run).map_err(bad_input)?;
+        let kept = bundle.histories();
+        let read = |bytes: &&[u8], label: &str| life(label, playback::records(*bytes), &wanted);
+        return bundle
             .findings()
+            .and_then(|findings| print_lives(object, &kept, &findings, read))
+            .map_err(bad_input);
+    }
+    let tally = super::release::tally(run).map_err(bad_input)?;
+    print_lives(object, &playback::kept(run), tally.findings(), |path, label| {
+        life(label, playback::open(path)?, &wanted)
+    })
+}
+
+/// Prints what `read` finds in each iteration's history.
+fn print_lives<History>(
+    object: &str,
+    kept: &BTreeMap<u64, History>,
+    findings: &[Finding],
+    read: impl Fn(&History, &str) -> std::io::Result<String>,
+) -> anyhow::Result<()> {
+    let mut found = false;
+    for (number, history) in kept {
+        let types: BTreeSet<&str> = findings
             .iter()
             .filter(|finding| finding.iteration == Some(*number))
             .map(|finding| finding.type_.name())
@@ -49,9 +72,8 @@ pub fn history(run: &Path, object: &str) -> anyhow::Result<()> {
             none if none.is_empty() => format!("iteration {number}"),
             types => format!("iteration {number} ({types})"),
         };
-        let text = playback::open(path)
-            .and_then(|records| life(&label, records, &wanted))
-            .with_context(|| format!("cannot read {}", path.display()))?;
+        let text = read(history, &label)
+            .with_context(|| format!("cannot read the history of iteration {number}"))?;
         found |= !text.is_empty();
         print(&text);
     }

@@ -8,6 +8,7 @@ mod logging;
 mod release;
 mod report;
 mod run;
+mod serve;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -58,6 +59,7 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Report { run, format } => report::report(&run, format)?,
         Command::History { run, object } => history::history(&run, &object)?,
         Command::Capture(args) => capture::capture(args).await?,
+        Command::Serve(args) => serve::serve(&args).await?,
         Command::Status => release::status()?,
         Command::Thaw { run: Some(run), .. } => release::thaw(&run).await?,
         Command::Thaw { context, kubeconfig, .. } => {

@@ -1,0 +1,96 @@
+//! The kinds that a bundle's cluster served, and the documents that tell kubectl of them.
+
+use serde_json::{Value, json};
+
+use super::json::{items, text, words};
+use crate::cluster::Kind;
+
+/// The verbs of every custom resource, in the API server's order.
+const CUSTOM_VERBS: [&str; 8] =
+    ["delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"];
+
+/// The group and the version in an `apiVersion`.
+pub fn split(api_version: &str) -> (&str, &str) {
+    api_version.split_once('/').unwrap_or(("", api_version))
+}
+
+/// The kinds in an array of `APIResourceList`, without subresources.
+pub fn listed(lists: &Value) -> Vec<Kind> {
+    let mut kinds = Vec::new();
+    for list in items(lists) {
+        let (group, version) = split(text(&list["groupVersion"]));
+        let resources = items(&list["resources"]).iter();
+        kinds.extend(resources.filter(|resource| !text(&resource["name"]).contains('/')).map(
+            |resource| Kind {
+                group: group.into(),
+                version: version.into(),
+                kind: text(&resource["kind"]).into(),
+                plural: text(&resource["name"]).into(),
+                singular: text(&resource["singularName"]).into(),
+                short_names: words(&resource["shortNames"]),
+                categories: words(&resource["categories"]),
+                namespaced: resource["namespaced"] == true,
+                verbs: words(&resource["verbs"]),
+            },
+        ));
+    }
+    kinds
+}
+
+/// The kinds that a CustomResourceDefinition serves, with its storage version first.
+pub fn defined(definition: &Value) -> Vec<Kind> {
+    let (spec, names) = (&definition["spec"], &definition["spec"]["names"]);
+    let mut versions: Vec<_> =
+        items(&spec["versions"]).iter().filter(|version| version["served"] == true).collect();
+    versions.sort_by_key(|version| version["storage"] != true);
+    let kind = |version: &Value| Kind {
+        group: text(&spec["group"]).into(),
+        version: text(&version["name"]).into(),
+        kind: text(&names["kind"]).into(),
+        plural: text(&names["plural"]).into(),
+        singular: text(&names["singular"]).into(),
+        short_names: words(&names["shortNames"]),
+        categories: words(&names["categories"]),
+        namespaced: spec["scope"] == "Namespaced",
+        verbs: CUSTOM_VERBS.map(String::from).into(),
+    };
+    versions.into_iter().map(kind).collect()
+}
+
+/// The `APIGroupList`.
+pub fn groups(kinds: &[Kind]) -> Value {
+    let names = distinct(kinds.iter().map(|kind| &*kind.group).filter(|name| !name.is_empty()));
+    let groups: Vec<_> = names.into_iter().filter_map(|name| group(kinds, name)).collect();
+    json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": groups})
+}
+
+/// An `APIGroup`. Its first version is the preferred one.
+pub fn group(kinds: &[Kind], name: &str) -> Option<Value> {
+    let versions =
+        distinct(kinds.iter().filter(|kind| *kind.group == *name).map(|kind| &*kind.version));
+    let versions: Vec<_> = versions
+        .into_iter()
+        .map(|version| json!({"groupVersion": format!("{name}/{version}"), "version": version}))
+        .collect();
+    Some(json!({"kind": "APIGroup", "apiVersion": "v1", "name": name,
+        "preferredVersion": versions.first()?, "versions": versions}))
+}
+
+/// An `APIResourceList`.
+pub fn resources(kinds: &[Kind], group: &str, version: &str) -> Option<Value> {
+    let ours: Vec<_> =
+        kinds.iter().filter(|kind| *kind.group == *group && kind.version == version).collect();
+    let resource = |kind: &&Kind| {
+        json!({"name": kind.plural, "singularName": kind.singular, "namespaced": kind.namespaced,
+            "kind": kind.kind, "verbs": kind.verbs, "shortNames": kind.short_names,
+            "categories": kind.categories})
+    };
+    Some(json!({"kind": "APIResourceList", "apiVersion": "v1",
+        "groupVersion": ours.first()?.api_version(),
+        "resources": ours.iter().map(resource).collect::<Value>()}))
+}
+
+fn distinct<'a>(words: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let mut seen = std::collections::HashSet::new();
+    words.filter(|word| seen.insert(*word)).collect()
+}

@@ -1,0 +1,111 @@
+//! The tables that `kubectl get` prints: the API server's own rows where they fit, else computed.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use super::discovery::split;
+use super::json::{items, key, same_version, text};
+use super::printers::{Printer, age};
+use super::{World, events};
+use crate::cluster::Kind;
+
+/// A table that the API server gave at the capture.
+pub struct Stored {
+    columns: Vec<Value>,
+    rows: HashMap<String, Value>,
+}
+
+impl Stored {
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        let mut table: Value = serde_json::from_slice(bytes).ok()?;
+        let rows = std::mem::take(table.get_mut("rows")?.as_array_mut()?);
+        Some(Self {
+            columns: table["columnDefinitions"].as_array()?.clone(),
+            rows: rows.into_iter().map(|row| (key(&row["object"]), row)).collect(),
+        })
+    }
+
+    fn cells(&self, object: &Value) -> Option<&[Value]> {
+        let row = self.rows.get(&key(object)).filter(|row| same_version(&row["object"], object))?;
+        Some(items(&row["cells"])).filter(|cells| cells.len() == self.columns.len())
+    }
+}
+
+/// The columns of one kind, and how to fill them.
+pub struct Layout<'a> {
+    world: &'a World,
+    stored: Option<&'a Stored>,
+    printer: Printer<'a>,
+    /// The columns that the printer fills.
+    computed: Vec<Value>,
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(world: &'a World, kind: &Kind) -> Self {
+        // Both groups of Events have the same table.
+        let core = Kind { group: "".into(), version: "v1".into(), ..kind.clone() };
+        let kind = if *kind.group == *events::GROUP { &core } else { kind };
+        let printer = Printer::of(kind, world.definition(kind));
+        // Each version of a custom resource has columns of its own.
+        let is_stored_version = world
+            .of(&kind.group, &kind.kind)
+            .and_then(|objects| objects.values().next())
+            .is_some_and(|object| split(text(&object["apiVersion"])).1 == kind.version);
+        let stored = world.stored_table(kind).filter(|_| is_stored_version || !printer.is_exact());
+        Self { world, stored, computed: printer.columns(), printer }
+    }
+
+    /// A `Table`. `include` is the request's `includeObject`.
+    pub fn table(&self, objects: &[&Value], include: &str, metadata: &Value) -> Value {
+        let row = |object: &&Value| {
+            let attached = match include {
+                "Object" => (*object).clone(),
+                "None" => Value::Null,
+                _ => json!({"kind": "PartialObjectMetadata", "apiVersion": "meta.k8s.io/v1",
+                    "metadata": object["metadata"]}),
+            };
+            Value::from_iter([("cells", self.cells(object).into()), ("object", attached)])
+        };
+        let mut table = json!({"kind": "Table", "apiVersion": "meta.k8s.io/v1",
+            "metadata": metadata, "columnDefinitions": self.columns()});
+        table["rows"] = objects.iter().map(row).collect();
+        table
+    }
+
+    fn columns(&self) -> &[Value] {
+        self.stored.map_or(&self.computed, |stored| &stored.columns)
+    }
+
+    fn cells(&self, object: &Value) -> Vec<Value> {
+        let object = self.core_event(object).unwrap_or(object);
+        let stored = self.stored.and_then(|stored| stored.cells(object));
+        // Stored cells count time up to the capture, so a printer does better at an earlier moment.
+        let computed = match stored {
+            Some(_) if !self.world.is_past => Vec::new(),
+            _ => self.printer.cells(object, self.world.now),
+        };
+        let cell = |(position, column): (usize, &Value)| {
+            // Redaction spares an object's name, but cannot tell it from other cells.
+            if column["format"] == "name" {
+                return object["metadata"]["name"].clone();
+            }
+            let own = self.computed.iter().zip(&computed);
+            let own = own.into_iter().find(|(own, _)| own["name"] == column["name"]);
+            match own.map(|(_, cell)| cell).or(stored.and_then(|cells| cells.get(position))) {
+                Some(cell) => cell.clone(),
+                None if column["name"] == "Created At" => {
+                    object["metadata"]["creationTimestamp"].clone()
+                }
+                None if column["name"] == "Age" => age(object, self.world.now),
+                None => "<unknown>".into(),
+            }
+        };
+        self.columns().iter().enumerate().map(cell).collect()
+    }
+
+    fn core_event(&self, object: &Value) -> Option<&'a Value> {
+        let is_derived = split(text(&object["apiVersion"])).0 == events::GROUP;
+        self.world.of("", "Event").filter(|_| is_derived)?.get(&key(object))
+    }
+}
