@@ -1,4 +1,4 @@
-//! The rows of the core group's kinds, apart from pods.
+//! The rows of the common kinds that are neither pods nor workloads.
 
 use std::collections::BTreeSet;
 
@@ -22,6 +22,11 @@ pub const SECRET: (&str, Cells) = ("Name,Type,Data,Age", |object, now| {
 
 pub const SERVICE_ACCOUNT: (&str, Cells) = ("Name,Secrets,Age", |object, now| {
     json!([name(object), items(&object["secrets"]).len(), age(object, now)])
+});
+
+/// Leases are renewed under the lock, so their stored rows are often of another version.
+pub const LEASE: (&str, Cells) = ("Name,Holder,Age", |object, now| {
+    json!([name(object), text(&object["spec"]["holderIdentity"]), age(object, now)])
 });
 
 pub const SERVICE: (&str, Cells) =

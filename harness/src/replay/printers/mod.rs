@@ -40,6 +40,7 @@ impl<'a> Printer<'a> {
             ("", "Event") => basics::EVENT,
             ("", "PersistentVolumeClaim") => basics::CLAIM,
             ("", "PersistentVolume") => basics::VOLUME,
+            ("coordination.k8s.io", "Lease") => basics::LEASE,
             ("apps", "Deployment") => workloads::DEPLOYMENT,
             ("apps", "ReplicaSet") => workloads::REPLICA_SET,
             ("apps", "DaemonSet") => workloads::DAEMON_SET,
