@@ -43,6 +43,8 @@ pub struct Difference {
     deviations: Vec<Deviation>,
     /// Gaps that are neither allowed nor reported yet.
     gaps: Vec<Gap>,
+    /// Whether one of those came after the baseline, and so may well close again.
+    has_new_gap: bool,
     /// The positions of the allow rules that matched.
     used: BTreeSet<usize>,
     /// Whether any gap, old or new, is not allowed.
@@ -51,7 +53,7 @@ pub struct Difference {
 
 impl Difference {
     pub fn is_empty(&self) -> bool {
-        self.deviations.is_empty() && self.gaps.is_empty()
+        self.deviations.is_empty() && !self.has_new_gap
     }
 
     /// The latest time by which something that is being deleted should be gone.
@@ -112,7 +114,10 @@ impl Judge {
                 None => difference.deviations.push(deviation),
             }
         }
-        for gap in &now.gaps {
+        // What was hidden at the baseline cannot be judged either, even if it can be read by now.
+        let old = &self.baseline.original().gaps;
+        let is_among = |gap: &Gap, gaps: &[Gap]| gaps.iter().any(|other| other.same_place(gap));
+        for gap in now.gaps.iter().chain(old.iter().filter(|gap| !is_among(gap, &now.gaps))) {
             if let Some(rule) = self.allow.rule_for(&Subject::of_gap(gap)) {
                 difference.used.insert(rule);
                 continue;
@@ -120,6 +125,7 @@ impl Judge {
             difference.blind = true;
             if !self.baseline.has_reported(gap) {
                 difference.gaps.push(gap.clone());
+                difference.has_new_gap |= !is_among(gap, old);
             }
         }
         difference

@@ -194,6 +194,18 @@ fn what_is_hidden_is_not_lost_and_the_gap_is_reported_once() {
 }
 
 #[test]
+fn a_gap_in_the_baseline_makes_the_first_verdict_blind_even_if_it_has_closed() {
+    let mut judge = Judge::new(&[]);
+    judge.rebase(Snapshot { gaps: vec![Gap::whole("main", "forbidden".into())], ..world(&[]) });
+    let (first, second) =
+        (world(&[plain("Secret ns/a")]), world(&[plain("Secret ns/a"), plain("Secret ns/b")]));
+    assert!(judge.compare(&first).blind && judge.compare(&first).is_empty());
+    assert_eq!(short(&conclude(&mut judge, &first)), ["blind main"]);
+    assert!(!judge.compare(&second).blind);
+    assert_eq!(short(&conclude(&mut judge, &second)), ["leftover Secret ns/b"]);
+}
+
+#[test]
 fn a_rule_without_a_type_does_not_accept_blindness() {
     let mut now = world(&[]);
     now.gaps.push(Gap {

@@ -129,39 +129,21 @@ impl Runner {
                     self.respond_in_phase(running, action).await;
                     return (Outcome::Ok, at);
                 }
-                Wake::Ended(Ended { at, fault: Some((outcome, step, why)) }) => {
-                    let type_ = if outcome == Outcome::Timeout {
-                        FindingType::Timeout
-                    } else {
-                        FindingType::Failed
-                    };
-                    (outcome, at, fault(&job, type_, step, why))
+                Wake::Ended(Ended { at, fault: Some((Outcome::Timeout, step, why)) }) => {
+                    (Outcome::Timeout, at, fault(&job, FindingType::Timeout, step, why))
                 }
-                Wake::Timeout => (
-                    Outcome::Timeout,
-                    now,
-                    fault(
-                        &job,
-                        FindingType::Timeout,
-                        step,
-                        format!(
-                            "did not finish in {}{doing}",
-                            seconds(running.timeout.as_secs_f64())
-                        ),
-                    ),
-                ),
+                Wake::Ended(Ended { at, fault: Some((outcome, step, why)) }) => {
+                    (outcome, at, fault(&job, FindingType::Failed, step, why))
+                }
+                Wake::Timeout => {
+                    let limit = seconds(running.timeout.as_secs_f64());
+                    let why = format!("did not finish in {limit}{doing}");
+                    (Outcome::Timeout, now, fault(&job, FindingType::Timeout, step, why))
+                }
                 Wake::Slow(limit) => {
                     running.slow = None;
-                    (
-                        Outcome::Interrupted,
-                        now,
-                        fault(
-                            &job,
-                            FindingType::Slow,
-                            step,
-                            self.slow_message(running, limit) + &doing,
-                        ),
-                    )
+                    let why = self.slow_message(running, limit) + &doing;
+                    (Outcome::Interrupted, now, fault(&job, FindingType::Slow, step, why))
                 }
                 Wake::Alarm => {
                     let action = self.raise_alarms(job.phase);
@@ -247,7 +229,14 @@ impl Runner {
     /// Holds the phase or captures, as `action` asks, and passes the action on.
     async fn respond_in_phase(&mut self, running: &mut Running, action: Action) -> Action {
         match action {
-            Action::Freeze => self.hold(&running.stop_steps().await),
+            Action::Freeze => {
+                self.hold(&running.stop_steps().await);
+                // No `settle` follows these, which is where the history has its last word.
+                if matches!(running.job.phase, Phase::Up | Phase::Test) {
+                    let findings = self.recorder.with_past(|past| past.afterthoughts(&[]));
+                    self.raise(findings, false);
+                }
+            }
             Action::Abort | Action::Capture => self.capture().await,
             Action::Warn => {}
         }
