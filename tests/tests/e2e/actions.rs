@@ -75,6 +75,17 @@ fn a_freeze_holds_the_phase_until_thaw_and_stop_ends_it() {
 }
 
 #[test]
+fn a_down_that_hangs_is_judged_and_its_own_processes_are_no_leftovers() {
+    let sandbox = Sandbox::new();
+    let scenario = "host.files = ['opt']\nup.run = 'touch opt'\ndown.run = 'sleep 600; rm opt'\ndown.timeout = '1s'\n";
+    let file = sandbox.path("opt").display().to_string();
+    sandbox
+        .run(scenario, &[])
+        .exits(1)
+        .finds(&["1 timeout down", &format!("1 leftover File {file}")]);
+}
+
+#[test]
 fn a_daemon_that_keeps_the_pipe_open_does_not_hang_the_run() {
     let sandbox = Sandbox::new();
     let scenario = "[settle]\nquiet = '0s'\n[setup]\nrun = '(while :; do echo tick; sleep 0.05; done) & echo $! > pid'\n[up]\nrun = 'true'\n[down]\nrun = 'true'\n";

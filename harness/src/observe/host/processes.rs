@@ -75,7 +75,9 @@ impl Processes {
     }
 
     fn read(&self) -> Snapshot {
-        let found = self.descendants().into_iter();
+        // What a freeze has suspended never had the chance to end.
+        let is_held = self.state.is_held();
+        let found = self.descendants().into_iter().filter(|seen| !(is_held && seen.stopped));
         list(found.map(|seen| (command_line(&seen), seen)), self.sees_podman).into()
     }
 }
