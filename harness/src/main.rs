@@ -4,6 +4,7 @@ mod bundle;
 mod cli;
 mod cluster;
 mod console;
+mod diverge;
 mod embedded;
 mod freeze;
 mod judge;

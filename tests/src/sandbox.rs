@@ -92,6 +92,17 @@ impl Sandbox {
         self.finish(self.command(args))
     }
 
+    /// Asserts that one of the first three lines of `diverge` holds all of `parts`, after three
+    /// passing iterations, and that the top line is in the bundle's summary.
+    #[track_caller]
+    pub fn diverges_at(&self, ran: &Ran, parts: &[&str]) {
+        let text = self.soakloop(&["diverge", "out"]).exits(0).says("3 passing iterations").stdout;
+        let lines: Vec<&str> = text.lines().filter(|line| line.starts_with("  ")).take(3).collect();
+        assert!(lines.iter().any(|line| parts.iter().all(|part| line.contains(part))), "{text}");
+        let summary = &ran.bundle()["summary.txt"];
+        assert!(summary.contains(lines[0].trim()), "{text}\n{summary}");
+    }
+
     /// Runs a prepared command to its end. Its output goes through pipes, as in a CI job.
     pub fn finish(&self, mut command: Command) -> Ran {
         let output = command.output().expect("soakloop starts");

@@ -58,6 +58,14 @@ pub enum Command {
     },
     /// Serve a bundle to kubectl, read-only, as it was at the capture or earlier
     Serve(ServeArgs),
+    /// Print where a failing iteration first departs from the passing ones
+    Diverge {
+        /// The run directory
+        run: PathBuf,
+        /// The iteration [default: the last with an anomaly, or else the last with findings]
+        #[arg(long, value_name = "N")]
+        iteration: Option<u64>,
+    },
     /// List the runs that are running, frozen or still own processes
     Status,
     /// Lift a freeze's lock and let its held processes continue

@@ -2,6 +2,7 @@
 
 mod args;
 mod capture;
+mod diverge;
 mod exit;
 mod history;
 mod logging;
@@ -60,6 +61,7 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::History { run, object } => history::history(&run, &object)?,
         Command::Capture(args) => capture::capture(args).await?,
         Command::Serve(args) => serve::serve(&args).await?,
+        Command::Diverge { run, iteration } => diverge::diverge(&run, iteration)?,
         Command::Status => release::status()?,
         Command::Thaw { run: Some(run), .. } => release::thaw(&run).await?,
         Command::Thaw { context, kubeconfig, .. } => {

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Api, ApiError, escape};
 
-const NAME: &str = "soakloop-freeze";
+pub const NAME: &str = "soakloop-freeze";
 const POLICIES: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies";
 const BINDINGS: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings";
 const RUN: &str = "soakloop/run";

@@ -23,9 +23,10 @@ use soakloop_reports::render::one_line;
 
 use self::allow::{Allow, Subject};
 use self::baseline::{Baseline, Deviation};
-pub use self::fields::{FieldChange, changed_fields};
-pub use self::kin::defined_by;
+pub use self::fields::{FieldChange, changed_fields, overlap};
+pub use self::kin::{defined_by, owner_ids};
 pub use self::managed::{BUILT_IN, managed_writer};
+pub use self::noise::is_timestamp;
 pub use self::past::{Mark, Moment, Past};
 pub use self::signature::{sign, stable};
 use crate::scenario::AllowRule;

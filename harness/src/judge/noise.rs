@@ -245,7 +245,7 @@ pub fn is_heartbeat(id: &Id, change: &FieldChange) -> bool {
         || is_time_named
 }
 
-fn is_timestamp(text: &str) -> bool {
+pub fn is_timestamp(text: &str) -> bool {
     let begins_with = |format| {
         NaiveDateTime::parse_and_remainder(text, format)
             .is_ok_and(|(_, rest)| rest.len() < 48 && !rest.contains('\n'))

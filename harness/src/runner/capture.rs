@@ -5,9 +5,9 @@ use soakloop_reports::render;
 
 use super::{Runner, folder_name};
 use crate::bundle::{self, Request};
-use crate::embedded;
 use crate::keeper::Role;
 use crate::observe::Look;
+use crate::{diverge, embedded};
 
 impl Runner {
     pub(super) async fn capture(&mut self) {
@@ -51,7 +51,7 @@ impl Runner {
         let request = Request {
             folder: &dir.join("bundles"),
             name: iteration.map_or("setup".to_owned(), |number| format!("iteration-{number}")),
-            summary: self.journal.read(render::summary),
+            summary: self.summary(iteration),
             scenario: Some(&self.scenario),
             run: Some(run),
             clusters: clusters.collect(),
@@ -64,6 +64,15 @@ impl Runner {
                 .emit(Event::BundleWritten { path: format!("bundles/{}", written.file) }),
             Err(error) => self.journal.cannot_write(&format!("cannot write the bundle: {error:#}")),
         }
+    }
+
+    /// The run's summary, and where the iteration first departs from the passing ones.
+    fn summary(&self, iteration: Option<u64>) -> String {
+        // Reading histories takes a while, for which the journal must not be held.
+        let tally = self.journal.read(Clone::clone);
+        let line =
+            iteration.and_then(|number| diverge::top_line(self.journal.dir(), number, &tally));
+        render::summary(&tally) + &line.map(|line| format!("\n{line}\n")).unwrap_or_default()
     }
 
     /// The run's processes with what they wait on, as they were before any hold.

@@ -23,8 +23,17 @@ fn impatient() -> Sandbox {
 #[test]
 fn the_failed_uninstall_is_reported_with_what_it_left_and_who_wrote_it() {
     let sandbox = impatient();
-    let ran = sandbox.run_file(SCENARIO, &["WIDEN=1"], &[]).exits(1);
-    let result = ran.finds(&["1 failed down", LEFTOVER, CHANGED]).result();
+    // The long grace and settling keep a busy machine from failing earlier. `down` gets slow by it.
+    sandbox.edit(SCENARIO, r#"timeout = "2s""#, r#"timeout = "5s""#);
+    sandbox.edit(SCENARIO, "[down]\n", "[down]\nslow = false\n");
+    let ran = sandbox.run_file(SCENARIO, &["WIDEN_FROM=4", "GRACE=4"], &[]).exits(1);
+    let [leftover, changed] = [LEFTOVER, CHANGED].map(|finding| finding.replacen('1', "4", 1));
+    let ran = ran.finds(&["4 failed down", &leftover, &changed]);
+    let cause = "DaemonSet runtime-system/pre-install removed by runtime-operator";
+    sandbox.diverges_at(&ran, &["down", "missing", cause]);
+    sandbox.soakloop(&["diverge", "out", "--iteration", "9"]).exits(2).says("one of 1, 2, 3, 4");
+    sandbox.soakloop(&["diverge", "nowhere"]).exits(2).says("nowhere");
+    let result = ran.result();
     assert_eq!(result["state"], "frozen");
     let (leftover, changed) = (&result["findings"][1], &result["findings"][2]);
     let folded = leftover["folded"].as_array().unwrap();
@@ -35,10 +44,12 @@ fn the_failed_uninstall_is_reported_with_what_it_left_and_who_wrote_it() {
 
 #[test]
 fn the_same_things_are_found_when_down_exits_zero() {
-    impatient()
+    let sandbox = impatient();
+    sandbox
         .run_file(SCENARIO, &["WIDEN=1", "IGNORE_FAILURE=1"], &[])
         .exits(1)
         .finds(&[LEFTOVER, CHANGED]);
+    sandbox.soakloop(&["diverge", "out"]).exits(0).says("no passing iteration");
 }
 
 #[test]

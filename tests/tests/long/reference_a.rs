@@ -26,6 +26,7 @@ fn the_flawed_operator_passes_until_the_window_widens() {
         r#"4 changed Node node-1 metadata.labels["example.com/done"]"#,
     ]);
     assert_eq!(ran.outcomes(), ["ok", "ok", "ok", "anomaly"]);
+    sandbox.diverges_at(&ran, &["missing", "DaemonSet runtime-system/pre-install removed"]);
     println!("{}", ran.stdout);
 }
 

@@ -1,0 +1,81 @@
+//! Chooses the iterations of a run to compare, and reads their histories.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use soakloop_reports::journal;
+use soakloop_reports::model::{Event, Finding, IterationOutcome};
+use soakloop_reports::tally::Tally;
+
+use super::trace::{Trace, Tracer};
+use super::{Divergence, compare};
+use crate::record::playback;
+
+/// As many as the recorder keeps of iterations without findings.
+const MOST_PASSING: usize = 5;
+
+/// The last anomalous iteration whose history is kept, or else the last with findings.
+pub fn failing_iteration(run: &Path, tally: &Tally) -> Option<u64> {
+    let kept = playback::kept(run);
+    let found = tally.findings().iter().filter_map(|one| Some((one.is_anomaly(), one.iteration?)));
+    found.filter(|(_, number)| kept.contains_key(number)).max().map(|(_, number)| number)
+}
+
+/// Compares an iteration, which need not have ended, with the passing ones.
+pub fn examine(run: &Path, iteration: u64, tally: &Tally) -> anyhow::Result<Divergence> {
+    let kept = playback::kept(run);
+    let Some(path) = kept.get(&iteration) else {
+        let numbers: Vec<String> = kept.keys().map(u64::to_string).collect();
+        let choice = match numbers.join(", ") {
+            none if none.is_empty() => "this run has recorded no cluster".to_owned(),
+            numbers => format!("give --iteration one of {numbers}"),
+        };
+        bail!("no history of iteration {iteration} is kept; {choice}");
+    };
+    let findings: Vec<&Finding> =
+        tally.findings().iter().filter(|one| one.iteration == Some(iteration)).collect();
+    let mut passed = passed(run, &kept)?;
+    passed.remove(&iteration);
+    let warned: BTreeSet<u64> = tally.findings().iter().filter_map(|one| one.iteration).collect();
+    // Where every iteration draws a warning, those still show what an anomaly lacks.
+    if !passed.is_subset(&warned) || !findings.iter().any(|one| one.is_anomaly()) {
+        passed = &passed - &warned;
+    }
+    if passed.is_empty() {
+        return Ok(Divergence { iteration, ..Divergence::default() });
+    }
+    let masks = passed.len() == 1;
+    let passing = kept
+        .iter()
+        .filter(|(number, _)| passed.contains(number))
+        .skip(passed.len().saturating_sub(MOST_PASSING))
+        .map(|(number, path)| read(*number, path, masks))
+        .collect::<anyhow::Result<Vec<_>>>()?;
+    Ok(compare(&read(iteration, path, masks)?, &passing, &findings))
+}
+
+/// The likeliest cause in one line, if there is anything to compare with and a difference.
+pub fn top_line(run: &Path, iteration: u64, tally: &Tally) -> Option<String> {
+    let divergence = examine(run, iteration, tally).ok()?;
+    let line = divergence.likely.first()?;
+    Some(format!("first difference from {}: {line}", divergence.compared_with()))
+}
+
+fn passed(run: &Path, kept: &BTreeMap<u64, PathBuf>) -> anyhow::Result<BTreeSet<u64>> {
+    let mut passed = BTreeSet::new();
+    for entry in journal::read(run)? {
+        if let Event::IterationEnded { number, outcome: IterationOutcome::Ok, .. } = entry?.event {
+            passed.extend(kept.contains_key(&number).then_some(number));
+        }
+    }
+    Ok(passed)
+}
+
+fn read(number: u64, path: &Path, masks: bool) -> anyhow::Result<Trace> {
+    let mut tracer = Tracer::new(number, masks);
+    playback::open(path)
+        .and_then(|mut records| records.try_for_each(|record| record.map(|one| tracer.play(&one))))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(tracer.finish())
+}
