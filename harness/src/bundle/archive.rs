@@ -137,7 +137,7 @@ impl<'a> Archive<'a> {
 
     /// Whether anything is redacted at all.
     pub fn redacts(&self) -> bool {
-        true
+        self.redactor.is_enabled()
     }
 
     pub fn problems(&self) -> usize {
