@@ -54,7 +54,7 @@ impl<'a> Walk<'a> {
         for item in items {
             let is_flag = |text: &&str| text.starts_with('-');
             let next = item.as_str().filter(is_flag).map(str::to_owned);
-            if let (Some(flag), None) = (flag.filter(|flag| !flag.contains(['=', ' '])), &next) {
+            if let (Some(flag), None) = (flag.filter(|flag| is_word(flag)), &next) {
                 self.named(&flag, item);
             }
             flag = next;
@@ -166,4 +166,8 @@ impl<'a> Walk<'a> {
         fields.insert("signature".into(), signature.into());
         fields.insert("allow".into(), Value::Null);
     }
+}
+
+fn is_word(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
 }

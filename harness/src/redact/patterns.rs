@@ -159,7 +159,7 @@ fn named_value(text: &[u8], parts: &Captures) -> Option<Found> {
     // Nothing is scanned for a name that cannot be a credential's, which keeps long lines linear.
     sensitivity(name, "X")?;
     let is_colon = separator.contains(&b':');
-    let (range, is_prose) = match quoted(rest) {
+    let (range, is_prose) = match quoted(rest, separator.starts_with(b"\"")) {
         Some(range) => (range, false),
         // Either `secret:name` is one word, or this is a number or a structure in JSON.
         None if is_colon && (separator.ends_with(b":") || separator.contains(&b'"')) => {
@@ -191,21 +191,23 @@ fn until(text: &[u8], ends: &[u8]) -> usize {
 }
 
 /// The inside of the quotes that `text` starts with, which may themselves be escaped.
-fn quoted(text: &[u8]) -> Option<Range<usize>> {
+fn quoted(text: &[u8], follows_key: bool) -> Option<Range<usize>> {
     let escapes = text.iter().take_while(|byte| **byte == b'\\').count();
     let quote = *text.get(escapes).filter(|byte| matches!(byte, b'"' | b'\''))?;
     let (start, mut backslashes) = (escapes + 1, 0);
-    // In `"token=", "next"` the quote closes a string.
-    if matches!(text.get(start), Some(b',' | b'}' | b']' | b' ')) {
+    // In `"token=", "next"` the quote closes a string, and after `\\` it does too.
+    let closes = !follows_key && matches!(text.get(start), Some(b',' | b':' | b'}' | b']' | b' '));
+    if quote == b'"' && (closes || escapes > 0 && escapes % 2 == 0) {
         return None;
     }
     for (position, byte) in text.iter().enumerate().skip(start) {
         if *byte == quote && backslashes % (2 * escapes + 2) == escapes {
             return Some(start..position - escapes);
-        } else if *byte == b'\n' {
-            return Some(start..position);
+        } else if *byte == b'\n' || *byte == b'"' && escapes > 0 && backslashes % 2 == 0 {
+            break;
         }
         backslashes = if *byte == b'\\' { backslashes + 1 } else { 0 };
     }
-    Some(start..text.len())
+    // A quote that is never closed must not take the end of a JSON string around it along.
+    Some(start..start + until(&text[start..], b"\n\"\\"))
 }

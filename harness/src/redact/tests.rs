@@ -48,6 +48,7 @@ fn shapes_and_named_values_are_replaced() {
         (r#"{"clientSecret":"a\"Canary","b":1}"#, r##"{"clientSecret":"#","b":1}"##),
         (r#""{\"password\": \"Canary\"}""#, r##""{\"password\": \"#\"}""##),
         (r#"{"name":"DB_PASSWORD","value":"x"}"#, r##"{"name":"DB_PASSWORD","value":"#"}"##),
+        (r#"{"token":",Canary"}"#, r##"{"token":"#"}"##),
         ("postgres://app:Can@ry@db/x", "postgres://app:#@db/x"),
         ("> Authorization: Basic YTpi", "> Authorization: Basic #"),
         ("sent Bearer Canary0123456789abc", "sent Bearer #"),
