@@ -13,7 +13,8 @@ use crate::cluster::Kind;
 /// A table that the API server gave at the capture.
 pub struct Stored {
     columns: Vec<Value>,
-    rows: HashMap<String, Value>,
+    /// Each row with its position, by its object's key.
+    rows: HashMap<String, (usize, Value)>,
 }
 
 impl Stored {
@@ -22,13 +23,17 @@ impl Stored {
         let rows = std::mem::take(table.get_mut("rows")?.as_array_mut()?);
         Some(Self {
             columns: table["columnDefinitions"].as_array()?.clone(),
-            rows: rows.into_iter().map(|row| (key(&row["object"]), row)).collect(),
+            rows: rows.into_iter().enumerate().map(|row| (key(&row.1["object"]), row)).collect(),
         })
     }
 
     fn cells(&self, object: &Value) -> Option<&[Value]> {
-        let row = self.rows.get(&key(object)).filter(|row| same_version(&row["object"], object))?;
-        Some(items(&row["cells"])).filter(|cells| cells.len() == self.columns.len())
+        let (_, row) = self.rows.get(&key(object))?;
+        same_version(&row["object"], object).then(|| items(&row["cells"]))
+    }
+
+    fn position(&self, object: &Value) -> Option<usize> {
+        Some(self.rows.get(&key(object))?.0)
     }
 }
 
@@ -69,6 +74,12 @@ impl<'a> Layout<'a> {
         };
         let mut table = json!({"kind": "Table", "apiVersion": "meta.k8s.io/v1",
             "metadata": metadata, "columnDefinitions": self.columns()});
+        // The API server sorts the rows of some kinds, such as FlowSchemas by their precedence.
+        let mut objects = objects.to_vec();
+        let position = |object: &&Value| self.stored?.position(object);
+        if objects.iter().all(|object| position(object).is_some()) {
+            objects.sort_by_cached_key(position);
+        }
         table["rows"] = objects.iter().map(row).collect();
         table
     }
