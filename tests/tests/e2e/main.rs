@@ -13,6 +13,7 @@ mod reference_a;
 mod reference_bde;
 mod reports;
 mod scenario;
+mod serve;
 mod services;
 mod site;
 mod steps;
