@@ -10,8 +10,11 @@ use kube::{Client, Config};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-/// kube sets no read timeout. This is half the API server's own limit for a request.
+/// kube sets no read timeout. This is half the API server's own limit of 60 s.
 const DEADLINE: Duration = Duration::from_secs(30);
+
+/// Giving up on a write leaves it unknown whether it happened, so the server's own limit comes first.
+const WRITE_DEADLINE: Duration = Duration::from_secs(65);
 
 /// Why a request gave no result.
 #[derive(Clone, Debug)]
@@ -97,7 +100,7 @@ impl Api {
     /// Opens a response that goes on for long, such as a watch or a log.
     pub async fn stream(&self, path: &str) -> Result<Body, ApiError> {
         let accept = (header::ACCEPT, "application/json, */*");
-        Ok(within(self.open(Method::GET, path, accept, Vec::new())).await?.into_body())
+        Ok(within(DEADLINE, self.open(Method::GET, path, accept, Vec::new())).await?.into_body())
     }
 
     async fn send_json(
@@ -118,7 +121,7 @@ impl Api {
         header: (header::HeaderName, &str),
         body: Vec<u8>,
     ) -> Result<Bytes, ApiError> {
-        within(async {
+        within(if method == Method::GET { DEADLINE } else { WRITE_DEADLINE }, async {
             let response = self.open(method, path, header, body).await?;
             response.into_body().collect_bytes().await.map_err(ApiError::from_transport)
         })
@@ -165,9 +168,9 @@ impl Api {
     }
 }
 
-async fn within<T>(request: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
-    let late = || ApiError::Unreachable(format!("no response within {} s", DEADLINE.as_secs()));
-    tokio::time::timeout(DEADLINE, request).await.unwrap_or_else(|_| Err(late()))
+async fn within<T>(limit: Duration, request: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+    let late = || ApiError::Unreachable(format!("no response within {} s", limit.as_secs()));
+    tokio::time::timeout(limit, request).await.unwrap_or_else(|_| Err(late()))
 }
 
 /// Parses a response.
