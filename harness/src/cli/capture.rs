@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use anyhow::anyhow;
+use anyhow::{anyhow, bail};
 use chrono::Utc;
 use clap::Args;
+use soakloop_reports::model::text::count;
 
 use super::{bad_input, print, tell};
 use crate::bundle::{self, Request};
@@ -112,12 +113,14 @@ pub async fn capture(args: CaptureArgs) -> anyhow::Result<()> {
         error.context(format!("cannot write a bundle in {}", args.out.display()))
     })?;
     print(&format!("{}\n", args.out.join(&written.file).display()));
-    match written.unreachable.first() {
-        Some(why) => Err(anyhow!("the bundle lacks a whole cluster: {why}")),
-        None if written.problems > 0 => Ok(tell(&format!(
-            "{} could not be collected; manifest.json lists them\n",
-            soakloop_reports::model::text::count(written.problems, "part")
-        ))),
-        None => Ok(()),
+    if let Some(why) = written.unreachable.first() {
+        bail!("the bundle lacks a whole cluster: {why}");
     }
+    if written.problems > 0 {
+        tell(&format!(
+            "{} could not be collected; see manifest.json\n",
+            count(written.problems, "part")
+        ));
+    }
+    Ok(())
 }

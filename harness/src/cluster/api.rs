@@ -168,7 +168,10 @@ impl Api {
     }
 }
 
-async fn within<T>(limit: Duration, request: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+async fn within<T>(
+    limit: Duration,
+    request: impl Future<Output = Result<T, ApiError>>,
+) -> Result<T, ApiError> {
     let late = || ApiError::Unreachable(format!("no response within {} s", limit.as_secs()));
     tokio::time::timeout(limit, request).await.unwrap_or_else(|_| Err(late()))
 }

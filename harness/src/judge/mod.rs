@@ -27,7 +27,7 @@ pub use self::fields::{FieldChange, changed_fields, overlap};
 pub use self::kin::{defined_by, owner_ids};
 pub use self::managed::{BUILT_IN, managed_writer};
 pub use self::noise::is_timestamp;
-pub use self::past::{Mark, Moment, Past};
+pub use self::past::{KindKey, Mark, Moment, Past};
 pub use self::signature::{sign, stable};
 use crate::scenario::AllowRule;
 

@@ -18,7 +18,7 @@ use self::requests::Requests;
 pub use self::tape::{AUDIT, HISTORY};
 use self::tape::{Shelf, Tape};
 use crate::cluster::Kind;
-use crate::judge::{self, Mark, Moment, Past};
+use crate::judge::{self, KindKey, Mark, Moment, Past};
 use crate::observe::{Change, Feed, News};
 use crate::redact::Redactor;
 
@@ -40,8 +40,7 @@ struct Deck {
     redactor: Redactor,
     report: Box<dyn Fn(Report) + Send>,
     past: Past,
-    /// By source, group and kind.
-    kinds: HashMap<(Arc<str>, Arc<str>, Arc<str>), Kind>,
+    kinds: HashMap<KindKey, Kind>,
     audits: HashMap<Arc<str>, (Tail, Requests)>,
     tape: Option<Tape>,
     phases: Vec<(DateTime<Utc>, Phase)>,
@@ -159,12 +158,9 @@ impl Deck {
                     200..300 => requests.add(request),
                     code if code != 404 && request.verb == "delete" => {
                         let to = &request.object_ref;
-                        let is_it =
-                            |((of, group, _), kind): &(&(Arc<str>, Arc<str>, Arc<str>), &Kind)| {
-                                of == source
-                                    && **group == *to.api_group
-                                    && kind.plural == to.resource
-                            };
+                        let is_it = |((of, group, _), kind): &(&KindKey, &Kind)| {
+                            of == source && **group == *to.api_group && kind.plural == to.resource
+                        };
                         let Some((_, kind)) = kinds.iter().find(is_it) else { return };
                         let id = Id::new(
                             source,

@@ -23,6 +23,9 @@ use super::{allow::Subject, kin, managed};
 /// How late a watch is taken to be at most.
 const WATCH_LAG: TimeDelta = TimeDelta::milliseconds(500);
 
+/// A source, a group and a kind.
+pub type KindKey = (Arc<str>, Arc<str>, Arc<str>);
+
 /// When a change was made, and by whom.
 #[derive(Clone, Debug)]
 pub struct Mark {
@@ -93,8 +96,8 @@ struct Life {
 pub struct Past {
     /// Every followed object as it is now. This outlasts the iteration.
     live: Snapshot,
-    /// Since when each kind has been followed, by source, group and kind. This outlasts it too.
-    in_sight: HashMap<(Arc<str>, Arc<str>, Arc<str>), DateTime<Utc>>,
+    /// Since when each kind has been followed. This outlasts it too.
+    in_sight: HashMap<KindKey, DateTime<Utc>>,
     /// By uid.
     lives: HashMap<String, Life>,
     last_gone: HashMap<Id, Mark>,
