@@ -7,7 +7,11 @@ use super::{Runner, folder_name};
 use crate::bundle::{self, Request};
 use crate::keeper::Role;
 use crate::observe::Look;
+use crate::record::playback;
 use crate::{diverge, embedded};
+
+/// Comparing a larger history with the passing ones would keep the collectors waiting for seconds.
+const LARGEST_COMPARED: u64 = 4 << 20;
 
 impl Runner {
     pub(super) async fn capture(&mut self) {
@@ -70,8 +74,19 @@ impl Runner {
     fn summary(&self, iteration: Option<u64>) -> String {
         // Reading histories takes a while, for which the journal must not be held.
         let tally = self.journal.read(Clone::clone);
-        let line =
-            iteration.and_then(|number| diverge::top_line(self.journal.dir(), number, &tally));
+        let dir = self.journal.dir();
+        let sizes = playback::kept(dir)
+            .into_iter()
+            .filter(|(number, _)| Some(*number) == iteration)
+            .filter_map(|(_, path)| path.metadata().ok());
+        let line = match sizes.map(|file| file.len()).sum::<u64>() {
+            ..=LARGEST_COMPARED => {
+                iteration.and_then(|number| diverge::top_line(dir, number, &tally))
+            }
+            _ => Some(
+                "the history is too large to compare at a capture; run `soakloop diverge`".into(),
+            ),
+        };
         render::summary(&tally) + &line.map(|line| format!("\n{line}\n")).unwrap_or_default()
     }
 

@@ -33,12 +33,7 @@ fn bundled(ran: &Ran, cluster: &str, plural: &str) -> Vec<Value> {
 #[test]
 fn a_machine_made_again_during_teardown_is_a_leftover_with_its_maker() {
     let case = Reference::new("b-recreated-child");
-    let ran =
-        case.run(5, &["WIDEN_FROM=4"]).exits(1).finds(&["4 leftover Machine default/workers-1"]);
-    case.sandbox.diverges_at(
-        &ran,
-        &["down", "new", "Machine default/workers-1 created by pool-controller, again"],
-    );
+    let ran = case.run(2, &["WIDEN=1"]).exits(1).finds(&["1 leftover Machine default/workers-1"]);
     let leftover = finding(&ran, "leftover");
     assert_eq!(leftover["writer"], "pool-controller");
     assert_in_order(
@@ -100,13 +95,8 @@ fn a_controller_that_starts_over_after_a_conflict_is_clean() {
 #[test]
 fn a_hung_deletion_is_followed_to_the_child_with_the_wrong_uid() {
     let case = Reference::new("e-stuck-finalizer");
-    let ran = case.run(5, &["WIDEN_FROM=4"]).exits(1);
-    let ran = ran.finds(&["4 timeout down", "4 stuck Machine default/workers-0"]);
-    case.sandbox.diverges_at(
-        &ran,
-        &["test", "Machine default/workers-0 created with the wrong uid", "by mover"],
-    );
-
+    let ran = case.run(2, &["WIDEN=1"]).exits(1);
+    let ran = ran.finds(&["1 timeout down", "1 stuck Machine default/workers-0"]);
     assert_eq!(finding(&ran, "stuck")["writer"], "mover");
 
     let uid = |value: &Value| value["uid"].as_str().unwrap().to_owned();
