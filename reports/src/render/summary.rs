@@ -151,7 +151,7 @@ mod tests {
         let expected = "\
 anomaly: demo, 4 iterations in 39.0 s
 
-iteration 4: uninstall left 2 things behind (clean in the 3 before)
+iteration 4: uninstall left 1 thing behind, 1 field stayed changed (clean in the 3 before)
 
   leftover  ConfigMap demo/new
             is still there
