@@ -32,6 +32,18 @@ impl Iteration {
     pub fn phase(&self, phase: Phase) -> Option<&PhaseTime> {
         self.phases.iter().find(|time| time.name == phase)
     }
+
+    /// The duration of a phase, or of one of its steps, if that ended well.
+    pub fn sample(&self, phase: Phase, step: Option<&str>) -> Option<f64> {
+        let time = self.phase(phase)?;
+        let (seconds, outcome) = match step {
+            Some(name) => {
+                time.steps.iter().find(|s| s.name == name).map(|s| (s.seconds, s.outcome))?
+            }
+            None => (time.seconds, time.outcome),
+        };
+        (outcome == Outcome::Ok).then_some(seconds)
+    }
 }
 
 /// One execution of a phase.
@@ -44,6 +56,9 @@ pub struct PhaseTime {
     pub seconds: f64,
     /// How it ended.
     pub outcome: Outcome,
+    /// When it began.
+    #[serde(skip)]
+    pub started_at: DateTime<Utc>,
     /// Its steps, if it is written as a list of them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<StepTime>,
@@ -71,9 +86,9 @@ pub(crate) struct Phases {
 
 impl Phases {
     pub fn end(&mut self, name: Phase, seconds: f64, outcome: Outcome) {
-        self.running = None;
+        let started_at = self.running.take().map(|(_, since)| since).unwrap_or_default();
         let steps = std::mem::take(&mut self.steps);
-        self.ended.push(PhaseTime { name, seconds, outcome, steps });
+        self.ended.push(PhaseTime { name, seconds, outcome, started_at, steps });
     }
 }
 

@@ -2,13 +2,19 @@
 //!
 //! Nothing here is a stable interface. The product is the `soakloop` command and its files.
 
+pub mod compare;
+pub mod groups;
 pub mod iteration;
 pub mod journal;
+pub mod merge;
 pub mod model;
+pub mod nights;
 pub mod render;
 pub mod run;
 pub mod slow;
+pub mod stats;
 pub mod tally;
+pub mod timeline;
 pub mod timings;
 pub mod writer;
 

@@ -3,21 +3,30 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use chrono::{DateTime, Utc};
+
 use crate::iteration::Iteration;
 use crate::journal::{self, Error};
-use crate::model::{Entry, Outcome, Phase};
+use crate::merge::Part;
+use crate::model::{Entry, Event, Outcome, Phase};
 use crate::tally::Tally;
 use crate::timings::Timings;
 
 /// A run, whether it is finished, frozen, still going or killed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Run {
     /// Its totals, findings and verdict.
     pub tally: Tally,
     /// Its iterations, in the order in which they ended.
     pub iterations: Vec<Iteration>,
+    /// Each gauge's values, with their iterations.
+    pub gauges: BTreeMap<String, Vec<(u64, f64)>>,
+    /// The runs that it was merged from.
+    pub parts: Vec<Part>,
+    /// When each finding was raised.
+    pub(crate) found_at: Vec<DateTime<Utc>>,
     /// The timings of each phase's steps, in the order in which the steps run.
-    steps: BTreeMap<Phase, Vec<(String, Timings)>>,
+    pub(crate) steps: BTreeMap<Phase, Vec<(String, Timings)>>,
 }
 
 /// The durations of a phase, or of one of its steps, each time that it ended well.
@@ -52,15 +61,41 @@ impl Run {
         all.sort_by_key(|series| series.phase);
         all
     }
+
+    /// The durations in one of [`Self::series`].
+    pub fn samples(&self, phase: Phase, step: Option<&str>) -> Vec<f64> {
+        self.iterations.iter().filter_map(|iteration| iteration.sample(phase, step)).collect()
+    }
+
+    pub(crate) fn with_steps(self) -> Self {
+        Self { steps: step_timings(&self.iterations), ..self }
+    }
+}
+
+impl Series<'_> {
+    /// `up`, or `up / helm`.
+    pub fn name(&self) -> String {
+        self.step.map_or(self.phase.to_string(), |step| format!("{} / {step}", self.phase))
+    }
 }
 
 impl FromIterator<Entry> for Run {
     fn from_iter<I: IntoIterator<Item = Entry>>(entries: I) -> Self {
-        let mut tally = Tally::default();
-        let mut iterations: Vec<_> =
-            entries.into_iter().filter_map(|entry| tally.advance(&entry)).collect();
-        iterations.extend(tally.cut_short());
-        Self { steps: step_timings(&iterations), tally, iterations }
+        let mut run = Self::default();
+        for entry in entries {
+            run.iterations.extend(run.tally.advance(&entry));
+            match entry.event {
+                Event::Found { .. } => run.found_at.push(entry.at),
+                Event::Measured { iteration, gauges } => {
+                    for (name, value) in gauges {
+                        run.gauges.entry(name).or_default().push((iteration, value));
+                    }
+                }
+                _ => {}
+            }
+        }
+        run.iterations.extend(run.tally.cut_short());
+        run.with_steps()
     }
 }
 

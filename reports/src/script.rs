@@ -16,10 +16,14 @@ pub struct Script {
 
 impl Script {
     pub fn new() -> Self {
+        Self::named("r1", "demo")
+    }
+
+    pub fn named(run: &str, scenario: &str) -> Self {
         Self { entries: Vec::new(), number: 0 }.then(Event::RunStarted {
             format: FORMAT,
-            run: "r1".into(),
-            scenario: "demo".into(),
+            run: run.into(),
+            scenario: scenario.into(),
             version: "0.1.0".into(),
             seed: 1,
             iterations: None,
@@ -104,7 +108,7 @@ impl Script {
 pub fn finding(type_: FindingType, name: &str) -> Finding {
     let id = Id::new("main", "", "ConfigMap", Some("demo"), name);
     let finding = Finding::new(type_, Phase::Settle, "is still there".into()).about(&id);
-    Finding { action: Action::Freeze, ..finding }
+    Finding { action: Action::Freeze, signature: format!("{type_}:{name}"), ..finding }
 }
 
 pub fn frozen() -> Event {

@@ -1,10 +1,11 @@
 //! Where a run stands, folded from its entries without keeping its iterations.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{DateTime, Utc};
 
 use crate::iteration::{Iteration, Open, PhaseTime, Phases, StepTime, seconds_between};
+use crate::merge::Part;
 use crate::model::{
     Entry, Event, Finding, FindingType, IterationOutcome, Outcome, Phase, State, Verdict,
 };
@@ -18,11 +19,15 @@ pub struct Tally {
     pub(crate) version: String,
     pub(crate) started_at: Option<DateTime<Utc>>,
     /// The time of the latest entry, leaving out the wait in a freeze.
-    latest: DateTime<Utc>,
+    pub(crate) latest: DateTime<Utc>,
+    /// In a merged run, the sum of its parts' times.
+    summed_seconds: Option<f64>,
     /// The state once the loop has ended.
     ended: Option<State>,
     worst: Option<Verdict>,
-    done: u64,
+    pub(crate) outcomes: BTreeMap<IterationOutcome, u64>,
+    /// The iterations with a finding that ended blind or cut short.
+    pub(crate) unjudged: BTreeSet<u64>,
     /// How many of the latest iterations passed in a row.
     streak: u64,
     /// For each iteration with a finding, the streak that came before it.
@@ -30,6 +35,8 @@ pub struct Tally {
     pub(crate) open: BTreeMap<u64, Open>,
     outside: Phases,
     pub(crate) timings: BTreeMap<Phase, Timings>,
+    /// The latest slow limit of each phase that had one.
+    pub(crate) slow_limits: BTreeMap<Phase, f64>,
     pub(crate) observes: Vec<String>,
     pub(crate) locked: Vec<String>,
     unlocked: Vec<String>,
@@ -62,7 +69,8 @@ impl Tally {
             Event::IterationStarted { number } => {
                 self.open.insert(*number, Open::new(*number, at));
             }
-            Event::PhaseStarted { iteration, phase, .. } => {
+            Event::PhaseStarted { iteration, phase, slow_s, .. } => {
+                self.slow_limits.extend(slow_s.map(|limit| (*phase, limit)));
                 self.phases(*iteration)?.running = Some((*phase, at));
             }
             Event::StepEnded { iteration, step, seconds, outcome, .. } => {
@@ -75,9 +83,10 @@ impl Tally {
                 }
                 self.phases(*iteration)?.end(*phase, *seconds, *outcome);
             }
+            Event::Measured { .. } => {}
             Event::Found { finding } => self.add_finding(finding),
             Event::IterationEnded { number, seconds, outcome } => {
-                self.count_iteration(*outcome);
+                self.count_iteration(*number, *outcome);
                 let open = self.open.remove(number).unwrap_or_else(|| Open::new(*number, at));
                 return Some(open.end(at, *seconds, *outcome));
             }
@@ -124,12 +133,51 @@ impl Tally {
         self.findings.push(finding.clone());
     }
 
-    fn count_iteration(&mut self, outcome: IterationOutcome) {
-        self.done += 1;
+    fn count_iteration(&mut self, number: u64, outcome: IterationOutcome) {
+        *self.outcomes.entry(outcome).or_default() += 1;
+        let is_judged = matches!(outcome, IterationOutcome::Ok | IterationOutcome::Anomaly);
+        if !is_judged && self.clean_before.contains_key(&number) {
+            self.unjudged.insert(number);
+        }
         self.streak = if outcome == IterationOutcome::Ok { self.streak + 1 } else { 0 };
         if outcome == IterationOutcome::Unknown {
             self.at_best(Verdict::Unknown);
         }
+    }
+
+    /// Adds one of the runs of a merged run.
+    pub(crate) fn absorb(&mut self, part: &Part, is_first: bool) {
+        let other = &part.tally;
+        if is_first {
+            self.scenario.clone_from(&other.scenario);
+            (self.started_at, self.ended) = (other.started_at, other.ended);
+        }
+        self.version.clone_from(&other.version);
+        self.latest = self.latest.max(other.latest);
+        *self.summed_seconds.get_or_insert(0.0) += other.seconds();
+        // The least advanced state stands, so that one killed run leaves the whole with no verdict.
+        self.ended = self.ended.min(other.ended);
+        self.worst = self.worst.max(other.worst);
+        for (outcome, count) in &other.outcomes {
+            *self.outcomes.entry(*outcome).or_default() += count;
+        }
+        self.unjudged
+            .extend(other.unjudged.iter().chain(other.open.keys()).map(|n| part.shift(*n)));
+        self.clean_before.extend(other.clean_before.iter().map(|(n, c)| (part.shift(*n), *c)));
+        for (phase, timings) in &other.timings {
+            self.timings.entry(*phase).or_default().add(timings);
+        }
+        self.slow_limits.extend(&other.slow_limits);
+        self.observes.clone_from(&other.observes);
+        self.findings.extend(other.findings.iter().map(|finding| Finding {
+            iteration: finding.iteration.map(|number| part.shift(number)),
+            ..finding.clone()
+        }));
+        self.bundles
+            .extend(other.bundles.iter().map(|path| part.dir.join(path).display().to_string()));
+        other.locked.iter().for_each(|context| add_once(&mut self.locked, context));
+        other.notes.iter().for_each(|note| add_once(&mut self.notes, note));
+        other.troubles.iter().for_each(|trouble| add_once(&mut self.troubles, trouble));
     }
 
     fn at_best(&mut self, verdict: Verdict) {
@@ -193,12 +241,19 @@ impl Tally {
 
     /// How many iterations have ended, in whatever way.
     pub fn iterations_done(&self) -> u64 {
-        self.done
+        self.outcomes.values().sum()
+    }
+
+    /// How many iterations have passed or failed.
+    pub fn judged(&self) -> u64 {
+        let count = |outcome| self.outcomes.get(&outcome).copied().unwrap_or(0);
+        count(IterationOutcome::Ok) + count(IterationOutcome::Anomaly)
     }
 
     /// The time from the start to the latest entry, or to the freeze.
     pub(crate) fn seconds(&self) -> f64 {
-        self.started_at.map_or(0.0, |start| seconds_between(start, self.latest))
+        let own = self.started_at.map(|start| seconds_between(start, self.latest));
+        self.summed_seconds.or(own).unwrap_or(0.0)
     }
 
     /// `setup` or `teardown`, once it has ended.

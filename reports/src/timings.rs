@@ -27,6 +27,11 @@ impl Percentile {
         Self { name: "p99", one_in: 100 },
         Self { name: "p999", one_in: 1000 },
     ];
+
+    /// The share of samples at or below it.
+    pub fn quantile(self) -> f64 {
+        (self.one_in - 1) as f64 / self.one_in as f64
+    }
 }
 
 /// An HDR histogram of durations, with their exact extremes and mean. All values are seconds.
@@ -54,6 +59,20 @@ impl Timings {
             self.max = self.max.max(seconds);
             self.sum += seconds;
         }
+    }
+
+    /// Adds all samples of another, with no loss: both have the same buckets.
+    pub fn add(&mut self, other: &Self) {
+        if self.micros.add(&other.micros).is_ok() {
+            self.min = self.min.min(other.min);
+            self.max = self.max.max(other.max);
+            self.sum += other.sum;
+        }
+    }
+
+    /// The histogram itself, in microseconds.
+    pub(crate) fn histogram(&self) -> &Histogram<u32> {
+        &self.micros
     }
 
     /// The number of samples.

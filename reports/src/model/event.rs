@@ -1,5 +1,6 @@
 //! The lines of the journal. Every report, and the live output, is a function of these.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use chrono::{DateTime, Utc};
@@ -189,6 +190,13 @@ pub enum Event {
         seconds: f64,
         /// How it ended.
         outcome: Outcome,
+    },
+    /// The gauges were read, after `settle`.
+    Measured {
+        /// The iteration.
+        iteration: u64,
+        /// Each gauge's value.
+        gauges: BTreeMap<String, f64>,
     },
     /// A finding was raised.
     Found {

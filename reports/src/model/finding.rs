@@ -78,6 +78,11 @@ impl FindingType {
             Self::Blind => "blind",
         }
     }
+
+    /// Whether it is raised when it begins and not again, so that counting it gives no rate.
+    pub fn is_raised_once(self) -> bool {
+        matches!(self, Self::Growth | Self::Drift | Self::Blind)
+    }
 }
 
 impl fmt::Display for FindingType {
@@ -136,6 +141,9 @@ pub struct Finding {
     pub type_: FindingType,
     /// What was done about it.
     pub action: Action,
+    /// Whether `--known` has made a warning of it.
+    #[serde(default)]
+    pub known: bool,
     /// The iteration; absent before the first and after the last.
     pub iteration: Option<u64>,
     /// The phase in which it was raised.
@@ -180,6 +188,7 @@ impl Finding {
         Self {
             type_,
             action: Action::Warn,
+            known: false,
             iteration: None,
             phase,
             step: None,
@@ -244,5 +253,10 @@ impl Finding {
     /// Whether it makes the verdict `anomaly`.
     pub fn is_anomaly(&self) -> bool {
         self.type_ != FindingType::Blind && self.action != Action::Warn
+    }
+
+    /// Whether it is an anomaly, or would be but for `--known`.
+    pub fn is_failure(&self) -> bool {
+        self.is_anomaly() || self.known
     }
 }

@@ -16,6 +16,29 @@ pub fn seconds(seconds: f64) -> String {
     }
 }
 
+/// A share with two significant digits: `4.9%`, `14%`, `0.030%`. Only a whole reads `100%`.
+pub fn percent(share: f64) -> String {
+    let value = share * 100.0;
+    match value.abs() {
+        0.0..1e-6 => "0%".to_owned(),
+        99.5..100.0 => format!("{:.1}%", value.clamp(-99.9, 99.9)),
+        size => {
+            let decimals = (1.0 - (size * 1.005).log10().floor()).max(0.0) as usize;
+            format!("{value:.decimals$}%")
+        }
+    }
+}
+
+/// A gauge's value. One whose name ends in `bytes` is given in MiB.
+pub fn amount(gauge: &str, value: f64) -> String {
+    if gauge.ends_with("bytes") && value.abs() >= 104_858.0 {
+        return format!("{:.1} MiB", value / 1_048_576.0);
+    }
+    let decimals = (2.0 - value.abs().log10().floor()).clamp(0.0, 9.0) as usize;
+    let text = format!("{value:.decimals$}");
+    if decimals == 0 { text } else { text.trim_end_matches('0').trim_end_matches('.').to_owned() }
+}
+
 /// A number with its noun: `1 pod`, `3 pods`, `2 processes`.
 pub fn count(number: usize, noun: &str) -> String {
     if number == 1 {
@@ -34,6 +57,8 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     let obeyed = |c: char| {
         (c.is_control() && c != '\n' && c != '\t')
             || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+            // XML has no way to write these two.
+            || matches!(c, '\u{fffe}' | '\u{ffff}')
     };
     if !text.contains(obeyed) {
         return Cow::Borrowed(text);
@@ -65,6 +90,15 @@ mod tests {
     fn seconds_round_into_the_next_unit() {
         let said = [0.04, 0.9999, 59.96, 307.0, 7500.0].map(seconds);
         assert_eq!(said, ["40 ms", "1.0 s", "1m 00s", "5m 07s", "2h 05m"]);
+    }
+
+    #[test]
+    fn shares_and_amounts_keep_the_digits_that_matter() {
+        let shares = [0.0, 0.0003, 0.0487, 0.0999, 0.9996, 1.0, -0.25].map(percent);
+        assert_eq!(shares, ["0%", "0.030%", "4.9%", "10%", "99.9%", "100%", "-25%"]);
+        let amounts = [0.0, 0.01234, 7.0, 1200.0].map(|value| amount("threads", value));
+        assert_eq!(amounts, ["0", "0.0123", "7", "1200"]);
+        assert_eq!(amount("agent/memory_bytes", 3e6), "2.9 MiB");
     }
 
     #[test]

@@ -44,7 +44,7 @@ pub(super) fn block(finding: &Finding) -> String {
     out
 }
 
-fn title(finding: &Finding) -> String {
+pub(super) fn title(finding: &Finding) -> String {
     let mut title = finding.subject();
     // The default source goes without saying, and a source that is the subject is said already.
     if let Some(source) = finding.source.as_ref().filter(|s| *s != "main" && **s != title) {
@@ -53,7 +53,9 @@ fn title(finding: &Finding) -> String {
     if !finding.folded.is_empty() {
         title += &format!("  (+ {})", folded(finding));
     }
-    if finding.action == Action::Warn && finding.type_ != FindingType::Blind {
+    if finding.known {
+        title += "  (known)";
+    } else if finding.action == Action::Warn && finding.type_ != FindingType::Blind {
         title += "  (warning)";
     }
     one_line(&title)

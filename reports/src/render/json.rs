@@ -1,4 +1,4 @@
-//! `result.json`, and the JSON report that adds percentiles to it.
+//! `result.json`, and the JSON report that adds statistics to it.
 //!
 //! The document is laid out in pieces, an iteration or a finding to a line, so that the writer can
 //! reuse the pieces that have not changed.
@@ -6,19 +6,60 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::groups::Group;
 use crate::iteration::{rounded, timestamp};
+use crate::merge::Part;
 use crate::model::{FORMAT, Phase};
 use crate::run::{Run, Series};
+use crate::stats::Rate;
 use crate::tally::Tally;
-use crate::timings::Percentile;
+use crate::timings::{Percentile, Timings};
 
 /// What stands between the last iteration and the first finding.
 pub(crate) const MIDDLE: &str = "\n  ],\n  \"findings\": [";
 
-/// The content of `result.json`, plus `percentiles`.
+/// The content of `result.json`, plus `percentiles`, `failures`, `signatures`, `gauges` and `runs`.
 pub fn json(run: &Run) -> String {
-    let percentiles: Vec<_> = run.series().into_iter().map(percentiles).collect();
-    document(run, &format!(",\n  \"percentiles\": [{}\n  ]", items(&percentiles, 0)))
+    let list =
+        |key: &str, values: Vec<Value>| format!(",\n  \"{key}\": [{}\n  ]", items(&values, 0));
+    let gauge = |(name, samples)| json!({"name": name, "samples": samples});
+    let extra = [
+        list("percentiles", run.series().into_iter().map(percentiles).collect()),
+        field("failures", rate(run.tally.failure_rate())),
+        list("signatures", run.tally.groups().iter().map(signature).collect()),
+        list("gauges", run.gauges.iter().map(gauge).collect()),
+        list("runs", run.parts.iter().map(part).collect()),
+    ];
+    document(run, &extra.concat())
+}
+
+pub(super) fn rate(rate: Rate) -> Value {
+    let (low, high) = rate.interval();
+    json!({"hits": rate.hits, "trials": rate.trials, "low": low, "high": high, "below": rate.at_most()})
+}
+
+fn signature(group: &Group) -> Value {
+    json!({
+        "signature": group.first.signature,
+        "type": group.first.type_,
+        "iterations": group.iterations,
+        "rate": group.rate.map(rate),
+    })
+}
+
+fn part(Part { dir, tally, offset, .. }: &Part) -> Value {
+    let median = |(phase, timings): (&Phase, &Timings)| {
+        (phase.to_string(), json!(timings.percentile(Percentile::P50).map(rounded)))
+    };
+    json!({
+        "run": tally.run_id(),
+        "dir": dir.to_string_lossy(),
+        "started_at": tally.started_at.map(timestamp),
+        "verdict": tally.verdict(),
+        "offset": offset,
+        "failures": rate(tally.failure_rate()),
+        "p50": Value::from_iter(tally.timings.iter().map(median)),
+    })
 }
 
 /// The content of `result.json`, with `extra` after its last key.

@@ -1,17 +1,34 @@
 //! Reports. Each format is a pure function in a file of its own.
 
+mod comparison;
 pub(crate) mod csv;
 mod findings;
+mod github;
+mod hdr;
+mod html;
 pub(crate) mod json;
+mod junit;
+mod markdown;
+mod prometheus;
 mod summary;
 mod table;
+mod tables;
 mod text;
+mod trace;
 
+pub use comparison::{comparison_json, comparison_text};
 pub use csv::csv;
 pub use findings::{finding_line, findings};
+pub use github::annotations;
+pub use hdr::hdr;
+pub use html::html;
 pub use json::json;
+pub use junit::junit;
+pub use markdown::markdown;
+pub use prometheus::prometheus;
 pub use summary::summary;
 pub use text::text;
+pub use trace::trace;
 
 use crate::model::Phase;
 use crate::model::text::printable;

@@ -1,12 +1,13 @@
 //! What a run prints at its end, and what heads a bundle.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::findings::block;
 use super::table::{table, time};
+use super::tables;
 use super::{labelled, one_line, paragraphs};
 use crate::model::text::{count, seconds};
-use crate::model::{Action, Finding, FindingType};
+use crate::model::{Action, Finding, FindingType, Verdict};
 use crate::tally::Tally;
 
 /// The most findings in a summary: a few screens, beyond which nobody reads.
@@ -15,19 +16,24 @@ const FINDINGS_SHOWN: usize = 20;
 /// The verdict, the findings, the troubles and a short table of phase times.
 pub fn summary(tally: &Tally) -> String {
     paragraphs([
-        verdict_line(tally),
+        verdict_line(tally) + &ruled_out(tally).map(|line| line + "\n").unwrap_or_default(),
         grouped_findings(tally, FINDINGS_SHOWN),
+        tables::rates(tally).first(FINDINGS_SHOWN).text(),
         listed("trouble: ", tally.troubles()),
         phase_times(tally),
     ])
 }
 
-pub(super) fn verdict_line(tally: &Tally) -> String {
-    let verdict = match (tally.verdict(), tally.worst()) {
+pub(super) fn verdict(tally: &Tally) -> String {
+    match (tally.verdict(), tally.worst()) {
         (Some(verdict), _) => verdict.to_string(),
         (None, Some(worst)) => format!("{worst} so far"),
         (None, None) => "no verdict".to_owned(),
-    };
+    }
+}
+
+pub(super) fn verdict_line(tally: &Tally) -> String {
+    let verdict = verdict(tally);
     let iterations = count(tally.iterations_done() as usize, "iteration");
     let warns = |f: &&Finding| f.action == Action::Warn && f.type_ != FindingType::Blind;
     let warnings = match tally.findings().iter().filter(warns).count() {
@@ -38,6 +44,15 @@ pub(super) fn verdict_line(tally: &Tally) -> String {
     format!("{verdict}: {scenario}, {iterations} in {took}{warnings}\n")
 }
 
+/// What a run with no failure allows one to say.
+pub(super) fn ruled_out(tally: &Tally) -> Option<String> {
+    let rate = tally.failure_rate();
+    let is_clean = matches!(tally.verdict(), Some(Verdict::Clean | Verdict::Interrupted));
+    (is_clean && rate.hits == 0 && rate.trials > 0).then(|| {
+        format!("failures: {rate} (95%, one-sided), assuming that iterations are independent")
+    })
+}
+
 pub(super) fn listed(label: &str, texts: &[String]) -> String {
     texts.iter().map(|text| labelled(label, text)).collect()
 }
@@ -45,12 +60,23 @@ pub(super) fn listed(label: &str, texts: &[String]) -> String {
 /// Up to `limit` findings, under a headline for each iteration.
 pub(super) fn grouped_findings(tally: &Tally, limit: usize) -> String {
     let all = tally.findings();
-    let mut chosen: Vec<_> = all.iter().collect();
-    // A long run's warnings and captures must not crowd out the finding that ended it.
-    chosen.sort_by_key(|f| {
-        (!f.is_anomaly(), f.type_ != FindingType::Blind, f.action < Action::Abort)
+    let mut firsts = HashMap::new();
+    let latest = all.last().and_then(|finding| finding.iteration);
+    let mut ranked = Vec::new();
+    for finding in all {
+        let is_repeat = firsts.contains_key(&finding.signature);
+        let first = *firsts.entry(&finding.signature).or_insert(finding.iteration);
+        // A short list leaves the repeats in between to the table of rates.
+        if limit == usize::MAX || [first, latest].contains(&finding.iteration) {
+            ranked.push((is_repeat, finding));
+        }
+    }
+    // Repeats, warnings and captures must not crowd out a rare finding, or the one that ended the run.
+    ranked.sort_by_key(|&(is_repeat, f)| {
+        (is_repeat, !f.is_anomaly(), f.type_ != FindingType::Blind, f.action < Action::Abort)
     });
-    chosen.truncate(limit);
+    let chosen: Vec<_> = ranked.into_iter().take(limit).map(|(_, finding)| finding).collect();
+    let left_out = all.len() - chosen.len();
     let whole = by_iteration(all);
     let mut parts = Vec::new();
     for (iteration, mut shown) in by_iteration(chosen) {
@@ -58,14 +84,14 @@ pub(super) fn grouped_findings(tally: &Tally, limit: usize) -> String {
         parts.push(headline(tally, iteration, whole.get(&iteration).unwrap_or(&shown)));
         parts.extend(shown.into_iter().map(block));
     }
-    if all.len() > limit {
-        let more = count(all.len() - limit, "more finding");
+    if left_out > 0 {
+        let more = count(left_out, "more finding");
         parts.push(format!("and {more}; `soakloop report` lists them all\n"));
     }
     paragraphs(parts)
 }
 
-fn by_iteration<'a>(
+pub(super) fn by_iteration<'a>(
     findings: impl IntoIterator<Item = &'a Finding>,
 ) -> BTreeMap<Option<u64>, Vec<&'a Finding>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
@@ -75,7 +101,7 @@ fn by_iteration<'a>(
     groups
 }
 
-fn headline(tally: &Tally, iteration: Option<u64>, findings: &[&Finding]) -> String {
+pub(super) fn headline(tally: &Tally, iteration: Option<u64>, findings: &[&Finding]) -> String {
     let what = what_happened(findings);
     let Some(number) = iteration else {
         return format!("outside the loop: {what}\n");
@@ -100,6 +126,8 @@ fn what_happened(findings: &[&Finding]) -> String {
             FindingType::Failed => parts.push(format!("{phase} failed")),
             FindingType::Timeout => parts.push(format!("{phase} timed out")),
             FindingType::Slow => parts.push(format!("{phase} was slow")),
+            FindingType::Drift => parts.push(format!("{phase} keeps getting slower")),
+            FindingType::Growth => parts.push("a gauge keeps growing".to_owned()),
             FindingType::Leftover | FindingType::Stuck => left += 1,
             FindingType::Changed => changed += 1,
             FindingType::Lost => lost += 1,
@@ -159,6 +187,10 @@ iteration 4: uninstall left 1 thing behind, 1 field stayed changed (clean in the
   changed   ConfigMap demo/old
             is still there
 
+signature     first  rate (95% interval)
+changed:old   4      1 in 4: 25% (0.63% to 81%)
+leftover:new  4      1 in 4: 25% (0.63% to 81%)
+
 trouble: the disk is full
 
 phase   passed     min  median     max
@@ -171,6 +203,15 @@ settle       3  500 ms  500 ms  500 ms
     }
 
     #[test]
+    fn only_a_run_that_ended_with_no_failure_says_what_it_rules_out() {
+        let said = |script: Script| summary(&script.tally()).contains("0 in 60: below 4.9%");
+        assert!(said(Script::new().passing(60).then(Event::Finished)));
+        assert!(!said(Script::new().passing(60)));
+        let blind = Script::new().passing(60).begin().end(IterationOutcome::Unknown);
+        assert!(!said(blind.then(Event::Finished)));
+    }
+
+    #[test]
     fn a_long_list_is_capped_and_keeps_the_finding_that_ended_the_run() {
         let warning = Finding { action: Action::Warn, ..finding(FindingType::Race, "brief") };
         let script = (0..30).fold(Script::new(), |script, _| {
@@ -178,6 +219,6 @@ settle       3  500 ms  500 ms  500 ms
         });
         let text = summary(&script.begin().found(finding(FindingType::Lost, "precious")).tally());
         assert!(text.starts_with("anomaly so far: ") && text.contains("30 warnings"), "{text}");
-        assert!(text.contains("demo/precious") && text.contains("and 11 more findings"), "{text}");
+        assert!(text.contains("demo/precious") && text.contains("and 29 more findings"), "{text}");
     }
 }

@@ -27,3 +27,42 @@ pub fn table(rows: &[Vec<String>], left: usize) -> String {
 pub fn time(value: Option<f64>) -> String {
     value.map_or_else(|| "-".to_owned(), seconds)
 }
+
+/// A table that several formats show. Cells are one printable line each.
+pub struct Table {
+    pub header: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+    /// How many columns, from the left, hold words and not numbers.
+    pub left: usize,
+}
+
+impl Table {
+    pub fn new<'a>(
+        header: impl IntoIterator<Item = &'a str>,
+        left: usize,
+        rows: impl IntoIterator<Item = Vec<String>>,
+    ) -> Self {
+        let safe = |row: Vec<String>| row.iter().map(|cell| super::one_line(cell)).collect();
+        let header = header.into_iter().map(String::from).collect();
+        Self { header, rows: rows.into_iter().map(safe).collect(), left }
+    }
+
+    /// Cuts it to `most` rows, and one that says so.
+    pub fn first(mut self, most: usize) -> Self {
+        if self.rows.len() > most {
+            let mut last = vec![String::new(); self.header.len()];
+            last[0] = format!("and {} more", self.rows.len() - most);
+            self.rows.truncate(most);
+            self.rows.push(last);
+        }
+        self
+    }
+
+    /// As plain text; nothing if it has no rows.
+    pub fn text(&self) -> String {
+        if self.rows.is_empty() {
+            return String::new();
+        }
+        table(&[std::slice::from_ref(&self.header), &self.rows].concat(), self.left)
+    }
+}

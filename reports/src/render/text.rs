@@ -1,22 +1,28 @@
 //! The full report for a terminal.
 
-use super::summary::{grouped_findings, listed, verdict_line};
-use super::table::{table, time};
-use super::{COLUMNS, one_line, paragraphs};
+use super::summary::{grouped_findings, listed, ruled_out, verdict_line};
+use super::table::{Table, time};
+use super::{COLUMNS, paragraphs, tables};
 use crate::iteration::{Iteration, PhaseTime, timestamp};
 use crate::model::text::seconds;
 use crate::model::{Outcome, Phase, State};
 use crate::run::Run;
 use crate::tally::Tally;
-use crate::timings::Percentile;
 
 /// The verdict, the per-iteration table, the percentiles, every finding and the notes.
 pub fn text(run: &Run) -> String {
     let tally = &run.tally;
     paragraphs([
-        verdict_line(tally) + &standing(tally) + &listed("observed: ", &tally.observes),
-        iterations(run),
-        percentiles(run),
+        verdict_line(tally)
+            + &listed("", ruled_out(tally).as_slice())
+            + &standing(tally)
+            + &listed("observed: ", &tally.observes),
+        tables::parts(run).text(),
+        tables::nights(run).text(),
+        iterations(run).text(),
+        tables::percentiles(run).text(),
+        tables::gauges(run).text(),
+        tables::rates(tally).text(),
         grouped_findings(tally, usize::MAX),
         listed("trouble: ", tally.troubles())
             + &listed("note: ", tally.notes())
@@ -25,7 +31,7 @@ pub fn text(run: &Run) -> String {
 }
 
 /// Says so if the run is not over.
-fn standing(tally: &Tally) -> String {
+pub(super) fn standing(tally: &Tally) -> String {
     match tally.state() {
         State::Finished => String::new(),
         State::Frozen => "the run is frozen\n".to_owned(),
@@ -39,19 +45,14 @@ fn standing(tally: &Tally) -> String {
     }
 }
 
-fn iterations(run: &Run) -> String {
-    if run.iterations.is_empty() {
-        return String::new();
-    }
+pub(super) fn iterations(run: &Run) -> Table {
     let mut phases = COLUMNS.to_vec();
     if run.iterations.iter().any(|iteration| iteration.phase(Phase::Reset).is_some()) {
         phases.push(Phase::Reset);
     }
     let names = phases.iter().map(|phase| phase.name());
     let header = ["iteration", "started", "outcome"].into_iter().chain(names).chain(["total"]);
-    let mut rows = vec![header.map(String::from).collect()];
-    rows.extend(run.iterations.iter().map(|iteration| iteration_row(iteration, &phases)));
-    table(&rows, 3)
+    Table::new(header, 3, run.iterations.iter().map(|iteration| iteration_row(iteration, &phases)))
 }
 
 fn iteration_row(iteration: &Iteration, phases: &[Phase]) -> Vec<String> {
@@ -68,30 +69,6 @@ fn iteration_row(iteration: &Iteration, phases: &[Phase]) -> Vec<String> {
     }));
     row.push(seconds(iteration.seconds));
     row
-}
-
-fn percentiles(run: &Run) -> String {
-    let series = run.series();
-    if series.is_empty() {
-        return String::new();
-    }
-    let supported = |p: &Percentile| series.iter().any(|s| s.timings.percentile(*p).is_some());
-    let shown: Vec<_> = Percentile::ALL.into_iter().filter(supported).collect();
-    let names = shown.iter().map(|percentile| percentile.name);
-    let header = ["phase", "passed", "min"].into_iter().chain(names).chain(["max", "mean"]);
-    let mut rows = vec![header.map(String::from).collect()];
-    for one in &series {
-        let timings = one.timings;
-        let name = match one.step {
-            Some(step) => format!("{} / {}", one.phase, one_line(step)),
-            None => one.phase.to_string(),
-        };
-        let mut row = vec![name, timings.count().to_string(), time(timings.min())];
-        row.extend(shown.iter().map(|&percentile| time(timings.percentile(percentile))));
-        row.extend([timings.max(), timings.mean()].map(time));
-        rows.push(row);
-    }
-    table(&rows, 1)
 }
 
 #[cfg(test)]

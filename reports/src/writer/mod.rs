@@ -73,7 +73,8 @@ impl RunWriter {
             Event::IterationStarted { .. }
             | Event::PhaseStarted { .. }
             | Event::StepEnded { .. }
-            | Event::PhaseEnded { .. } => Ok(()),
+            | Event::PhaseEnded { .. }
+            | Event::Measured { .. } => Ok(()),
             Event::IterationEnded { .. } => {
                 self.publish()?;
                 let due = self.synced.is_none_or(|at| at.elapsed() >= SYNC_INTERVAL);

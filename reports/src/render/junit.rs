@@ -1,0 +1,104 @@
+//! JUnit XML, with a test for each phase and one for the run.
+//!
+//! Prow calls a test flaky when one name both passes and fails in a file. Jenkins does when a
+//! passing test holds `flakyFailure` elements. A phase that failed only at times gets both.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
+
+use super::findings::{block, finding_line};
+use super::summary::{listed, verdict_line};
+use super::text::standing;
+use super::{one_line, summary};
+use crate::model::text::count;
+use crate::model::{Finding, FindingType, Outcome, Phase, Verdict};
+use crate::run::Run;
+use crate::tally::Tally;
+
+/// The most failing iterations of one phase that get a test, beyond those with a new signature.
+const REPEATS_SHOWN: usize = 50;
+
+/// The most findings that one failure spells out.
+const FINDINGS_SHOWN: usize = 20;
+
+/// The content of `junit.xml`.
+pub fn junit(run: &Run) -> String {
+    let tally = &run.tally;
+    let mut suite = TestSuite::new(one_line(tally.scenario()));
+    suite.set_time(duration(tally.seconds()));
+    suite.timestamp = tally.started_at.map(Into::into);
+    suite.add_property(("verdict", tally.verdict().map_or("none", Verdict::name)));
+    suite.add_property(("iterations", tally.iterations_done().to_string().as_str()));
+    let class = format!("soakloop.{}", one_line(tally.scenario()));
+    let phases = [Phase::Setup, Phase::Up, Phase::Test, Phase::Down, Phase::Settle, Phase::Reset];
+    for mut case in phases.into_iter().flat_map(|phase| cases(run, phase)).chain([whole(tally)]) {
+        case.set_classname(class.as_str());
+        suite.add_test_case(case);
+    }
+    suite.set_system_out(summary(tally));
+    let mut report = Report::new("soakloop");
+    report.set_time(duration(tally.seconds())).add_test_suite(suite);
+    report.to_string().expect("writing to memory cannot fail") + "\n"
+}
+
+/// A test for each iteration in which the phase went wrong, and one for all in which it passed.
+fn cases(run: &Run, phase: Phase) -> Vec<TestCase> {
+    let mut bad = BTreeMap::<Option<u64>, Vec<&Finding>>::new();
+    let is_bad =
+        |f: &&Finding| f.phase == phase && (f.is_anomaly() || f.type_ == FindingType::Blind);
+    for finding in run.tally.findings().iter().filter(is_bad) {
+        bad.entry(finding.iteration).or_default().push(finding);
+    }
+    let passed: Vec<f64> = (run.iterations.iter())
+        .filter(|iteration| !bad.contains_key(&Some(iteration.number)))
+        .filter_map(|iteration| iteration.phase(phase).filter(|time| time.outcome == Outcome::Ok))
+        .map(|time| time.seconds)
+        .collect();
+    let mut passing = TestCaseStatus::success();
+    let (mut cases, mut seen) = (Vec::new(), std::collections::HashSet::new());
+    for (iteration, findings) in bad {
+        let new = findings.iter().filter(|finding| seen.insert(&finding.signature)).count();
+        if new == 0 && cases.len() >= REPEATS_SHOWN {
+            continue;
+        }
+        let is_anomaly = findings.iter().any(|finding| finding.is_anomaly());
+        let kind = if is_anomaly { NonSuccessKind::Failure } else { NonSuccessKind::Error };
+        let place = iteration.map(|number| format!("iteration {number}: ")).unwrap_or_default();
+        let (message, type_) = (place + &finding_line(findings[0]), findings[0].type_.name());
+        let text: String = findings.iter().take(FINDINGS_SHOWN).map(|f| block(f)).collect();
+        let mut rerun = TestRerun::new(kind);
+        rerun.set_message(message.as_str()).set_type(type_).set_stack_trace(text.as_str());
+        passing.add_rerun(rerun);
+        let mut status = TestCaseStatus::non_success(kind);
+        status.set_message(message).set_type(type_).set_description(text);
+        let own = run.iterations.iter().find(|one| Some(one.number) == iteration);
+        let mut case = TestCase::new(phase.name(), status);
+        case.set_time(duration(own.and_then(|one| one.phase(phase)).map_or(0.0, |t| t.seconds)));
+        cases.push(case);
+    }
+    if !passed.is_empty() {
+        let mut case = TestCase::new(phase.name(), passing);
+        case.set_time(duration(passed.iter().sum::<f64>() / passed.len() as f64));
+        case.set_system_out(format!("passed in {}", count(passed.len(), "iteration")));
+        cases.insert(0, case);
+    }
+    cases
+}
+
+/// Is an error if the run has no verdict or soakloop could not do its part, so neither reads as green.
+fn whole(tally: &Tally) -> TestCase {
+    let is_complete = matches!(tally.verdict(), Some(Verdict::Clean | Verdict::Anomaly));
+    let mut status = TestCaseStatus::success();
+    if !is_complete || !tally.troubles().is_empty() {
+        status = TestCaseStatus::non_success(NonSuccessKind::Error);
+        status.set_message(verdict_line(tally).trim_end());
+        status.set_description(standing(tally) + &listed("", tally.troubles()));
+    }
+    TestCase::new("the run is complete", status)
+}
+
+fn duration(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or_default()
+}

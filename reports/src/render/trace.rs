@@ -1,0 +1,97 @@
+//! A trace in Chrome's JSON format, which Perfetto opens.
+
+use std::collections::HashMap;
+
+use chrono::{DateTime, Utc};
+use serde_json::{Value, json};
+
+use super::findings::finding_line;
+use super::one_line;
+use crate::iteration::seconds_between;
+use crate::run::Run;
+
+/// Slices on one track must nest exactly, which times from two clocks do not. So each level has its own.
+const TRACKS: [&str; 4] = ["iterations", "phases", "steps", "findings"];
+
+/// Each run as a process, with a track for each level and a counter for each gauge.
+pub fn trace(run: &Run) -> String {
+    let start = run.tally.started_at.unwrap_or_default();
+    let micros = |at: DateTime<Utc>| (seconds_between(start, at) * 1e6) as u64;
+    let mut trace = Trace::default();
+    let process = |number: u64| 1 + run.parts.partition_point(|part| *part.numbers.end() < number);
+    for pid in 1..=run.parts.len().max(1) {
+        let id = run.parts.get(pid - 1).map_or(run.tally.run_id(), |part| part.tally.run_id());
+        trace.name("process_name", pid, 0, &one_line(&format!("{} {id}", run.tally.scenario())));
+        (0..).zip(TRACKS).for_each(|(track, name)| trace.name("thread_name", pid, track, name));
+    }
+    let mut ends = HashMap::new();
+    for iteration in &run.iterations {
+        let (pid, name) = (process(iteration.number), format!("iteration {}", iteration.number));
+        let from = micros(iteration.started_at);
+        let end = trace.slice((pid, 0), &name, from, iteration.seconds, iteration.outcome.name());
+        ends.insert(iteration.number, end);
+        for phase in &iteration.phases {
+            let mut from = micros(phase.started_at);
+            trace.slice((pid, 1), phase.name.name(), from, phase.seconds, phase.outcome.name());
+            for step in &phase.steps {
+                let name = one_line(&step.name);
+                from = trace.slice((pid, 2), &name, from, step.seconds, step.outcome.name());
+            }
+        }
+    }
+    for (finding, at) in run.tally.findings().iter().zip(&run.found_at) {
+        let pid = process(finding.iteration.unwrap_or(0));
+        trace.events.push(json!({
+            "ph": "i", "s": "t", "pid": pid, "tid": thread(pid, 3), "ts": micros(*at),
+            "name": finding_line(finding), "args": {"signature": finding.signature},
+        }));
+    }
+    for (name, samples) in &run.gauges {
+        trace.events.extend(samples.iter().filter_map(|(number, value)| {
+            let (pid, at, name) = (process(*number), ends.get(number)?, one_line(name));
+            Some(json!({"ph": "C", "pid": pid, "ts": at, "name": name, "args": {"value": value}}))
+        }));
+    }
+    let lines: Vec<String> = trace.events.iter().map(Value::to_string).collect();
+    format!("{{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{}\n]}}\n", lines.join(",\n"))
+}
+
+#[derive(Default)]
+struct Trace {
+    events: Vec<Value>,
+    /// Where the latest slice of each thread ends.
+    ends: HashMap<usize, u64>,
+}
+
+impl Trace {
+    fn name(&mut self, what: &str, pid: usize, track: usize, name: &str) {
+        let tid = thread(pid, track);
+        let args = json!({"name": name});
+        self.events.push(json!({"ph": "M", "name": what, "pid": pid, "tid": tid, "args": args}));
+    }
+
+    /// Returns the slice's end.
+    fn slice(
+        &mut self,
+        (pid, track): (usize, usize),
+        name: &str,
+        from: u64,
+        seconds: f64,
+        outcome: &str,
+    ) -> u64 {
+        let (tid, length) = (thread(pid, track), (seconds * 1e6) as u64);
+        let end = self.ends.entry(tid).or_default();
+        let from = from.max(*end);
+        *end = from.saturating_add(length);
+        self.events.push(json!({
+            "ph": "X", "pid": pid, "tid": tid, "ts": from, "dur": length, "name": name,
+            "args": {"outcome": outcome},
+        }));
+        *end
+    }
+}
+
+/// Perfetto wants a thread's id to be unique in the whole trace.
+fn thread(pid: usize, track: usize) -> usize {
+    1_000_000 + pid * TRACKS.len() + track
+}
