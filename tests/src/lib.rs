@@ -3,8 +3,10 @@
 mod case_book;
 mod cluster;
 mod host;
+mod journal;
 mod node;
 mod ran;
+mod readers;
 mod reference;
 mod sandbox;
 
@@ -16,6 +18,7 @@ pub use cluster::{Cluster, kubectl, tool};
 pub use host::{Host, Private};
 pub use node::Node;
 pub use ran::{Ran, read_bundle};
+pub use readers::read_with;
 pub use reference::Reference;
 pub use sandbox::{Running, Sandbox};
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Parser, Subcommand};
 use soakloop_reports::model::Action;
 
 use crate::runner::CLUSTER_ARGUMENT;
@@ -39,14 +39,10 @@ pub enum Command {
     },
     /// Write a support bundle of a cluster and this machine now. Nothing is changed
     Capture(super::capture::CaptureArgs),
-    /// Print a run's iterations, percentiles and findings
-    Report {
-        /// The run directory
-        run: PathBuf,
-        /// The form of the report
-        #[arg(long, value_enum, default_value_t)]
-        format: Format,
-    },
+    /// Print a run's iterations, percentiles and findings, in one of nine formats
+    Report(super::report::ReportArgs),
+    /// Say what changed between two runs, and exit 1 on a regression
+    Compare(super::report::CompareArgs),
     /// Print an object's recorded life, across incarnations, with its events
     History {
         /// The run directory, or a bundle
@@ -90,14 +86,6 @@ pub enum Command {
     Cluster { dir: PathBuf },
 }
 
-#[derive(Clone, Copy, Default, ValueEnum)]
-pub enum Format {
-    #[default]
-    Text,
-    Json,
-    Csv,
-}
-
 #[derive(Args)]
 #[command(group = ArgGroup::new("what").required(true))]
 pub struct RunArgs {
@@ -122,6 +110,12 @@ pub struct RunArgs {
     /// What to do about the findings that freeze by default
     #[arg(long, value_name = "ACTION", value_parser = action())]
     pub on_anomaly: Option<Action>,
+    /// Let the signatures of this run pass as warnings; may be repeated
+    #[arg(long, value_name = "RUN")]
+    pub known: Vec<PathBuf>,
+    /// Loop until the failure rate is lower than this run's at 95%, or until a failure
+    #[arg(long, value_name = "RUN", conflicts_with = "known")]
+    pub prove_fixed: Option<PathBuf>,
     /// Leave Secret values and credentials in the run directory
     #[arg(long)]
     pub no_redact: bool,

@@ -4,6 +4,7 @@ mod args;
 mod capture;
 mod diverge;
 mod exit;
+mod github;
 mod history;
 mod logging;
 mod release;
@@ -57,7 +58,8 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
             loaded.warnings.iter().for_each(|warning| tell(&format!("warning: {warning}\n")));
             print(&scenario::describe(&loaded.scenario));
         }
-        Command::Report { run, format } => report::report(&run, format)?,
+        Command::Report(args) => report::report(&args)?,
+        Command::Compare(args) => return report::compare(&args),
         Command::History { run, object } => history::history(&run, &object)?,
         Command::Capture(args) => capture::capture(args).await?,
         Command::Serve(args) => serve::serve(&args).await?,
@@ -76,6 +78,17 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
 /// Writes a result. A reader that has gone away, as `head` does, is no error.
 fn print(text: &str) {
     let _ = std::io::stdout().write_all(text.as_bytes());
+}
+
+/// Writes a result that is likely bound for a file, where a full disk must not pass unseen.
+fn print_whole(text: &str) -> anyhow::Result<()> {
+    let mut stdout = std::io::stdout();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            anyhow::bail!("cannot write to stdout: {error}")
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Writes a message for a person.

@@ -13,9 +13,9 @@ use soakloop_reports::writer::RunWriter;
 
 use super::{bad_input, print, quoted};
 use crate::cluster::{kubeconfig, lock};
-use crate::freeze;
 use crate::keeper::{Role, RunRecord, StateDir};
 use crate::process::{Process, Signaller};
+use crate::{freeze, pages};
 
 pub fn status() -> anyhow::Result<()> {
     let mut text = String::new();
@@ -145,7 +145,8 @@ fn close(given: &Path, record: &RunRecord) -> anyhow::Result<()> {
         State::Finished => Vec::new(),
     };
     events.into_iter().try_for_each(|event| writer.append(&Entry { at: Utc::now(), event }))?;
-    Ok(writer.sync()?)
+    writer.sync()?;
+    Ok(pages::publish(dir)?)
 }
 
 pub fn tally(dir: &Path) -> Result<Tally, journal::Error> {

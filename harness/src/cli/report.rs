@@ -1,19 +1,99 @@
-//! `report`.
+//! `report` and `compare`.
 
-use std::path::Path;
+use std::path::PathBuf;
 
-use soakloop_reports::render;
+use clap::{Args, ValueEnum};
+use soakloop_reports::compare::Comparison;
 use soakloop_reports::run::Run;
+use soakloop_reports::{merge, render};
 
-use super::args::Format;
-use super::{bad_input, print};
+use super::{Exit, bad_input, print, tell};
+use crate::pages;
 
-pub fn report(dir: &Path, format: Format) -> anyhow::Result<()> {
-    let run = Run::load(dir).map_err(bad_input)?;
-    print(&match format {
+#[derive(Args)]
+pub struct ReportArgs {
+    /// The run directory. Several runs or shards of one scenario are merged
+    #[arg(required = true, value_name = "RUN")]
+    runs: Vec<PathBuf>,
+    /// The form of the report
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Write it to this file, in one rename, and not to stdout
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+    Csv,
+    Junit,
+    Markdown,
+    Html,
+    Hdr,
+    Prometheus,
+    Trace,
+}
+
+#[derive(Args)]
+pub struct CompareArgs {
+    /// The earlier run's directory
+    before: PathBuf,
+    /// The later run's directory
+    after: PathBuf,
+    /// A phase is a regression once it is surely slower by more than this
+    #[arg(long, value_name = "PERCENT", default_value_t = 10)]
+    tolerance: u32,
+    /// The form of the result
+    #[arg(long, default_value = "text", value_parser = ["text", "json"])]
+    format: String,
+}
+
+pub fn report(args: &ReportArgs) -> anyhow::Result<()> {
+    let run = load(&args.runs)?;
+    let text = match args.format {
         Format::Text => render::text(&run),
         Format::Json => render::json(&run),
         Format::Csv => render::csv(&run),
+        Format::Junit => render::junit(&run),
+        Format::Markdown => render::markdown(&run),
+        Format::Html => pages::html(&run),
+        Format::Hdr => render::hdr(&run),
+        Format::Prometheus => render::prometheus(&run),
+        Format::Trace => render::trace(&run),
+    };
+    match &args.output {
+        Some(file) => Ok(pages::replace(file, &text)?),
+        None => super::print_whole(&text),
+    }
+}
+
+pub fn compare(args: &CompareArgs) -> anyhow::Result<Exit> {
+    let [before, after] = [&args.before, &args.after].map(|dir| Run::load(dir).map_err(bad_input));
+    let (before, after) = (before?, after?);
+    let (was, is) = (before.tally.scenario(), after.tally.scenario());
+    if was != is {
+        tell(&format!("warning: these are runs of different scenarios, `{was}` and `{is}`\n"));
+    }
+    let comparison = Comparison::new(&before, &after, f64::from(args.tolerance) / 100.0);
+    for (dir, run) in [(&args.before, &before), (&args.after, &after)] {
+        if run.tally.judged() == 0 && comparison.regressions() == 0 {
+            anyhow::bail!(
+                "{} has no iteration that passed or failed, so nothing can be compared",
+                dir.display()
+            );
+        }
+    }
+    print(&match args.format.as_str() {
+        "json" => render::comparison_json(&comparison),
+        _ => render::comparison_text(&comparison),
     });
-    Ok(())
+    Ok(if comparison.regressions() > 0 { Exit::Anomaly } else { Exit::Done })
+}
+
+fn load(dirs: &[PathBuf]) -> anyhow::Result<Run> {
+    let runs = dirs.iter().map(|dir| Ok((dir.clone(), Run::load(dir).map_err(bad_input)?)));
+    merge::merge(runs.collect::<anyhow::Result<_>>()?).map_err(bad_input)
 }

@@ -7,27 +7,50 @@ use soakloop_reports::render::{self, one_line};
 use soakloop_reports::tally::Tally;
 
 use super::args::RunArgs;
-use super::{Exit, logging, print, quoted};
+use super::release::tally;
+use super::{Exit, bad_input, github, logging, print, quoted};
 use crate::keeper::StateDir;
 use crate::record::playback;
-use crate::runner::{Journal, Options, Runner};
+use crate::runner::{Journal, Known, Options, Proof, Runner};
 use crate::scenario::{self, Loaded, ScenarioError};
 
 /// One iteration may have a bundle for `up`, for `down` and for `settle`.
 const BUNDLES_SHOWN: usize = 3;
 
 pub async fn run(args: RunArgs) -> anyhow::Result<Exit> {
-    let loaded = load(&args)?;
+    let mut loaded = load(&args)?;
+    let mut known = Known::default();
+    for dir in &args.known {
+        known.learn(&tally(dir).map_err(bad_input)?);
+    }
+    let proof = args.prove_fixed.as_deref().map(proof).transpose()?;
+    if let Some(Proof { needed, .. }) = proof {
+        // The proof sets the length in place of the file. The flags can still cut it short.
+        loaded.scenario.iterations = Some(args.iterations.map_or(needed, |most| most.min(needed)));
+        loaded.scenario.duration = args.duration;
+    }
     let options = Options {
+        known,
+        proof,
         out: args.out,
         seed: args.seed,
         fresh_release: args.chart.helm.is_some(),
         exit: |journal| std::process::exit(conclude(journal) as i32),
     };
     let runner = Runner::prepare(loaded, options).await?;
+    github::begin();
     // A run directory that cannot be written shows in the journal, which ends the run in good order.
     let _log = logging::start(runner.run_dir(), runner.redactor());
     Ok(conclude(&runner.run().await))
+}
+
+fn proof(dir: &std::path::Path) -> anyhow::Result<Proof> {
+    Proof::against(tally(dir).map_err(bad_input)?.failure_rate()).ok_or_else(|| {
+        bad_input(anyhow::anyhow!(
+            "--prove-fixed {}: that run has no failure, so no rate can be lower; name a run that had the fault",
+            dir.display()
+        ))
+    })
 }
 
 fn load(args: &RunArgs) -> Result<Loaded, ScenarioError> {
@@ -54,10 +77,12 @@ fn load(args: &RunArgs) -> Result<Loaded, ScenarioError> {
 /// Prints the result, and returns the exit code.
 fn conclude(journal: &Journal) -> Exit {
     journal.close();
-    journal.read(|tally| {
+    let verdict = journal.read(|tally| {
         print(&format!("{}\n{}", render::summary(tally), next_steps(tally, journal.dir())));
-        tally.verdict().into()
-    })
+        tally.verdict()
+    });
+    github::end(journal.dir());
+    verdict.into()
 }
 
 /// Where the evidence is, and the commands that the user is likely to want.
@@ -73,6 +98,7 @@ fn next_steps(tally: &Tally, dir: &std::path::Path) -> String {
     let latest = &tally.bundles()[tally.bundles().len().saturating_sub(BUNDLES_SHOWN)..];
     rows.extend(latest.iter().map(|bundle| ("bundle", quoted(&dir.join(bundle)))));
     rows.push(("report", format!("soakloop report {run}")));
+    rows.push(("page", quoted(&dir.join("report.html"))));
     let is_recorded = |finding: &&Finding| {
         finding.uid.is_some()
             && finding.iteration.is_some_and(|number| playback::kept(dir).contains_key(&number))

@@ -15,7 +15,7 @@ pub async fn is_disposable(connection: &Connection) -> bool {
 }
 
 /// Whether a server's URL points at this machine. k3d writes the unspecified address.
-pub(super) fn is_loopback(server: &str) -> bool {
+pub fn is_loopback(server: &str) -> bool {
     match host(server) {
         Some(Host::Domain(name)) => name == "localhost",
         Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),

@@ -40,7 +40,7 @@ pub fn fill(cache: &Path, mut packages: Vec<&Package>) -> Result<()> {
     let partial = cache.join("partial");
     remove(&partial)?;
     let bar = progress(cache, packages.iter().map(|package| package.bytes).sum())?;
-    let agent = agent();
+    let agent = http_agent();
     let outcome = packages.iter().try_for_each(|package| {
         fs::create_dir(&partial)?;
         bar.set_message(package.file);
@@ -103,7 +103,7 @@ fn channel() -> Result<Url> {
 }
 
 /// ureq reads the proxy variables by itself.
-fn agent() -> Agent {
+pub fn http_agent() -> Agent {
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
         .unversioned_rustls_crypto_provider(super::credentials::cryptography())

@@ -15,4 +15,5 @@ mod readiness;
 
 pub use assets::{Assets, provide};
 pub use control_plane::serve;
+pub use download::http_agent;
 pub use folder::{audit_log, kubeconfig, logs, prepare};

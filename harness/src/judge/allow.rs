@@ -85,6 +85,11 @@ impl<'a> Subject<'a> {
     }
 }
 
+/// The rule that accepts exactly this finding.
+pub fn rule_for(finding: &Finding) -> String {
+    Subject::of_finding(finding).rule()
+}
+
 #[derive(Default)]
 pub struct Allow {
     rules: Vec<AllowRule>,

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use chrono::Utc;
 use soakloop_reports::journal::FILE;
@@ -12,7 +13,11 @@ use soakloop_reports::writer::RunWriter;
 use walkdir::WalkDir;
 
 use crate::console::Console;
+use crate::pages;
 use crate::redact::Redactor;
+
+/// The pages are renewed this often at most, and so that it takes a hundredth of the time at most.
+const PAGES_EVERY: Duration = Duration::from_secs(10);
 
 /// A run's journal. Clones share it.
 #[derive(Clone)]
@@ -21,6 +26,8 @@ pub struct Journal {
     redactor: Redactor,
     inner: Arc<Mutex<Inner>>,
     scrubbing: Arc<Mutex<()>>,
+    /// When the pages are next due. Its lock keeps an older version from replacing a newer.
+    pages_due: Arc<Mutex<Instant>>,
 }
 
 struct Inner {
@@ -54,6 +61,7 @@ impl Journal {
             redactor: redactor.clone(),
             inner: Arc::new(Mutex::new(inner)),
             scrubbing: Arc::default(),
+            pages_due: Arc::new(Mutex::new(Instant::now())),
         })
     }
 
@@ -102,8 +110,27 @@ impl Journal {
         reader(self.lock().writer.tally())
     }
 
-    /// Puts the journal on disk and takes the live line off the terminal.
+    /// Writes `junit.xml` and `report.html`.
+    pub fn publish(&self) {
+        let mut due = self.pages_due.lock().unwrap_or_else(PoisonError::into_inner);
+        let began = Instant::now();
+        let published = pages::publish(&self.dir);
+        *due = Instant::now() + PAGES_EVERY.max(100 * began.elapsed());
+        if let Err(error) = published {
+            self.cannot_write(&error.to_string());
+        }
+    }
+
+    /// Keeps the pages of a run that may be killed from being far behind.
+    pub fn publish_now_and_then(&self) {
+        if *self.pages_due.lock().unwrap_or_else(PoisonError::into_inner) <= Instant::now() {
+            self.publish();
+        }
+    }
+
+    /// Puts the journal and the pages on disk, and takes the live line off the terminal.
     pub fn close(&self) {
+        self.publish();
         let mut inner = self.lock();
         inner.console.clear();
         let synced = inner.writer.sync();
@@ -126,6 +153,7 @@ impl Journal {
         // The whole journal is read only in the rare case that its new lines hold a secret.
         if self.redactor.finds_in_json_lines(&path, offset).unwrap_or(true) {
             self.scrub_journal();
+            *self.pages_due.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
         }
         self.scrub_files(&self.dir.join(folder));
     }

@@ -10,6 +10,8 @@ use soakloop_reports::model::{Action, IterationOutcome, Outcome, Phase};
 pub struct Plan {
     pub iterations: Option<u64>,
     pub duration: Option<Duration>,
+    /// Whether the first anomaly ends the loop, whatever its action.
+    pub until_anomaly: bool,
     /// The phases that it has.
     pub phases: Vec<Phase>,
 }
@@ -195,6 +197,7 @@ impl Machine {
 
     fn is_done(&self, elapsed: Duration) -> bool {
         self.plan.iterations.is_some_and(|most| self.number >= most)
+            || (self.plan.until_anomaly && self.iteration.anomaly)
             || (self.number > 0 && self.plan.duration.is_some_and(|longest| elapsed >= longest))
     }
 }
@@ -210,6 +213,7 @@ mod tests {
         let mut machine = Machine::new(Plan {
             iterations: Some(2),
             duration: None,
+            until_anomaly: false,
             phases: vec![Setup, Up, Test, Down, Reset, Teardown],
         });
         let mut trace: Vec<String> = Vec::new();
@@ -312,6 +316,7 @@ mod tests {
         let mut machine = Machine::new(Plan {
             iterations: None,
             duration: Some(Duration::from_secs(1)),
+            until_anomaly: false,
             phases: vec![Phase::Up, Phase::Down],
         });
         let tasks: Vec<Task> = (0..7).map(|_| machine.next(Duration::from_secs(9))).collect();

@@ -6,7 +6,10 @@ mod clusters;
 mod host;
 mod journal;
 mod machine;
+mod measure;
+mod notify;
 mod phase;
+mod precedent;
 mod respond;
 mod settle;
 mod signals;
@@ -27,6 +30,7 @@ pub use self::alarms::Alarms;
 pub use self::clusters::{CLUSTER_ARGUMENT, Refusal};
 pub use self::journal::Journal;
 use self::machine::{Input, Machine, Task};
+pub use self::precedent::{Known, Proof};
 use self::signals::Interrupt;
 pub use self::start::Options;
 use crate::judge::Judge;
@@ -62,6 +66,9 @@ pub struct Runner {
     seed: u64,
     last_passing: Option<u64>,
     learners: BTreeMap<Phase, Learner>,
+    climbs: measure::Climbs,
+    known: Known,
+    proof: Option<Proof>,
     /// When the first iteration, and the latest, began.
     began: Option<(Instant, Instant)>,
 }
@@ -74,6 +81,7 @@ impl Runner {
         } else {
             self.finish().await;
         }
+        self.notify().await;
         self.journal
     }
 
@@ -88,6 +96,10 @@ impl Runner {
         let task =
             self.machine.next(self.began.map(|(first, _)| first.elapsed()).unwrap_or_default());
         tracing::debug!("{task:?}");
+        if let (Task::Freeze | Task::Finish, Some(proof)) = (task, self.proof) {
+            let now = self.journal.read(|tally| tally.failure_rate());
+            self.journal.emit(proof.conclusion(now, self.interrupt.has_come()));
+        }
         match task {
             Task::Run(phase) => self.run_phase(phase).await,
             Task::Baseline => self.take_baseline().await,
@@ -122,6 +134,7 @@ impl Runner {
                     }));
                     self.journal.scrub_recent(&folder_name(Some(number)));
                     let _ = std::fs::remove_dir_all(self.artifacts(Some(number)));
+                    self.journal.publish_now_and_then();
                 }
             }
             Task::Freeze => self.freeze().await,

@@ -47,6 +47,9 @@ impl Runner {
         if outcome == Outcome::Ok && running.slow.is_some() == had_limit {
             self.learners.entry(phase).or_default().record(took);
         }
+        if outcome == Outcome::Ok && running.job.iteration.is_some() {
+            self.climbs.time(phase, took);
+        }
         self.journal.emit(Event::PhaseEnded {
             iteration: running.job.iteration,
             phase,

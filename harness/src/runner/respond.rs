@@ -23,6 +23,7 @@ impl Runner {
             finding.action = self.scenario.on_anomaly.action(finding.type_, learned);
             finding.iteration = self.machine.iteration();
             judge::sign(&mut finding);
+            self.known.excuse(&mut finding);
             strongest = strongest.max(finding.action);
             self.machine
                 .hear(Input::Found { action: finding.action, anomaly: finding.is_anomaly() });

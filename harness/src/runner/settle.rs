@@ -114,6 +114,7 @@ impl Runner {
         let Some(Settled { now, mut difference, .. }) = settled else { return };
         if outcome == Outcome::Ok {
             self.learners.entry(phase).or_default().record(took);
+            self.climbs.time(phase, took);
         }
         if patience != Patience::Full {
             difference.excuse_pending(Utc::now());
@@ -124,11 +125,14 @@ impl Runner {
         if now.gaps.iter().any(|gap| self.is_cluster_lost(gap)) {
             self.machine.hear(Input::Halt);
         }
-        let findings = self.recorder.with_past(|past| {
+        let mut findings = self.recorder.with_past(|past| {
             let mut findings = self.judge.conclude(difference, &now, past);
             findings.extend(past.afterthoughts(&findings));
             findings
         });
+        if patience == Patience::Full {
+            findings.extend(self.measure().await);
+        }
         match self.raise_alarms(phase).max(self.raise(findings, false)) {
             Action::Warn => {}
             _ if self.machine.is_freezing() => self.hold(&[]),

@@ -61,6 +61,7 @@ impl Signals {
                 journal.emit(Event::Interrupted);
             }
             sender.send_replace(true);
+            journal.publish();
             while {
                 self.next().await;
                 first.elapsed() < ECHO

@@ -12,7 +12,7 @@ use soakloop_reports::model::{Event, FORMAT};
 
 use super::machine::{Machine, Plan};
 use super::signals::Signals;
-use super::{Alarms, Journal, Refusal, Runner, clusters};
+use super::{Alarms, Journal, Known, Proof, Refusal, Runner, clusters};
 use crate::judge::Judge;
 use crate::keeper::{RunRecord, StateDir};
 use crate::logs::{PodLogs, Rules, Saved};
@@ -27,6 +27,8 @@ use crate::services::Services;
 pub struct Options {
     pub out: Option<PathBuf>,
     pub seed: Option<u64>,
+    pub known: Known,
+    pub proof: Option<Proof>,
     /// Whether a Helm release that exists already is refused.
     pub fresh_release: bool,
     /// Ends the program after a second signal.
@@ -80,12 +82,15 @@ impl Runner {
             duration_s: scenario.duration.map(|duration| duration.as_secs_f64()),
         });
         warnings.into_iter().for_each(|warning| journal.note(warning));
+        options.proof.iter().for_each(|proof| journal.note(proof.announcement()));
+        journal.publish();
         if !redactor.is_enabled() {
             journal.note("warning: REDACTION IS OFF. The run directory will hold Secret values and credentials; do not share it");
         }
         let plan = Plan {
             iterations: scenario.iterations,
             duration: scenario.duration,
+            until_anomaly: options.proof.is_some(),
             phases: scenario.phases.keys().copied().collect(),
         };
         let (world, alarms) = (World::default(), Alarms::default());
@@ -123,6 +128,9 @@ impl Runner {
             clusters: scenario.clusters.iter().map(|_| None).collect(),
             env,
             learners: BTreeMap::new(),
+            climbs: Default::default(),
+            known: options.known,
+            proof: options.proof,
             began: None,
             held_processes: None,
             scenario: Arc::new(scenario),

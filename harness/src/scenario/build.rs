@@ -115,6 +115,8 @@ fn scenario(
         log: super::log::rules(cx, &file.log)?,
         on_anomaly: allow::on_anomaly(&file.on_anomaly, flags.on_anomaly)?,
         collect: super::collect::build(cx, &file.collect)?,
+        gauges: super::gauge::build(cx, &file.gauge)?,
+        notify: file.notify.as_ref().map(|table| super::notify::build(cx, &table.0)).transpose()?,
         follow_pods: super::collect::follow_pods(file),
         redact: super::redact::settings(file.redact.as_ref(), flags.no_redact)?,
         clusters: std::mem::take(&mut cx.clusters),

@@ -37,6 +37,10 @@ pub fn describe(scenario: &Scenario) -> String {
             format!("match {} of `{}` in {}", rule.count, rule.pattern, rule.sources.0.join(" ")),
         );
     }
+    scenario.gauges.iter().for_each(|gauge| row("gauge", gauge.name.clone()));
+    if let Some(notify) = &scenario.notify {
+        row("notify", format!("timeout {}", format_duration(notify.timeout)));
+    }
     row("allow", count(scenario.allow.len(), "rule"));
     for action in Action::ALL {
         let types = types_with(scenario, action);

@@ -39,6 +39,9 @@ pub struct Scenario {
     pub allow: Vec<Spanned<Table<Allow>>>,
     #[serde(default)]
     pub log: Vec<Table<super::log::RawLog>>,
+    #[serde(default)]
+    pub gauge: Vec<Spanned<Table<super::gauge::RawGauge>>>,
+    pub notify: Option<Table<super::notify::RawNotify>>,
     pub redact: Option<Table<super::redact::RawRedact>>,
     #[serde(default)]
     pub on_anomaly: BTreeMap<Spanned<String>, Spanned<String>>,

@@ -30,6 +30,8 @@ pub struct Scenario {
     pub host: super::Host,
     pub allow: Vec<AllowRule>,
     pub log: Vec<super::LogRule>,
+    pub gauges: Vec<super::Gauge>,
+    pub notify: Option<super::Notify>,
     pub on_anomaly: OnAnomaly,
     pub redact: super::Redact,
 }

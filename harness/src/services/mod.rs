@@ -155,6 +155,13 @@ impl Services {
         join_all(started.iter().map(Started::catch_up)).await;
     }
 
+    /// The services that are alive, each with the roots of its processes.
+    pub fn running(&self) -> Vec<(String, Vec<Process>)> {
+        let started = lock(&self.started);
+        let alive = started.iter().filter(|(_, started)| started.watch.exit().is_none());
+        alive.map(|(name, started)| (name.clone(), started.keepers.clone())).collect()
+    }
+
     fn find(&self, name: &str) -> Option<Started> {
         lock(&self.started).get(name).cloned()
     }

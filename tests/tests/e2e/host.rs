@@ -56,7 +56,7 @@ fn a_link_and_each_copy_of_a_nat_rule_are_found() {
 #[test]
 fn random_names_have_one_signature() {
     let host = Host::new(Private::Podman);
-    let ran = host.case("20-random-network", 2, &[]).exits(1);
+    let ran = host.case("20-random-network", 2, &[]).exits(1).says("2 in 2: 100% (16% to 100%)");
     assert_eq!(ran.findings().len(), 2);
     assert_eq!(Host::signatures(&ran), ["leftover:podman/Network/suite-*"]);
 }

@@ -55,9 +55,9 @@ fn report_gives_the_table_and_percentiles_in_three_formats() {
     assert_eq!(text.lines().filter(|line| line.contains("Z  ok")).count(), 10, "{text}");
     assert!(text.contains("p90") && !text.contains("p99"), "{text}");
 
-    let mut json = parsed(&report(&sandbox, "json"));
-    let percentiles = json.as_object_mut().unwrap().remove("percentiles").unwrap();
-    assert_eq!(json, ran.result());
+    let json = parsed(&report(&sandbox, "json"));
+    let percentiles = &json["percentiles"];
+    ran.result().as_object().unwrap().iter().for_each(|(key, value)| assert_eq!(&json[key], value));
     let nap = percentiles.as_array().unwrap().iter().find(|row| row["step"] == "nap").unwrap();
     assert_eq!((&nap["count"], &nap["p99"]), (&json!(10), &Value::Null));
     assert!(nap["p90"].as_f64().unwrap() >= 0.05, "{nap}");
@@ -91,6 +91,7 @@ fn a_killed_run_has_no_verdict_and_still_reports() {
     assert_eq!(ran.outcomes(), ["ok"; 2]);
     let text = report(&sandbox, "text");
     assert!(text.starts_with("no verdict") && text.contains("in up of iteration 3"), "{text}");
+    assert!(sandbox.read("out/junit.xml").contains("was killed"));
 }
 
 #[test]

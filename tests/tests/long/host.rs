@@ -11,6 +11,7 @@ fn the_fixed_twins_stay_green() {
 fn twenty_random_names_have_one_signature() {
     let host = Host::new(Private::Podman);
     let ran = host.case("20-random-network", 20, &[]).exits(1);
+    let ran = ran.says("20 in 20: 100% (83% to 100%)");
     assert_eq!(ran.findings().len(), 20);
     assert_eq!(Host::signatures(&ran), ["leftover:podman/Network/suite-*"]);
 }

@@ -61,8 +61,19 @@ impl Shell {
         argv: &[String],
         limit: Duration,
     ) -> Result<Vec<u8>, Failure> {
+        self.feed(label, argv, Stdio::null(), limit).await
+    }
+
+    /// Like [`Self::run`], with something to read.
+    pub async fn feed(
+        &self,
+        label: &str,
+        argv: &[String],
+        input: Stdio,
+        limit: Duration,
+    ) -> Result<Vec<u8>, Failure> {
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-        match self.execute(argv, limit, &mut stdout, &mut stderr).await {
+        match self.execute(argv, input, limit, &mut stdout, &mut stderr).await {
             Ok(()) => Ok(stdout),
             Err(Failure::Other(what)) => {
                 Err(Failure::Other(format!("{label} {what}{}", quote(&stderr))))
@@ -74,7 +85,8 @@ impl Shell {
     /// All that a command printed, standard output first, whether or not it succeeded.
     pub async fn transcript(&self, argv: &[String], limit: Duration) -> (Vec<u8>, Option<Failure>) {
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-        let failure = self.execute(argv, limit, &mut stdout, &mut stderr).await.err();
+        let failure =
+            self.execute(argv, Stdio::null(), limit, &mut stdout, &mut stderr).await.err();
         stdout.append(&mut stderr);
         (stdout, failure)
     }
@@ -82,6 +94,7 @@ impl Shell {
     async fn execute(
         &self,
         argv: &[String],
+        input: Stdio,
         limit: Duration,
         stdout: &mut Vec<u8>,
         stderr: &mut Vec<u8>,
@@ -89,7 +102,7 @@ impl Shell {
         let program = argv.first().map_or("", String::as_str);
         let mut command = Command::new(program);
         command.args(argv.iter().skip(1)).current_dir(&self.folder).envs(&self.env);
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut group = Group(command.process_group(0).spawn().map_err(|error| {
             if error.kind() == io::ErrorKind::NotFound && self.folder.exists() {
                 return Failure::Missing(program.to_owned());

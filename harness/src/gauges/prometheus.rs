@@ -1,0 +1,63 @@
+//! Reads one metric from an endpoint in the Prometheus text format.
+
+use std::time::Duration;
+
+use anyhow::Context;
+
+use crate::cluster::{Api, safety};
+use crate::embedded;
+use crate::scenario::Series;
+
+/// A busy API server's own metrics take about a tenth of this.
+const LARGEST: u64 = 64 << 20;
+
+/// The text at a URL, or at a path on the API server.
+pub async fn scrape(place: &str, api: Option<&Api>, limit: Duration) -> anyhow::Result<String> {
+    if place.starts_with('/') {
+        let request = api.context("the cluster does not exist")?.get_as(place, "text/plain, */*");
+        let bytes = tokio::time::timeout(limit, request).await.context("no answer in time")??;
+        return Ok(String::from_utf8_lossy(&bytes).into_owned());
+    }
+    let url = place.to_owned();
+    let fetch = move || {
+        let mut request = embedded::http_agent().get(&url).config().timeout_global(Some(limit));
+        if safety::is_loopback(&url) {
+            request = request.proxy(None);
+        }
+        let mut response = request.build().header("Accept", "text/plain").call()?;
+        Ok(response.body_mut().with_config().limit(LARGEST).lossy_utf8(true).read_to_string()?)
+    };
+    tokio::task::spawn_blocking(fetch).await?
+}
+
+/// The sum of the samples that have the name and at least the labels of `wanted`.
+pub fn sum(text: &str, wanted: &Series) -> Result<f64, String> {
+    let lines = text.lines().map(str::trim_start).filter(|line| line.starts_with(&wanted.name));
+    let is_wanted = |series: &Series| {
+        series.name == wanted.name
+            && wanted.labels.iter().all(|label| series.labels.contains(label))
+    };
+    let values = lines
+        .filter_map(Series::parse)
+        .filter(|(series, _)| is_wanted(series))
+        .filter_map(|(_, rest)| rest.split_whitespace().next()?.parse::<f64>().ok());
+    match values.reduce(|sum, value| sum + value) {
+        Some(sum) if sum.is_finite() => Ok(sum),
+        Some(sum) => Err(format!("{} is {sum}", wanted.name)),
+        None => Err(format!("the endpoint has no sample of {} with these labels", wanted.name)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn matching_samples_are_added_up() {
+        let text = "# HELP depth x\ndepth{q=\"a\",note=\"} 9 \\\"\"} 1.5e1 1700\n\
+                    depth{q=\"b\",} 2\ndepth_total 100\nodd NaN\n";
+        let read = |wanted| sum(text, &Series::parse(wanted).unwrap().0).ok();
+        let sums = ["depth", "depth{q=\"b\"}", "depth{q=\"c\"}", "dep", "odd"].map(read);
+        assert_eq!(sums, [Some(17.0), Some(2.0), None, None, None]);
+    }
+}

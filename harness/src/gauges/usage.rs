@@ -1,0 +1,43 @@
+//! The built-in gauges: what a service's processes hold.
+
+use crate::process::Process;
+
+const MEMORY: &str = "memory_bytes";
+
+/// The least rise of a built-in gauge that counts. Allocators and thread pools move by this much.
+pub fn floor(gauge: &str) -> f64 {
+    if gauge.ends_with(MEMORY) { 8_388_608.0 } else { 4.0 }
+}
+
+/// Each gauge's sum over the processes below `keepers`. What this user may not read is left out.
+#[cfg(target_os = "linux")]
+pub fn usage(keepers: &[Process]) -> Vec<(&'static str, f64)> {
+    use procfs::process::FDTarget;
+
+    let pids = Process::descendants(keepers).into_iter().map(|seen| seen.process.pid);
+    let processes: Vec<_> = pids.flat_map(procfs::process::Process::new).collect();
+    let stats: Vec<_> = processes.iter().flat_map(|process| process.stat()).collect();
+    let tables: Vec<_> = processes.iter().flat_map(|process| process.fd()).collect();
+    let mut gauges = Vec::new();
+    if !stats.is_empty() {
+        let pages: u64 = stats.iter().map(|stat| stat.rss).sum();
+        gauges.push((MEMORY, (pages * procfs::page_size()) as f64));
+        gauges.push(("threads", stats.iter().map(|stat| stat.num_threads as f64).sum()));
+    }
+    if !tables.is_empty() {
+        let open: Vec<FDTarget> =
+            tables.into_iter().flatten().flatten().map(|fd| fd.target).collect();
+        let is_inotify = |target: &&FDTarget| matches!(target, FDTarget::AnonInode(of) if of.contains("inotify"));
+        // These are kept apart, so that one leak is one finding.
+        let instances = open.iter().filter(is_inotify).count();
+        gauges.push(("descriptors", (open.len() - instances) as f64));
+        gauges.push(("inotify_instances", instances as f64));
+    }
+    gauges
+}
+
+/// Only Linux tells these.
+#[cfg(not(target_os = "linux"))]
+pub fn usage(_: &[Process]) -> Vec<(&'static str, f64)> {
+    Vec::new()
+}

@@ -1,0 +1,45 @@
+//! The reports in a run directory that are made from the whole journal at once.
+
+mod timeline;
+
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use soakloop_reports::run::Run;
+use soakloop_reports::{merge, render};
+
+/// Writes `junit.xml` and `report.html`.
+pub fn publish(dir: &Path) -> io::Result<()> {
+    let run = Run::load(dir).map_err(io::Error::other)?;
+    let run = merge::merge(vec![(dir.to_owned(), run)]).map_err(io::Error::other)?;
+    replace(&dir.join("junit.xml"), &render::junit(&run))?;
+    replace(&dir.join("report.html"), &html(&run))
+}
+
+/// The page, with the histories that the run's directories still have.
+pub fn html(run: &Run) -> String {
+    render::html(run, |number, findings| {
+        let part = run.parts.iter().find(|part| part.numbers.contains(&number));
+        let read = |part: &merge::Part| timeline::read(&part.dir, number - part.offset, findings);
+        part.map(read).unwrap_or_default()
+    })
+}
+
+/// Replaces a file in one rename, so that no reader sees half of it.
+pub fn replace(path: &Path, text: &str) -> io::Result<()> {
+    let write = || {
+        // A rename would put a file in the place of a device or a pipe.
+        if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+            return std::fs::write(path, text);
+        }
+        let mut draft = tempfile::Builder::new()
+            .permissions(std::fs::Permissions::from_mode(0o666))
+            .tempfile_in(path.parent().unwrap_or(path))?;
+        draft.write_all(text.as_bytes())?;
+        draft.persist(path).map(drop).map_err(|refused| refused.error)
+    };
+    write().map_err(|error: io::Error| {
+        io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
+    })
+}

@@ -1,0 +1,159 @@
+//! Turns an iteration's recorded history into lives and diffs, within what a page can hold.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use serde_json::Value;
+use similar::TextDiff;
+use soakloop_reports::model::text::{count, shortened};
+use soakloop_reports::model::{Edit, Finding, Id, Record};
+use soakloop_reports::timeline::{Change, Life, Timeline};
+
+use crate::cluster::lock;
+use crate::record::playback::{self, States};
+
+/// The most objects that no finding is about, and the most that one is.
+const BYSTANDERS: usize = 60;
+const SUSPECTS: usize = 40;
+
+/// An object with more changes than twice this keeps its first and its latest.
+const CHANGES_AT_EACH_END: usize = 8;
+
+const DIFF_LINES: usize = 40;
+const LINE_CHARACTERS: usize = 200;
+
+/// Beyond this, reading would delay the reports that a signal asks for.
+const RECORDS_READ: usize = 100_000;
+
+/// One incarnation. Diffs are made only for the changes that stay.
+#[derive(Default)]
+struct Draft {
+    life: Life,
+    changes: Vec<(Change, Option<Value>, Option<Value>)>,
+    left_out: usize,
+}
+
+pub fn read(run: &Path, iteration: u64, findings: &[&Finding]) -> Timeline {
+    let Some(path) = playback::kept(run).remove(&iteration) else { return Timeline::default() };
+    let folded = findings.iter().flat_map(|finding| &finding.folded).map(|one| one.id.clone());
+    let suspects: HashSet<Id> = findings.iter().filter_map(|f| f.id()).chain(folded).collect();
+    let mut reader = Reader { suspects, ..Reader::default() };
+    let played = playback::open(&path).and_then(|mut records| {
+        records
+            .by_ref()
+            .take(RECORDS_READ)
+            .try_for_each(|record| record.map(|it| reader.see(it)))?;
+        Ok(records.next().is_some())
+    });
+    match played {
+        Ok(false) => {}
+        Ok(true) => reader.gaps.push("only the start of this long history is shown".into()),
+        Err(error) => reader.gaps.push(format!("the history cannot be read whole: {error}")),
+    }
+    reader.finish()
+}
+
+#[derive(Default)]
+struct Reader {
+    suspects: HashSet<Id>,
+    states: States,
+    drafts: Vec<Draft>,
+    /// The position of each incarnation's draft; `None` for one that has no room.
+    positions: HashMap<(Id, Option<String>), Option<usize>>,
+    gaps: Vec<String>,
+}
+
+impl Reader {
+    fn see(&mut self, record: Record) {
+        let before = self.states.play(&record);
+        match record {
+            Record::Gap { reason, .. } if self.gaps.len() < 5 => {
+                self.gaps.push(format!("changes may be missing: {reason}"));
+            }
+            Record::Change { at, phase, id, uid, writer, edit }
+                if !is_noise(&id) || self.suspects.contains(&id) =>
+            {
+                let after = self.states.get(&id).cloned();
+                let Some(draft) = self.draft(id, uid) else { return };
+                let verb = match edit {
+                    Edit::Create(_) => "created",
+                    Edit::Update(_) => "updated",
+                    Edit::Delete => "removed",
+                };
+                draft.life.born = draft.life.born.or(matches!(edit, Edit::Create(_)).then_some(at));
+                draft.life.gone = (edit == Edit::Delete).then_some(at);
+                let by = writer.map_or("an unknown writer".to_owned(), |writer| writer.name);
+                let change =
+                    Change { at, words: format!("{verb} in {phase} by {by}"), diff: vec![] };
+                if draft.changes.len() == 2 * CHANGES_AT_EACH_END {
+                    draft.changes.remove(CHANGES_AT_EACH_END);
+                    draft.left_out += 1;
+                }
+                draft.changes.push((change, before, after));
+            }
+            _ => {}
+        }
+    }
+
+    fn draft(&mut self, id: Id, uid: Option<String>) -> Option<&mut Draft> {
+        let (drafts, is_suspect) = (&mut self.drafts, self.suspects.contains(&id));
+        let position = self.positions.entry((id, uid)).or_insert_with_key(|(id, _)| {
+            let alike = drafts.iter().filter(|draft| draft.life.is_suspect == is_suspect).count();
+            (alike < if is_suspect { SUSPECTS } else { BYSTANDERS }).then(|| {
+                let place =
+                    if &*id.source == "main" { "".into() } else { format!(" in {}", id.source) };
+                let life = Life { name: format!("{id}{place}"), is_suspect, ..Life::default() };
+                drafts.push(Draft { life, ..Draft::default() });
+                drafts.len() - 1
+            })
+        });
+        drafts.get_mut((*position)?)
+    }
+
+    fn finish(mut self) -> Timeline {
+        let hidden = self.positions.len() - self.drafts.len();
+        let changes: usize = self.drafts.iter().map(|draft| draft.left_out).sum();
+        if hidden + changes > 0 {
+            let (objects, changes) = (count(hidden, "object"), count(changes, "change"));
+            self.gaps
+                .push(format!("{objects} and {changes} are left out; `soakloop history` has them"));
+        }
+        self.drafts.sort_by_key(|draft| (!draft.life.is_suspect, draft.life.born));
+        let life = |Draft { life, changes, .. }| {
+            let complete = |(change, before, after)| Change { diff: diff(before, after), ..change };
+            Life { changes: changes.into_iter().map(complete).collect(), ..life }
+        };
+        Timeline { lives: self.drafts.into_iter().map(life).collect(), gaps: self.gaps }
+    }
+}
+
+fn is_noise(id: &Id) -> bool {
+    id.is("", "Event")
+        || &*id.name == lock::NAME
+        || id.namespace.as_deref() == Some("kube-node-lease")
+}
+
+fn diff(before: Option<Value>, after: Option<Value>) -> Vec<String> {
+    if after.is_none() {
+        return Vec::new();
+    }
+    let [before, after] = [before, after].map(|state| state.map(yaml).unwrap_or_default());
+    let limit = std::time::Duration::from_millis(50);
+    let text = TextDiff::configure().timeout(limit).diff_lines(&before, &after);
+    let text = text.unified_diff().context_radius(2).missing_newline_hint(false).to_string();
+    let lines = text.lines().skip(1).map(|line| if line.starts_with("@@") { " …" } else { line });
+    let mut lines: Vec<String> =
+        lines.map(|line| shortened(line, LINE_CHARACTERS).into()).collect();
+    if lines.len() > DIFF_LINES {
+        let rest = lines.split_off(DIFF_LINES);
+        lines.push(format!(" and {}", count(rest.len(), "more line")));
+    }
+    lines
+}
+
+fn yaml(mut object: Value) -> String {
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.remove("resourceVersion");
+    }
+    serde_saphyr::to_string(&object).unwrap_or_else(|_| format!("{object:#}\n"))
+}

@@ -1,0 +1,36 @@
+//! Runs the scenario's `[notify]` command.
+
+use std::io::{Seek, Write};
+
+use soakloop_reports::render;
+
+use super::Runner;
+
+impl Runner {
+    /// A failure is only noted: the verdict has been told by then.
+    pub(super) async fn notify(&self) {
+        let Some(notify) = &self.scenario.notify else { return };
+        self.journal.publish();
+        let (summary, state, verdict) =
+            self.journal.read(|tally| (render::summary(tally), tally.state(), tally.verdict()));
+        let mut shell = self.shell();
+        shell.env.extend([
+            ("SOAKLOOP_RUN_DIR".into(), self.record.run_dir.clone().into()),
+            ("SOAKLOOP_SCENARIO".into(), self.scenario.name.clone().into()),
+            ("SOAKLOOP_STATE".into(), state.name().into()),
+            ("SOAKLOOP_VERDICT".into(), verdict.map_or("", |verdict| verdict.name()).into()),
+        ]);
+        // A file, unlike a pipe, does not mind a command that never reads it.
+        let input = tempfile::tempfile().and_then(|mut file| {
+            file.write_all(summary.as_bytes())?;
+            file.rewind().map(|()| file)
+        });
+        let result = match input {
+            Ok(file) => shell.feed("[notify]", &notify.argv, file.into(), notify.timeout).await,
+            Err(error) => return self.journal.note(format!("cannot run [notify]: {error}")),
+        };
+        if let Err(failure) = result {
+            self.journal.note(failure.to_string());
+        }
+    }
+}

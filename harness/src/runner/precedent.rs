@@ -1,0 +1,71 @@
+//! What earlier runs mean for this one: `--known` and `--prove-fixed`.
+
+use std::collections::HashSet;
+
+use soakloop_reports::model::text::{count, percent};
+use soakloop_reports::model::{Action, Event, Finding, FindingType};
+use soakloop_reports::stats::Rate;
+use soakloop_reports::tally::Tally;
+
+/// The signatures that pass as warnings.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub struct Known(HashSet<String>);
+
+impl Known {
+    /// Adds a run's signatures. A gap is never known: only an allow rule accepts one.
+    pub fn learn(&mut self, tally: &Tally) {
+        let findings =
+            tally.findings().iter().filter(|finding| finding.type_ != FindingType::Blind);
+        self.0.extend(findings.map(|finding| finding.signature.clone()));
+    }
+
+    pub fn excuse(&self, finding: &mut Finding) {
+        if finding.is_anomaly() && self.0.contains(&finding.signature) {
+            (finding.action, finding.known) = (Action::Warn, true);
+        }
+    }
+}
+
+/// The failure rate that a run has to beat.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Proof {
+    hits: u64,
+    trials: u64,
+    /// The clean iterations that it takes. It is fixed in advance, because a test that is tried
+    /// after every iteration passes by chance far more often than one time in twenty.
+    pub needed: u64,
+}
+
+impl Proof {
+    /// Absent if the earlier run had no failure.
+    pub fn against(before: Rate) -> Option<Self> {
+        let needed = Rate::default().clean_needed_to_beat(before)?.max(1);
+        Some(Self { hits: before.hits, trials: before.trials, needed })
+    }
+
+    pub fn announcement(self) -> String {
+        format!(
+            "the earlier run failed {} in {}; a lower rate at 95% takes {}",
+            self.hits,
+            self.trials,
+            count(self.needed as usize, "clean iteration")
+        )
+    }
+
+    /// A proof that was cut short makes the verdict `unknown`, so that exit 0 means proven.
+    pub fn conclusion(self, now: Rate, is_interrupted: bool) -> Event {
+        let before = Rate { hits: self.hits, trials: self.trials };
+        let rates =
+            format!("{} in {} against {} in {}", now.hits, now.trials, self.hits, self.trials);
+        if now.hits > 0 {
+            return Event::Note { text: format!("not fixed: {rates}") };
+        }
+        if now.is_below(before) {
+            let chance = percent(now.chance_of_being_below(before));
+            return Event::Note { text: format!("fixed at 95%: {rates} (p = {chance})") };
+        }
+        let more = count(self.needed.saturating_sub(now.trials) as usize, "more iteration");
+        let text = format!("too early to say: {more} ({rates})");
+        if is_interrupted { Event::Note { text } } else { Event::Trouble { text } }
+    }
+}
