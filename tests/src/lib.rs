@@ -9,6 +9,7 @@ mod ran;
 mod readers;
 mod reference;
 mod sandbox;
+mod soak_host;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -21,6 +22,7 @@ pub use ran::{Ran, read_bundle};
 pub use readers::read_with;
 pub use reference::Reference;
 pub use sandbox::{Running, Sandbox};
+pub use soak_host::{SoakHost, SoakHosts};
 
 /// The root of the checkout.
 pub fn repo() -> PathBuf {
