@@ -3,9 +3,9 @@
 use std::fmt;
 
 use crate::groups::Group;
+use crate::model::FindingType;
 use crate::model::text::count;
-use crate::model::{FindingType, Phase};
-use crate::run::Run;
+use crate::run::{Key, Run, Series};
 use crate::stats::{Rate, Shift};
 use crate::tally::Tally;
 
@@ -24,13 +24,11 @@ pub struct Comparison<'a> {
 /// The change in a phase or a step.
 #[derive(Debug)]
 pub struct Time<'a> {
-    /// The phase.
-    pub phase: Phase,
-    /// The step; absent for the phase as a whole.
-    pub step: Option<&'a str>,
+    /// Which.
+    pub key: Key<'a>,
     /// The change.
     pub shift: Shift,
-    /// Whether a phase's whole interval lies above the tolerance.
+    /// Whether a calm phase's whole interval lies above the tolerance.
     pub is_regression: bool,
 }
 
@@ -93,13 +91,13 @@ impl fmt::Display for Standing {
 impl<'a> Comparison<'a> {
     /// `tolerance` is the slowdown that is no regression: 0.1 for a tenth.
     pub fn new(before: &'a Run, after: &'a Run, tolerance: f64) -> Self {
-        let time = |series: crate::run::Series<'a>| {
-            let (phase, step) = (series.phase, series.step);
-            let shift = Shift::between(&before.samples(phase, step), &after.samples(phase, step))?;
-            let is_regression = step.is_none()
+        let time = |Series { key, .. }: Series<'a>| {
+            let shift = Shift::between(&before.samples(key), &after.samples(key))?;
+            let is_regression = key.step.is_none()
+                && !key.provoked
                 && shift.interval.is_some_and(|(low, _)| low > tolerance)
                 && shift.after - shift.before >= LEAST_SLOWDOWN_S;
-            Some(Time { phase, step, shift, is_regression })
+            Some(Time { key, shift, is_regression })
         };
         let times = after.series().into_iter().filter_map(time).collect();
         Self { times, faults: faults(&before.tally, &after.tally) }
@@ -160,7 +158,7 @@ fn standing_when_absent(group: &Group, after: &Tally) -> Standing {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Action, Finding, IterationOutcome, Outcome};
+    use crate::model::{Action, Finding, IterationOutcome, Outcome, Phase};
     use crate::script::{Script, finding};
 
     fn run(passing: u64, failing: u64, action: Action) -> Run {

@@ -6,6 +6,7 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Serialize, Serializer};
 
 use crate::model::{FindingType, IterationOutcome, Outcome, Phase};
+use crate::run::Key;
 
 /// An iteration, as `result.json` has it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -22,27 +23,33 @@ pub struct Iteration {
     pub outcome: IterationOutcome,
     /// The phases that ran, in their order.
     pub phases: Vec<PhaseTime>,
+    /// The loop that ran it, in a run that has several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker: Option<usize>,
+    /// What was done to it on purpose.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub provocations: Vec<String>,
     /// The types of its findings.
     #[serde(skip)]
     pub found: BTreeSet<FindingType>,
 }
 
 impl Iteration {
-    /// One of its phases, if that ran.
+    /// One of its phases, if that ran. A reinstall runs them twice, and the later stands.
     pub fn phase(&self, phase: Phase) -> Option<&PhaseTime> {
-        self.phases.iter().find(|time| time.name == phase)
+        self.phases.iter().rfind(|time| time.name == phase)
     }
 
-    /// The duration of a phase, or of one of its steps, if that ended well.
-    pub fn sample(&self, phase: Phase, step: Option<&str>) -> Option<f64> {
-        let time = self.phase(phase)?;
-        let (seconds, outcome) = match step {
-            Some(name) => {
-                time.steps.iter().find(|s| s.name == name).map(|s| (s.seconds, s.outcome))?
-            }
-            None => (time.seconds, time.outcome),
-        };
-        (outcome == Outcome::Ok).then_some(seconds)
+    /// Its durations that belong in a series.
+    pub fn samples<'a>(&'a self, key: Key<'a>) -> impl Iterator<Item = f64> + 'a {
+        let is_alike = key.provoked != self.provocations.is_empty();
+        let times = self.phases.iter().filter(move |time| is_alike && time.name == key.phase);
+        let all = times.flat_map(move |time| {
+            let steps = time.steps.iter().filter(move |step| Some(&*step.name) == key.step);
+            let whole = key.step.is_none().then_some((time.seconds, time.outcome));
+            whole.into_iter().chain(steps.map(|step| (step.seconds, step.outcome)))
+        });
+        all.filter(|(_, outcome)| *outcome == Outcome::Ok).map(|(seconds, _)| seconds)
     }
 }
 
@@ -98,12 +105,15 @@ pub(crate) struct Open {
     pub number: u64,
     pub started_at: DateTime<Utc>,
     pub phases: Phases,
+    pub worker: Option<usize>,
+    pub provocations: Vec<String>,
     pub found: BTreeSet<FindingType>,
 }
 
 impl Open {
     pub fn new(number: u64, started_at: DateTime<Utc>) -> Self {
-        Self { number, started_at, phases: Phases::default(), found: BTreeSet::new() }
+        let (phases, worker, provocations, found) = Default::default();
+        Self { number, started_at, phases, worker, provocations, found }
     }
 
     /// Ends the iteration at `now`. A phase that is still running counts as interrupted.
@@ -111,8 +121,17 @@ impl Open {
         if let Some((phase, since)) = self.phases.running {
             self.phases.end(phase, seconds_between(since, now), Outcome::Interrupted);
         }
-        let Self { number, started_at, phases, found } = self;
-        Iteration { number, started_at, seconds, outcome, phases: phases.ended, found }
+        let Self { number, started_at, phases, worker, provocations, found } = self;
+        Iteration {
+            number,
+            started_at,
+            seconds,
+            outcome,
+            phases: phases.ended,
+            worker,
+            provocations,
+            found,
+        }
     }
 }
 

@@ -25,19 +25,50 @@ pub struct Run {
     pub parts: Vec<Part>,
     /// When each finding was raised.
     pub(crate) found_at: Vec<DateTime<Utc>>,
-    /// The timings of each phase's steps, in the order in which the steps run.
-    pub(crate) steps: BTreeMap<Phase, Vec<(String, Timings)>>,
+    /// The timings of steps, by phase and by whether they were provoked, in the order in which they run.
+    pub(crate) steps: BTreeMap<(Phase, bool), Vec<(String, Timings)>>,
 }
 
-/// The durations of a phase, or of one of its steps, each time that it ended well.
-#[derive(Clone, Copy, Debug)]
-pub struct Series<'a> {
+/// Names the durations of a phase, or of one of its steps, each time that it ended well.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key<'a> {
     /// The phase.
     pub phase: Phase,
     /// The step; absent for the phase as a whole.
     pub step: Option<&'a str>,
+    /// Whether they are those of provoked iterations, or of calm ones.
+    pub provoked: bool,
+}
+
+impl std::fmt::Display for Key<'_> {
+    /// `up`, `up / helm` or `up (provoked)`.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let step = self.step.map(|step| format!(" / {step}")).unwrap_or_default();
+        write!(f, "{}{step}{}", self.phase, if self.provoked { " (provoked)" } else { "" })
+    }
+}
+
+/// A distribution of durations.
+#[derive(Clone, Copy, Debug)]
+pub struct Series<'a> {
+    /// Of what.
+    pub key: Key<'a>,
     /// The distribution.
     pub timings: &'a Timings,
+}
+
+impl Tally {
+    /// The phases of calm iterations, then those of provoked ones.
+    pub fn series(&self) -> impl Iterator<Item = Series<'_>> {
+        [(false, &self.timings), (true, &self.provoked_timings)].into_iter().flat_map(
+            |(provoked, all)| {
+                all.iter().map(move |(&phase, timings)| Series {
+                    key: Key { phase, step: None, provoked },
+                    timings,
+                })
+            },
+        )
+    }
 }
 
 impl Run {
@@ -48,34 +79,40 @@ impl Run {
 
     /// Each phase, followed by its steps.
     pub fn series(&self) -> Vec<Series<'_>> {
-        let phases = self.tally.timings.iter();
-        let mut all: Vec<_> =
-            phases.map(|(&phase, timings)| Series { phase, step: None, timings }).collect();
-        for (&phase, steps) in &self.steps {
+        let mut all: Vec<_> = self.tally.series().collect();
+        for (&(phase, provoked), steps) in &self.steps {
             all.extend(steps.iter().map(|(name, timings)| Series {
-                phase,
-                step: Some(name),
+                key: Key { phase, step: Some(name), provoked },
                 timings,
             }));
         }
-        all.sort_by_key(|series| series.phase);
+        all.sort_by_key(|series| (series.key.provoked, series.key.phase));
         all
     }
 
     /// The durations in one of [`Self::series`].
-    pub fn samples(&self, phase: Phase, step: Option<&str>) -> Vec<f64> {
-        self.iterations.iter().filter_map(|iteration| iteration.sample(phase, step)).collect()
+    pub fn samples(&self, key: Key) -> Vec<f64> {
+        self.iterations.iter().flat_map(|iteration| iteration.samples(key)).collect()
     }
 
-    pub(crate) fn with_steps(self) -> Self {
-        Self { steps: step_timings(&self.iterations), ..self }
-    }
-}
-
-impl Series<'_> {
-    /// `up`, or `up / helm`.
-    pub fn name(&self) -> String {
-        self.step.map_or(self.phase.to_string(), |step| format!("{} / {step}", self.phase))
+    pub(crate) fn with_steps(mut self) -> Self {
+        for iteration in &self.iterations {
+            let steps = iteration
+                .phases
+                .iter()
+                .flat_map(|phase| phase.steps.iter().map(|step| (phase.name, step)));
+            for (phase, step) in steps.filter(|(_, step)| step.outcome == Outcome::Ok) {
+                let known =
+                    self.steps.entry((phase, !iteration.provocations.is_empty())).or_default();
+                let at =
+                    known.iter().position(|(name, _)| *name == step.name).unwrap_or_else(|| {
+                        known.push((step.name.clone(), Timings::default()));
+                        known.len() - 1
+                    });
+                known[at].1.record(step.seconds);
+            }
+        }
+        self
     }
 }
 
@@ -99,23 +136,6 @@ impl FromIterator<Entry> for Run {
     }
 }
 
-fn step_timings(iterations: &[Iteration]) -> BTreeMap<Phase, Vec<(String, Timings)>> {
-    let mut all = BTreeMap::<_, Vec<(String, Timings)>>::new();
-    for phase in iterations.iter().flat_map(|iteration| &iteration.phases) {
-        for step in phase.steps.iter().filter(|step| step.outcome == Outcome::Ok) {
-            let steps = all.entry(phase.name).or_default();
-            if let Some((_, timings)) = steps.iter_mut().find(|(name, _)| *name == step.name) {
-                timings.record(step.seconds);
-            } else {
-                let mut timings = Timings::default();
-                timings.record(step.seconds);
-                steps.push((step.name.clone(), timings));
-            }
-        }
-    }
-    all
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -124,8 +144,11 @@ mod tests {
     #[test]
     fn only_what_ended_well_is_timed() {
         let run = Script::new().passing(2).begin().phase(Phase::Up, 900.0, Outcome::Timeout).run();
-        let series: Vec<_> =
-            run.series().iter().map(|s| (s.phase.name(), s.step, s.timings.count())).collect();
+        let series: Vec<_> = run
+            .series()
+            .iter()
+            .map(|s| (s.key.phase.name(), s.key.step, s.timings.count()))
+            .collect();
         let expected = [
             ("up", None, 2),
             ("test", None, 2),

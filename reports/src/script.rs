@@ -26,6 +26,7 @@ impl Script {
             scenario: scenario.into(),
             version: "0.1.0".into(),
             seed: 1,
+            shard: None,
             iterations: None,
             duration_s: None,
         })
@@ -44,7 +45,7 @@ impl Script {
     pub fn begin(mut self) -> Self {
         self.number += 1;
         let number = self.number;
-        self.then(Event::IterationStarted { number })
+        self.then(Event::IterationStarted { number, worker: None })
     }
 
     pub fn start(self, phase: Phase) -> Self {

@@ -9,6 +9,7 @@ use crate::merge::Part;
 use crate::model::{
     Entry, Event, Finding, FindingType, IterationOutcome, Outcome, Phase, State, Verdict,
 };
+use crate::stats::Rate;
 use crate::timings::Timings;
 
 /// The running totals of a run. It grows only with findings, bundles and distinct notes.
@@ -35,6 +36,11 @@ pub struct Tally {
     pub(crate) open: BTreeMap<u64, Open>,
     outside: Phases,
     pub(crate) timings: BTreeMap<Phase, Timings>,
+    /// Those of provoked iterations, which are kept out of `timings`.
+    pub(crate) provoked_timings: BTreeMap<Phase, Timings>,
+    reproduction: Option<(Vec<String>, Rate)>,
+    pub(crate) seed: Option<u64>,
+    pub(crate) shard: Option<String>,
     /// The latest slow limit of each phase that had one.
     pub(crate) slow_limits: BTreeMap<Phase, f64>,
     pub(crate) observes: Vec<String>,
@@ -59,15 +65,23 @@ impl Tally {
             self.latest = at;
         }
         match &entry.event {
-            Event::RunStarted { run, scenario, version, .. } => {
+            Event::RunStarted { run, scenario, version, seed, shard, .. } => {
+                (self.seed, self.shard) = (Some(*seed), shard.clone());
                 self.run_id.clone_from(run);
                 self.scenario.clone_from(scenario);
                 self.version.clone_from(version);
                 self.started_at = Some(at);
             }
             Event::BaselineTaken { observes } => self.observes.clone_from(observes),
-            Event::IterationStarted { number } => {
-                self.open.insert(*number, Open::new(*number, at));
+            Event::IterationStarted { number, worker } => {
+                self.open.insert(*number, Open { worker: *worker, ..Open::new(*number, at) });
+            }
+            Event::Provoked { iteration, provocations } => {
+                self.open.get_mut(iteration)?.provocations.clone_from(provocations);
+            }
+            Event::Reproduced { provocations, hits, trials } => {
+                self.reproduction =
+                    Some((provocations.clone(), Rate { hits: *hits.min(trials), trials: *trials }));
             }
             Event::PhaseStarted { iteration, phase, slow_s, .. } => {
                 self.slow_limits.extend(slow_s.map(|limit| (*phase, limit)));
@@ -78,8 +92,12 @@ impl Tally {
                 self.phases(*iteration)?.steps.push(step);
             }
             Event::PhaseEnded { iteration, phase, seconds, outcome } => {
-                if *outcome == Outcome::Ok && iteration.is_some() {
-                    self.timings.entry(*phase).or_default().record(*seconds);
+                if let (Outcome::Ok, Some(number)) = (outcome, iteration) {
+                    let is_provoked =
+                        self.open.get(number).is_some_and(|open| !open.provocations.is_empty());
+                    let timings =
+                        if is_provoked { &mut self.provoked_timings } else { &mut self.timings };
+                    timings.entry(*phase).or_default().record(*seconds);
                 }
                 self.phases(*iteration)?.end(*phase, *seconds, *outcome);
             }
@@ -167,6 +185,9 @@ impl Tally {
         for (phase, timings) in &other.timings {
             self.timings.entry(*phase).or_default().add(timings);
         }
+        for (phase, timings) in &other.provoked_timings {
+            self.provoked_timings.entry(*phase).or_default().add(timings);
+        }
         self.slow_limits.extend(&other.slow_limits);
         self.observes.clone_from(&other.observes);
         self.findings.extend(other.findings.iter().map(|finding| Finding {
@@ -227,6 +248,11 @@ impl Tally {
     /// The bundles' paths from the run directory.
     pub fn bundles(&self) -> &[String] {
         &self.bundles
+    }
+
+    /// What a hunt has found to bring its failure on, and how often that did.
+    pub fn reproduction(&self) -> Option<&(Vec<String>, Rate)> {
+        self.reproduction.as_ref()
     }
 
     /// The notes, each once.

@@ -7,6 +7,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, Subcommand};
 use soakloop_reports::model::Action;
 
+use crate::provoke::{load, proxy};
 use crate::runner::CLUSTER_ARGUMENT;
 use crate::scenario::{Overrides, parse_duration, parse_env};
 
@@ -26,6 +27,9 @@ pub enum Command {
     /// Loop a scenario, a pair of commands or a Helm chart
     #[command(after_help = EXIT_CODES)]
     Run(Box<RunArgs>),
+    /// Provoke a scenario until it fails, and write the fewest provocations that do it to repro.toml
+    #[command(after_help = EXIT_CODES)]
+    Hunt(Box<HuntArgs>),
     /// Write an example scenario that runs as it is
     Init {
         /// Where to write it
@@ -84,6 +88,10 @@ pub enum Command {
     },
     #[command(name = CLUSTER_ARGUMENT, hide = true)]
     Cluster { dir: PathBuf },
+    #[command(name = proxy::ARGUMENT, hide = true)]
+    Proxy { dir: PathBuf },
+    #[command(name = load::ARGUMENT, hide = true)]
+    Load { of: String, mib: usize, seconds: u64 },
 }
 
 #[derive(Args)]
@@ -92,46 +100,17 @@ pub struct RunArgs {
     /// The scenario's TOML file
     #[arg(group = "what")]
     pub scenario: Option<PathBuf>,
-    /// Stop after this many iterations [default: 10, unless there is a duration]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-    pub iterations: Option<u64>,
-    /// Start no iteration after this long, such as 8h or "1h 30m"
-    #[arg(long, value_parser = parse_duration)]
-    pub duration: Option<Duration>,
-    /// The run directory, new or empty [default: a new folder under $ARTIFACTS or soakloop-runs]
-    #[arg(long, value_name = "DIR")]
-    pub out: Option<PathBuf>,
-    /// The number that commands get as SOAKLOOP_SEED [default: a random one]
-    #[arg(long, value_name = "N")]
-    pub seed: Option<u64>,
-    /// Set a variable for every command; may be repeated
-    #[arg(long, value_name = "K=V", value_parser = parse_env)]
-    pub env: Vec<(String, String)>,
+    /// Run this many loops side by side, each with embedded clusters of its own
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
+    pub jobs: u16,
     /// What to do about the findings that freeze by default
     #[arg(long, value_name = "ACTION", value_parser = action())]
     pub on_anomaly: Option<Action>,
-    /// Let the signatures of this run pass as warnings; may be repeated
-    #[arg(long, value_name = "RUN")]
-    pub known: Vec<PathBuf>,
     /// Loop until the failure rate is lower than this run's at 95%, or until a failure
     #[arg(long, value_name = "RUN", conflicts_with = "known")]
     pub prove_fixed: Option<PathBuf>,
-    /// Leave Secret values and credentials in the run directory
-    #[arg(long)]
-    pub no_redact: bool,
-
-    /// Use the cluster in this kubeconfig
-    #[arg(long, value_name = "FILE", help_heading = "Cluster")]
-    pub kubeconfig: Option<PathBuf>,
-    /// Use the cluster of this context
-    #[arg(long, value_name = "NAME", help_heading = "Cluster")]
-    pub context: Option<String>,
-    /// Start a local control plane with simulated nodes, and use that
-    #[arg(long, conflicts_with_all = ["kubeconfig", "context"], help_heading = "Cluster")]
-    pub embedded: bool,
-    /// Observe no cluster
-    #[arg(long, conflicts_with_all = ["kubeconfig", "context", "embedded"], help_heading = "Cluster")]
-    pub no_cluster: bool,
+    #[command(flatten)]
+    pub common: LoopArgs,
 
     /// The command that installs
     #[arg(
@@ -150,6 +129,59 @@ pub struct RunArgs {
     pub down: Option<String>,
     #[command(flatten)]
     pub chart: ChartArgs,
+}
+
+#[derive(Args)]
+pub struct HuntArgs {
+    /// The scenario's TOML file
+    pub scenario: PathBuf,
+    /// How often to try the final provocations, for the rate at which they reproduce
+    #[arg(long, value_name = "N", default_value_t = 5)]
+    pub trials: u64,
+    #[command(flatten)]
+    pub common: LoopArgs,
+}
+
+/// The flags of both `run` and `hunt`.
+#[derive(Args)]
+pub struct LoopArgs {
+    /// Stop after this many iterations [default: 10, or 200 for a hunt, unless there is a duration]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub iterations: Option<u64>,
+    /// Start no iteration after this long, such as 8h or "1h 30m"
+    #[arg(long, value_parser = parse_duration)]
+    pub duration: Option<Duration>,
+    /// The run directory, new or empty [default: a new folder under $ARTIFACTS or soakloop-runs]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Decides the provocations; commands get it as SOAKLOOP_SEED [default: a random one]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Be shard I of N: derive a seed of its own from --seed, and do all of --iterations
+    #[arg(long, value_name = "I/N", value_parser = parse_shard)]
+    pub shard: Option<(u32, u32)>,
+    /// Set a variable for every command; may be repeated
+    #[arg(long, value_name = "K=V", value_parser = parse_env)]
+    pub env: Vec<(String, String)>,
+    /// Let the signatures of this run pass as warnings; may be repeated
+    #[arg(long, value_name = "RUN")]
+    pub known: Vec<PathBuf>,
+    /// Leave Secret values and credentials in the run directory
+    #[arg(long)]
+    pub no_redact: bool,
+
+    /// Use the cluster in this kubeconfig
+    #[arg(long, value_name = "FILE", help_heading = "Cluster")]
+    pub kubeconfig: Option<PathBuf>,
+    /// Use the cluster of this context
+    #[arg(long, value_name = "NAME", help_heading = "Cluster")]
+    pub context: Option<String>,
+    /// Start a local control plane with simulated nodes, and use that
+    #[arg(long, conflicts_with_all = ["kubeconfig", "context"], help_heading = "Cluster")]
+    pub embedded: bool,
+    /// Observe no cluster
+    #[arg(long, conflicts_with_all = ["kubeconfig", "context", "embedded"], help_heading = "Cluster")]
+    pub no_cluster: bool,
 }
 
 #[derive(Args)]
@@ -190,18 +222,18 @@ pub struct ServeArgs {
     pub port: Option<u16>,
 }
 
-impl RunArgs {
+impl LoopArgs {
     pub fn overrides(&self) -> Overrides {
         Overrides {
             iterations: self.iterations,
             duration: self.duration,
             env: self.env.clone(),
-            on_anomaly: self.on_anomaly,
             kubeconfig: self.kubeconfig.clone(),
             context: self.context.clone(),
             embedded: self.embedded,
             no_cluster: self.no_cluster,
             no_redact: self.no_redact,
+            ..Overrides::default()
         }
     }
 }
@@ -210,4 +242,12 @@ fn action() -> impl TypedValueParser<Value = Action> {
     PossibleValuesParser::new(Action::ALL.map(Action::name)).try_map(|word| {
         Action::ALL.into_iter().find(|action| action.name() == word).ok_or("unknown action")
     })
+}
+
+fn parse_shard(text: &str) -> Result<(u32, u32), &'static str> {
+    let numbers =
+        text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
+    numbers
+        .filter(|(index, count)| (1..=*count).contains(index))
+        .ok_or("write I/N with I from 1 to N, as in 2/4")
 }

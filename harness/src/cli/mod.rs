@@ -20,7 +20,7 @@ use soakloop_reports::model::text::printable;
 
 use self::args::{Cli, Command};
 use self::exit::{Exit, bad_input};
-use crate::{embedded, keeper, scenario};
+use crate::{embedded, keeper, provoke, scenario};
 
 pub fn main() -> ExitCode {
     // A keeper starts for every command of a run, so it skips the parser and the runtime.
@@ -45,6 +45,7 @@ pub fn main() -> ExitCode {
 async fn dispatch(command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::Run(args) => return run::run(*args).await,
+        Command::Hunt(args) => return run::hunt(*args).await,
         Command::Init { dir } => {
             let path = scenario::init(&dir).map_err(bad_input)?;
             print(&format!(
@@ -71,6 +72,8 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         }
         Command::Stop { run } => release::stop(&run).await?,
         Command::Cluster { dir } => embedded::serve(&dir).await?,
+        Command::Proxy { dir } => provoke::proxy::serve(&dir).await?,
+        Command::Load { of, mib, seconds } => provoke::load::serve(&of, mib, seconds)?,
     }
     Ok(Exit::Done)
 }

@@ -56,20 +56,21 @@ pub fn status() -> anyhow::Result<()> {
 }
 
 pub async fn thaw(run: &Path) -> anyhow::Result<()> {
-    let Some((state, mut record)) = find(run)? else {
-        return nothing_held(run);
-    };
-    if record.runner.is_alive() {
+    let mut loops = find(run)?;
+    let Some((_, first)) = loops.first().cloned() else { return nothing_held(run) };
+    if first.runner.is_alive() {
         bail!(bad_input(anyhow!(
             "run {} is still running (pid {}); only a frozen run can be thawed",
-            record.id,
-            record.runner.pid
+            first.id,
+            first.runner.pid
         )));
     }
-    freeze::thaw(&state, &mut record).await?;
-    close(run, &record)?;
-    print(&format!("thawed {}\n", record.id));
-    if !state.keepers(|role| role != Role::Step).is_empty() {
+    for (state, record) in &mut loops {
+        freeze::thaw(state, record).await?;
+    }
+    close(run, &first)?;
+    print(&format!("thawed {}\n", first.id));
+    if loops.iter().any(|(state, _)| !state.keepers(|role| role != Role::Step).is_empty()) {
         print(&format!(
             "what it started is still running; end that with: soakloop stop {}\n",
             quoted(run)
@@ -93,22 +94,21 @@ pub async fn thaw_context(file: Option<&Path>, context: Option<&str>) -> anyhow:
 }
 
 pub async fn stop(run: &Path) -> anyhow::Result<()> {
-    let Some((state, mut record)) = find(run)? else {
-        return nothing_held(run);
-    };
-    if record.runner.is_alive() {
-        // A signal that it could handle would make it uninstall, and `stop` runs no phase.
-        Signaller { sudo: record.sudo }.kill(record.runner)?;
-        record = find(run)?.map_or(record, |(_, latest)| latest);
+    let Some((_, first)) = find(run)?.pop() else { return nothing_held(run) };
+    // A signal that it could handle would make it uninstall, and `stop` runs no phase.
+    Signaller { sudo: first.sudo }.kill(first.runner)?;
+    let mut stopped = Ok(());
+    for (state, mut record) in find(run).unwrap_or_default() {
+        stopped = stopped.and(freeze::stop(&state, &mut record).await);
     }
-    freeze::stop(&state, &mut record).await?;
-    close(run, &record)?;
-    print(&format!("stopped {}\n", record.id));
+    stopped?;
+    close(run, &first)?;
+    print(&format!("stopped {}\n", first.id));
     Ok(())
 }
 
-/// Finds what a run owns, by its directory or its id.
-fn find(run: &Path) -> anyhow::Result<Option<(StateDir, RunRecord)>> {
+/// Finds what each of a run's loops owns, by the run's directory or its id.
+pub fn find(run: &Path) -> anyhow::Result<Vec<(StateDir, RunRecord)>> {
     let mut all = StateDir::all()?;
     let logged = tally(run);
     let place = std::path::absolute(run).ok();
@@ -116,10 +116,13 @@ fn find(run: &Path) -> anyhow::Result<Option<(StateDir, RunRecord)>> {
         Ok(tally) if !tally.run_id().is_empty() => record.id == tally.run_id(),
         _ => run.as_os_str() == record.id.as_str() || place.as_ref() == Some(&record.run_dir),
     };
-    match all.iter().rposition(|(_, record)| is_it(record)) {
-        Some(position) => Ok(Some(all.swap_remove(position))),
-        None => logged.map(|_| None).map_err(bad_input),
-    }
+    let Some(id) =
+        all.iter().rfind(|(_, record)| is_it(record)).map(|(_, record)| record.id.clone())
+    else {
+        return logged.map(|_| Vec::new()).map_err(bad_input);
+    };
+    all.retain(|(_, record)| record.id == id);
+    Ok(all)
 }
 
 fn nothing_held(run: &Path) -> anyhow::Result<()> {

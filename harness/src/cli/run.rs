@@ -1,4 +1,4 @@
-//! `run`.
+//! `run` and `hunt`.
 
 use std::fmt::Write;
 
@@ -6,42 +6,76 @@ use soakloop_reports::model::{Finding, State};
 use soakloop_reports::render::{self, one_line};
 use soakloop_reports::tally::Tally;
 
-use super::args::RunArgs;
+use super::args::{HuntArgs, LoopArgs, RunArgs};
 use super::release::tally;
 use super::{Exit, bad_input, github, logging, print, quoted};
+use crate::hunt::{Hunt, REPRO};
 use crate::keeper::StateDir;
 use crate::record::playback;
-use crate::runner::{Journal, Known, Options, Proof, Runner};
-use crate::scenario::{self, Loaded, ScenarioError};
+use crate::runner::{Journal, Known, Options, Proof, Session};
+use crate::scenario::{self, Loaded, Overrides, ScenarioError};
 
 /// One iteration may have a bundle for `up`, for `down` and for `settle`.
 const BUNDLES_SHOWN: usize = 3;
 
+/// Enough to try each idea that a small operator suggests, and then to shrink.
+const HUNT_ITERATIONS: u64 = 200;
+
 pub async fn run(args: RunArgs) -> anyhow::Result<Exit> {
     let mut loaded = load(&args)?;
+    let proof = args.prove_fixed.as_deref().map(proof).transpose()?;
+    if let Some(Proof { needed, .. }) = proof {
+        // The proof sets the length in place of the file. The flags can still cut it short.
+        loaded.scenario.iterations =
+            Some(args.common.iterations.map_or(needed, |most| most.min(needed)));
+        loaded.scenario.duration = args.common.duration;
+    }
+    let fresh_release = args.chart.helm.is_some();
+    let options =
+        Options { proof, jobs: args.jobs.into(), fresh_release, ..options(&args.common)? };
+    let session = Session::prepare(loaded, options).await?;
+    Ok(see_through(&session, session.run()).await)
+}
+
+pub async fn hunt(args: HuntArgs) -> anyhow::Result<Exit> {
+    let flags = Overrides { default_iterations: Some(HUNT_ITERATIONS), ..args.common.overrides() };
+    if scenario::base_of(&args.scenario) != args.scenario {
+        let base = quoted(&scenario::base_of(&args.scenario));
+        return Err(bad_input(anyhow::anyhow!(
+            "this file only adds provocations to {base}; hunt that, or run this"
+        )));
+    }
+    let session =
+        Session::prepare(scenario::load(&args.scenario, &flags)?, options(&args.common)?).await?;
+    let hunt = Hunt::new(&session, (args.scenario, flags), args.trials);
+    Ok(see_through(&session, session.direct(Box::new(hunt))).await)
+}
+
+/// Runs the loops with the log open, and ends the run.
+async fn see_through(session: &Session, loops: impl Future<Output = ()>) -> Exit {
+    github::begin();
+    // A run directory that cannot be written shows in the journal, which ends the run in good order.
+    let _log = logging::start(session.journal.dir(), &session.redactor);
+    loops.await;
+    session.conclude().await;
+    conclude(&session.journal)
+}
+
+fn options(args: &LoopArgs) -> anyhow::Result<Options> {
     let mut known = Known::default();
     for dir in &args.known {
         known.learn(&tally(dir).map_err(bad_input)?);
     }
-    let proof = args.prove_fixed.as_deref().map(proof).transpose()?;
-    if let Some(Proof { needed, .. }) = proof {
-        // The proof sets the length in place of the file. The flags can still cut it short.
-        loaded.scenario.iterations = Some(args.iterations.map_or(needed, |most| most.min(needed)));
-        loaded.scenario.duration = args.duration;
-    }
-    let options = Options {
-        known,
-        proof,
-        out: args.out,
+    Ok(Options {
+        out: args.out.clone(),
         seed: args.seed,
-        fresh_release: args.chart.helm.is_some(),
+        jobs: 1,
+        shard: args.shard,
+        known,
+        proof: None,
+        fresh_release: false,
         exit: |journal| std::process::exit(conclude(journal) as i32),
-    };
-    let runner = Runner::prepare(loaded, options).await?;
-    github::begin();
-    // A run directory that cannot be written shows in the journal, which ends the run in good order.
-    let _log = logging::start(runner.run_dir(), runner.redactor());
-    Ok(conclude(&runner.run().await))
+    })
 }
 
 fn proof(dir: &std::path::Path) -> anyhow::Result<Proof> {
@@ -54,7 +88,8 @@ fn proof(dir: &std::path::Path) -> anyhow::Result<Proof> {
 }
 
 fn load(args: &RunArgs) -> Result<Loaded, ScenarioError> {
-    let (overrides, chart) = (args.overrides(), &args.chart);
+    let (overrides, chart) =
+        (Overrides { on_anomaly: args.on_anomaly, ..args.common.overrides() }, &args.chart);
     match (&args.scenario, &chart.helm) {
         (Some(path), _) => scenario::load(path, &overrides),
         (_, Some(name)) => scenario::from_chart(
@@ -88,17 +123,19 @@ fn conclude(journal: &Journal) -> Exit {
 /// Where the evidence is, and the commands that the user is likely to want.
 fn next_steps(tally: &Tally, dir: &std::path::Path) -> String {
     let run = quoted(dir);
-    let record = StateDir::all()
-        .unwrap_or_default()
-        .into_iter()
-        .map(|(_, record)| record)
-        .find(|record| record.id == tally.run_id());
+    let records = StateDir::all().unwrap_or_default().into_iter().map(|(_, record)| record);
+    let records: Vec<_> = records.filter(|record| record.id == tally.run_id()).collect();
     let mut rows = Vec::new();
     let mut text = String::new();
     let latest = &tally.bundles()[tally.bundles().len().saturating_sub(BUNDLES_SHOWN)..];
     rows.extend(latest.iter().map(|bundle| ("bundle", quoted(&dir.join(bundle)))));
     rows.push(("report", format!("soakloop report {run}")));
     rows.push(("page", quoted(&dir.join("report.html"))));
+    rows.extend(
+        tally
+            .reproduction()
+            .map(|_| ("repeat", format!("soakloop run {}", quoted(&dir.join(REPRO))))),
+    );
     let is_recorded = |finding: &&Finding| {
         finding.uid.is_some()
             && finding.iteration.is_some_and(|number| playback::kept(dir).contains_key(&number))
@@ -127,13 +164,13 @@ fn next_steps(tally: &Tally, dir: &std::path::Path) -> String {
             }
         };
         text.extend(tally.unlocked().iter().map(|why| format!("  {}\n", one_line(why))));
-        let clusters = record.iter().flat_map(|record| &record.clusters);
+        let clusters = records.iter().flat_map(|record| &record.clusters);
         rows.extend(clusters.map(|cluster| {
             ("look", format!("kubectl --kubeconfig {} get all -A", quoted(&cluster.kubeconfig)))
         }));
         rows.push(("release", format!("soakloop thaw {run}")));
     }
-    if record.is_some() {
+    if !records.is_empty() {
         rows.push(("end", format!("soakloop stop {run}")));
     }
     text.extend(rows.iter().map(|(label, value)| format!("  {label:<8} {value}\n")));

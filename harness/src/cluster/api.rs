@@ -103,6 +103,11 @@ impl Api {
         Ok(within(DEADLINE, self.open(Method::GET, path, accept, Vec::new())).await?.into_body())
     }
 
+    /// Sends another client's request with this connection's credentials, and no deadline.
+    pub async fn relay(&self, request: Request<Body>) -> Result<Response<Body>, ApiError> {
+        self.client().send(request).await.map_err(ApiError::from_transport)
+    }
+
     async fn send_json(
         &self,
         method: Method,

@@ -52,7 +52,9 @@ impl Lines {
         for time in &iteration.phases {
             line += &format!("  {}", phase_time(time.name, time.seconds, time.outcome));
         }
-        if self.learning.is_some() {
+        if !iteration.provocations.is_empty() {
+            line += &format!("  (provoked: {})", one_line(&iteration.provocations.join("; ")));
+        } else if self.learning.is_some() {
             line += "  (slow limit not yet learned)";
         }
         line + "\n"
@@ -107,7 +109,7 @@ mod tests {
     fn iteration(number: u64, learning: Option<u32>, outcome: Outcome) -> [Event; 4] {
         let (iteration, phase) = (Some(number), Phase::Up);
         [
-            Event::IterationStarted { number },
+            Event::IterationStarted { number, worker: None },
             Event::PhaseStarted { iteration, phase, usual_s: None, slow_s: None, learning },
             Event::PhaseEnded { iteration, phase, seconds: 1.5, outcome },
             Event::IterationEnded { number, seconds: 2.0, outcome: IterationOutcome::Ok },

@@ -17,6 +17,7 @@ pub struct Live {
     iteration: Option<(u64, Instant)>,
     phase: Option<Running>,
     done: u64,
+    workers: usize,
     /// The time that the finished iterations took, leaving out the cold first once there are more.
     spent_s: f64,
     interrupted: bool,
@@ -37,19 +38,25 @@ impl Live {
             Event::RunStarted { iterations, duration_s, .. } => {
                 (self.planned, self.duration_s) = (iterations, duration_s);
             }
-            Event::IterationStarted { number } => {
+            Event::IterationStarted { number, worker } => {
+                self.workers = self.workers.max(worker.unwrap_or(1));
                 self.began.get_or_insert(now);
                 self.iteration = Some((number, now));
             }
+            Event::PhaseStarted { iteration, .. } | Event::PhaseEnded { iteration, .. }
+                if iteration != self.iteration.map(|(number, _)| number) => {}
             Event::PhaseStarted { phase, usual_s, slow_s, learning, .. } => {
                 let learning = learning.is_some();
                 self.phase = Some(Running { phase, since: now, usual_s, slow_s, learning });
             }
             Event::PhaseEnded { .. } => self.phase = None,
-            Event::IterationEnded { seconds, .. } => {
+            Event::IterationEnded { number, seconds, .. } => {
                 self.spent_s = if self.done == 1 { seconds } else { self.spent_s + seconds };
                 self.done += 1;
-                (self.iteration, self.phase) = (None, None);
+                // Under `--jobs` the line follows the iteration that began last.
+                if self.iteration.is_some_and(|(shown, _)| shown == number) {
+                    (self.iteration, self.phase) = (None, None);
+                }
             }
             Event::Interrupted => self.interrupted = true,
             _ => {}
@@ -71,7 +78,7 @@ impl Live {
         let usual = (self.done > 0).then(|| self.spent_s / (self.done - 1).max(1) as f64);
         let this_one = usual.map_or(0.0, |usual| (usual - (now - since).as_secs_f64()).max(0.0));
         let by_count = self.planned.zip(usual).map(|(planned, usual)| {
-            this_one + usual * planned.saturating_sub(self.done + 1) as f64
+            this_one + usual * planned.saturating_sub(self.done + 1) as f64 / self.workers as f64
         });
         // The duration only keeps a new iteration from starting; the open one runs to its end.
         let by_time = self
@@ -110,13 +117,13 @@ mod tests {
         let mut live = Live { planned: Some(10), duration_s, ..Live::default() };
         let mut now = Instant::now();
         for (number, &seconds) in (1..).zip(before) {
-            live.apply(&Event::IterationStarted { number }, now);
+            live.apply(&Event::IterationStarted { number, worker: None }, now);
             now += Duration::from_secs_f64(seconds);
             let outcome = IterationOutcome::Ok;
             live.apply(&Event::IterationEnded { number, seconds, outcome }, now);
         }
         let number = before.len() as u64 + 1;
-        live.apply(&Event::IterationStarted { number }, now);
+        live.apply(&Event::IterationStarted { number, worker: None }, now);
         let started = Event::PhaseStarted {
             iteration: Some(number),
             phase: Phase::Up,

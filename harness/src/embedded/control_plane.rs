@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
@@ -18,6 +19,7 @@ use super::credentials::{
 use super::folder::{self, AUDIT_POLICY, Ports, Spec};
 use super::{nodes, readiness};
 use crate::cluster::Api;
+use crate::process::Process;
 
 /// etcd insists on `host:port`. The name is relative, as a socket's path has at most 107 bytes.
 const ETCD_SOCKET: &str = "etcd.sock:0";
@@ -25,6 +27,8 @@ const ETCD_SOCKET: &str = "etcd.sock:0";
 const SERVICE_RANGE: &str = "127.96.0.0/16";
 /// Each stage takes seconds on an idle machine; this allows for a very busy one.
 const STAGE_LIMIT: Duration = Duration::from_secs(180);
+/// The file that names the process which keeps the components.
+const OWN_PROCESS: &str = "control-plane.json";
 const PORT_ATTEMPTS: u32 = 5;
 
 /// Runs the cluster that [`prepare`](super::prepare) described in `dir`, until SIGTERM or SIGINT.
@@ -45,6 +49,24 @@ pub async fn serve(dir: &Path) -> Result<()> {
     outcome
 }
 
+/// Has the cluster in `dir` kill its API server and start another, and returns when that is ready.
+pub async fn restart_api_server(dir: &Path, api: &Api) -> Result<()> {
+    let pid = || std::fs::read(dir.join("kube-apiserver.pid")).ok();
+    let (old, plane) =
+        (pid(), serde_json::from_slice::<Process>(&std::fs::read(dir.join(OWN_PROCESS))?)?);
+    let plane = Pid::from_raw(plane.pid)
+        .filter(|_| plane.is_alive())
+        .context("the control plane has ended")?;
+    kill_process(plane, Signal::USR1)?;
+    let restarted = async {
+        while pid().is_none() || pid() == old {
+            sleep(Duration::from_millis(20)).await;
+        }
+        readiness::api_server(api).await;
+    };
+    tokio::time::timeout(STAGE_LIMIT, restarted).await.context("the API server did not come back")
+}
+
 struct ControlPlane {
     dir: PathBuf,
     spec: Spec,
@@ -55,16 +77,26 @@ struct ControlPlane {
 impl ControlPlane {
     async fn run(&mut self) -> Result<()> {
         let mut child_ended = signal(SignalKind::child())?;
+        let mut restart = signal(SignalKind::user_defined1())?;
+        folder::write_private(
+            &self.dir.join(OWN_PROCESS),
+            &serde_json::to_string(&Process::this())?,
+        )?;
         self.start().await?;
         writeln!(std::io::stdout(), "ready")?;
-        while child_ended.recv().await.is_some() {
-            // A restart would hide an outage that the verdict has to show.
-            self.components.retain_mut(|component| {
-                let status = component.ended();
-                status.inspect(|it| tracing::warn!("{} ended ({it})", component.name)).is_none()
-            });
+        loop {
+            tokio::select! {
+                // Restarting by itself would hide an outage that the verdict has to show.
+                _ = child_ended.recv() => self.components.retain_mut(|component| {
+                    let status = component.ended();
+                    status.inspect(|it| tracing::warn!("{} ended ({it})", component.name)).is_none()
+                }),
+                _ = restart.recv() => {
+                    self.components.retain(|component| component.name != "kube-apiserver");
+                    self.start_api_server(self.spec.ports.map(|ports| ports.api)).await?;
+                }
+            }
         }
-        Ok(())
     }
 
     async fn start(&mut self) -> Result<()> {
@@ -75,8 +107,8 @@ impl ControlPlane {
 
         self.spawn("etcd", &etcd_args())?;
         let (api, api_port) = self.start_api_server(kept.map(|ports| ports.api)).await?;
-        self.spawn("kube-controller-manager", &controller_args())?;
-        self.spawn("kube-scheduler", &client_args(SCHEDULER))?;
+        self.spawn("kube-controller-manager", &controller_args(&self.spec))?;
+        self.spawn("kube-scheduler", &client_args(&self.spec, SCHEDULER))?;
         let count = self.spec.nodes;
         tokio::spawn(nodes::simulate(api.clone(), count, kubelet_port));
 
@@ -218,9 +250,12 @@ fn api_server_args(port: u16) -> Vec<String> {
     ]
 }
 
-fn client_args(user: &str) -> Vec<String> {
+fn client_args(spec: &Spec, user: &str) -> Vec<String> {
     vec![
-        format!("--kubeconfig={}", credentials::kubeconfig_name(user).display()),
+        format!(
+            "--kubeconfig={}",
+            spec.controllers_in.join(credentials::kubeconfig_name(user)).display()
+        ),
         "--secure-port=0".into(),
         "--leader-elect=false".into(),
         // At the default of 20 a second, starting and deleting a namespace take seconds longer.
@@ -229,8 +264,8 @@ fn client_args(user: &str) -> Vec<String> {
     ]
 }
 
-fn controller_args() -> Vec<String> {
-    let mut args = client_args(CONTROLLERS);
+fn controller_args(spec: &Spec) -> Vec<String> {
+    let mut args = client_args(spec, CONTROLLERS);
     args.extend([
         format!("--root-ca-file={CA_CERT}"),
         format!("--service-account-private-key-file={ACCOUNT_KEY}"),

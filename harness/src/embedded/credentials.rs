@@ -12,6 +12,8 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
     KeyPair, KeyUsagePurpose,
 };
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::json;
 
 use super::folder::{self, Spec, write_private};
@@ -49,7 +51,8 @@ pub fn create(dir: &Path) -> Result<Tokens> {
     Ok(tokens)
 }
 
-fn create_certificates(dir: &Path) -> Result<()> {
+/// Writes a new authority, and a certificate from it for loopback.
+pub fn create_certificates(dir: &Path) -> Result<()> {
     let mut params = CertificateParams::default();
     params.distinguished_name.push(DnType::CommonName, "soakloop-ca");
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -67,6 +70,21 @@ fn create_certificates(dir: &Path) -> Result<()> {
     let key = KeyPair::generate()?;
     write_private(&dir.join(SERVING_KEY), &key.serialize_pem())?;
     write_private(&dir.join(SERVING_CERT), &params.signed_by(&key, &authority)?.pem())
+}
+
+/// For a server with the certificate in `dir`.
+pub fn serving_config(dir: &Path) -> Result<rustls::ServerConfig> {
+    let certificate = CertificateDer::from_pem_file(dir.join(SERVING_CERT))?;
+    let key = PrivateKeyDer::from_pem_file(dir.join(SERVING_KEY))?;
+    Ok(rustls::ServerConfig::builder_with_provider(cryptography())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(vec![certificate], key)?)
+}
+
+/// Those of the controller manager and the scheduler.
+pub fn controller_kubeconfigs(dir: &Path) -> [PathBuf; 2] {
+    [CONTROLLERS, SCHEDULER].map(|user| dir.join(kubeconfig_name(user)))
 }
 
 /// The kubeconfig that a user other than the administrator connects with.

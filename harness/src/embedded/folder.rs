@@ -22,6 +22,8 @@ pub struct Spec {
     pub assets: Assets,
     pub nodes: u32,
     pub tokens: Tokens,
+    /// Where the controllers' kubeconfigs are, from the cluster's folder. An API proxy has its own.
+    pub controllers_in: PathBuf,
     /// Absent until the cluster has been ready once.
     pub ports: Option<Ports>,
 }
@@ -46,7 +48,13 @@ impl Spec {
 }
 
 /// Describes a new cluster in `dir`, with fresh credentials that only this user can read.
-pub fn prepare(dir: &Path, context: &str, assets: &Assets, nodes: u32) -> Result<()> {
+pub fn prepare(
+    dir: &Path,
+    context: &str,
+    assets: &Assets,
+    nodes: u32,
+    controllers_in: &Path,
+) -> Result<()> {
     // The folder's mode is also what keeps other users from etcd's socket.
     fs::create_dir_all(logs(dir))
         .and_then(|()| fs::set_permissions(dir, Permissions::from_mode(0o700)))
@@ -66,8 +74,15 @@ pub fn prepare(dir: &Path, context: &str, assets: &Assets, nodes: u32) -> Result
     });
     write_private(&dir.join(AUDIT_POLICY), &policy.to_string())?;
     let tokens = credentials::create(dir)?;
-    Spec { context: context.to_owned(), assets: assets.clone(), nodes, tokens, ports: None }
-        .save(dir)
+    Spec {
+        context: context.to_owned(),
+        assets: assets.clone(),
+        nodes,
+        tokens,
+        controllers_in: controllers_in.to_owned(),
+        ports: None,
+    }
+    .save(dir)
 }
 
 /// The administrator's kubeconfig. It is there once the cluster is ready.

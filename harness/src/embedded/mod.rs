@@ -14,6 +14,7 @@ mod packages;
 mod readiness;
 
 pub use assets::{Assets, provide};
-pub use control_plane::serve;
+pub use control_plane::{restart_api_server, serve};
+pub use credentials::{CA_CERT, controller_kubeconfigs, create_certificates, serving_config};
 pub use download::http_agent;
-pub use folder::{audit_log, kubeconfig, logs, prepare};
+pub use folder::{audit_log, kubeconfig, logs, prepare, write_private};

@@ -6,11 +6,13 @@
 //! exits when the last of its processes has.
 
 mod handle;
+mod helper;
 mod protocol;
 mod serve;
 mod state;
 
 pub use handle::{Exit, Launch, Output, own_binary, spawn};
+pub use helper::start_helper;
 pub use protocol::Role;
 pub use serve::serve;
 pub use state::{ClusterRecord, RunRecord, StateDir};

@@ -12,8 +12,10 @@ pub enum Role {
     Step,
     /// A service. It is ended, with all that it started.
     Service,
-    /// An embedded control plane. It is ended.
+    /// An embedded control plane, or an API proxy. It is ended.
     Cluster,
+    /// Load that provokes. It is ended, even in a freeze.
+    Load,
 }
 
 /// The command to keep. It travels over the socket, where `pkill -f` cannot match it.

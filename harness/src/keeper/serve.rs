@@ -146,7 +146,8 @@ impl Keeper<'_> {
 
     fn lose_run(&mut self) {
         let ends_with_run = self.order.role != Role::Step || !self.exited;
-        if self.run.take().is_some() && ends_with_run && !self.state.is_held() {
+        let is_held = self.order.role != Role::Load && self.state.is_held();
+        if self.run.take().is_some() && ends_with_run && !is_held {
             let signaller = Signaller { sudo: self.order.sudo };
             // On a thread, because the processes may write while they end.
             std::thread::spawn(move || signaller.end(&[Process::this()], GRACE));

@@ -42,9 +42,10 @@ impl StateDir {
         Self(path)
     }
 
-    /// Makes the folder for a new run.
-    pub fn create(run: &str) -> anyhow::Result<Self> {
-        let path = root()?.join(run);
+    /// Makes the folder for one of a run's loops, which are numbered from 1.
+    pub fn create(run: &str, worker: u64) -> anyhow::Result<Self> {
+        let path =
+            root()?.join(if worker == 1 { run.to_owned() } else { format!("{run}.{worker}") });
         make_private(&path.join("keepers"))
             .with_context(|| format!("cannot create {}", path.display()))?;
         Ok(Self(path))
@@ -78,11 +79,11 @@ impl StateDir {
         fs::rename(draft, self.0.join("run.json"))
     }
 
-    /// The key of this run's marks, made at the first call.
-    pub fn redaction_key(&self) -> io::Result<Vec<u8>> {
+    /// The key of this run's marks, which is `fresh` at the first call.
+    pub fn redaction_key(&self, fresh: &[u8]) -> io::Result<Vec<u8>> {
         let path = self.0.join("redaction.key");
         if !path.exists() {
-            fs::write(&path, rand::random::<[u8; 32]>())?;
+            fs::write(&path, fresh)?;
         }
         fs::read(path)
     }
@@ -104,6 +105,15 @@ impl StateDir {
             .filter(|(keeper, role, boot)| wanted(*role) && *boot == boot_id() && keeper.is_alive())
             .map(|(keeper, ..)| keeper)
             .collect()
+    }
+
+    /// Makes all that is ever below a keeper a part of the baseline.
+    pub fn excuse(&self, keeper: Process) -> io::Result<()> {
+        fs::write(self.folder("excused")?.join(format!("{}-{}", keeper.pid, keeper.started)), "")
+    }
+
+    pub fn is_excused(&self, keeper: Process) -> bool {
+        self.0.join(format!("excused/{}-{}", keeper.pid, keeper.started)).exists()
     }
 
     pub(super) fn add_keeper(&self, keeper: Process, role: Role) -> io::Result<()> {

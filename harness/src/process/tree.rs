@@ -56,6 +56,11 @@ impl Signaller {
         {
             sleep(POLL);
         }
+        self.kill_below(roots)
+    }
+
+    /// Kills the processes, with no SIGTERM first.
+    pub fn kill_below(self, roots: &[Process]) -> Result<(), Unreached> {
         self.insist(|| Process::descendants(roots), Signal::KILL, "end", |_| true)
     }
 

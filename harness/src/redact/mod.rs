@@ -124,7 +124,6 @@ impl Redactor {
         text
     }
 
-    #[cfg(test)]
     pub fn text(&self, text: &str) -> String {
         String::from_utf8_lossy(&self.bytes(text.as_bytes())).into_owned()
     }

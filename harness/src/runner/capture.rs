@@ -15,13 +15,16 @@ const LARGEST_COMPARED: u64 = 4 << 20;
 
 impl Runner {
     pub(super) async fn capture(&mut self) {
+        if self.director.is_some() && self.has_happened_before() {
+            return;
+        }
         let processes = self.processes();
         self.recorder.with_past(|_| ());
         let (dir, iteration) = (self.journal.dir(), self.machine.latest());
-        let placed = |number: u64| (number, dir.join(folder_name(Some(number))));
+        let placed = |number: u64| (number, dir.join(folder_name(number)));
         let run = bundle::Run {
             id: &self.record.id,
-            seed: self.seed,
+            seed: self.session.seed,
             dir,
             iteration: iteration.map(placed),
             passing: self.last_passing.filter(|passing| Some(*passing) != iteration).map(placed),
@@ -70,6 +73,22 @@ impl Runner {
         }
     }
 
+    /// Whether earlier iterations had all the faults of this one, as a hunt's trials are meant to.
+    fn has_happened_before(&self) -> bool {
+        let iteration = self.machine.latest();
+        let mut faults =
+            self.review.findings.iter().filter(|finding| finding.is_anomaly()).peekable();
+        faults.peek().is_some()
+            && self.journal.read(|tally| {
+                faults.all(|new| {
+                    tally
+                        .findings()
+                        .iter()
+                        .any(|old| old.signature == new.signature && old.iteration != iteration)
+                })
+            })
+    }
+
     /// The run's summary, and where the iteration first departs from the passing ones.
     fn summary(&self, iteration: Option<u64>) -> String {
         // Reading histories takes a while, for which the journal must not be held.
@@ -92,7 +111,11 @@ impl Runner {
 
     /// The run's processes with what they wait on, as they were before any hold.
     pub(super) fn processes(&self) -> String {
-        let describe = || bundle::process_tree(&self.state.keepers(|role| role != Role::Cluster));
+        let describe = || {
+            bundle::process_tree(
+                &self.state.keepers(|role| matches!(role, Role::Step | Role::Service)),
+            )
+        };
         self.held_processes.clone().unwrap_or_else(describe)
     }
 }

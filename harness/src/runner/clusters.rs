@@ -3,16 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use serde_json::Value;
 use soakloop_reports::model::{Gap, Phase, Snapshot};
-use tokio::sync::mpsc;
 
+use super::proxies::PROXY;
 use super::transient::Transient;
 use super::{Journal, Runner};
 use crate::cluster::kubeconfig::{self, Connection};
 use crate::cluster::{lock, safety};
-use crate::keeper::{self, ClusterRecord, Launch, Output, Role, StateDir};
+use crate::keeper::{self, ClusterRecord, StateDir};
 use crate::observe::Feed;
 use crate::observe::kubernetes::Kubernetes;
 use crate::record::Recorder;
@@ -181,20 +181,21 @@ impl Runner {
                 }
                 continue;
             }
-            let mut file = pinned.as_path();
+            let mut file = pinned.clone();
             let attached = async {
                 if before != Phase::Setup {
                     pin_after_setup(cluster, &pinned)?;
                 }
-                self.attach(position, &pinned).await
+                self.attach(position, &pinned).await?;
+                self.kubeconfig_for_commands(position, &pinned).await
             };
             match (attached.await, &cluster.access) {
-                (Ok(()), _) => {}
+                (Ok(given), _) => file = given,
                 // With only a context named, `setup` gets the private file, so it cannot reach another cluster.
                 (Err(_), Access::Kubeconfig { file: named, .. })
                     if before == Phase::Setup && may_come_with_setup(&scenario, cluster) =>
                 {
-                    file = named.as_deref().unwrap_or(file);
+                    file = named.clone().unwrap_or(file);
                 }
                 (Err(error), _) => gaps.push(Gap::whole(&cluster.name, format!("{error:#}"))),
             }
@@ -233,12 +234,24 @@ impl Runner {
 
     async fn start_embedded(&mut self) -> anyhow::Result<()> {
         let mut starting = Vec::new();
-        for cluster in &self.scenario.clusters {
+        let scenario = Arc::clone(&self.scenario);
+        for (position, cluster) in scenario.clusters.iter().enumerate() {
             let Access::Embedded { nodes, assets } = cluster.access.clone() else { continue };
             let assets =
                 tokio::task::spawn_blocking(move || embedded::provide(assets.as_deref())).await??;
             let dir = self.state.folder(folder(cluster))?;
-            embedded::prepare(&dir, &format!("soakloop-{}", cluster.name), &assets, nodes)?;
+            if cluster.proxy_controllers {
+                self.start_proxy(position, &embedded::kubeconfig(&dir)).await?;
+            }
+            let controllers_in =
+                Path::new(if self.proxies.contains_key(&position) { PROXY } else { "" });
+            embedded::prepare(
+                &dir,
+                &format!("soakloop-{}", cluster.name),
+                &assets,
+                nodes,
+                controllers_in,
+            )?;
             // The user's own kubectl and helm come first: they are what the scenario was written for.
             let path = self
                 .env
@@ -255,50 +268,14 @@ impl Runner {
             );
             self.env.insert("PATH".into(), std::env::join_paths(folders)?);
 
-            let argv = vec![
-                keeper::own_binary()?.to_string_lossy().into_owned(),
-                CLUSTER_ARGUMENT.to_owned(),
-                dir.to_string_lossy().into_owned(),
-            ];
-            let launch = Launch {
-                argv,
-                role: Role::Cluster,
-                folder: &dir,
-                env: &Default::default(),
-                state: &self.state,
-                sudo: false,
-            };
-            let (sender, said) = mpsc::unbounded_channel();
-            keeper::spawn(launch, Relay(sender))?;
-            starting.push((&cluster.name, said));
+            starting
+                .push((&cluster.name, keeper::start_helper(CLUSTER_ARGUMENT, &dir, &self.state)?));
         }
-        for (name, said) in starting {
-            ready(said)
-                .await
-                .with_context(|| format!("the embedded cluster {name} did not start"))?;
+        for (name, ready) in starting {
+            ready.await.with_context(|| format!("the embedded cluster {name} did not start"))?;
         }
         Ok(())
     }
-}
-
-struct Relay(mpsc::UnboundedSender<Vec<u8>>);
-
-impl Output for Relay {
-    fn write(&mut self, bytes: &[u8]) {
-        let _ = self.0.send(bytes.to_vec());
-    }
-}
-
-/// The control plane has time limits of its own, and exits with the reason when it misses one.
-async fn ready(mut said: mpsc::UnboundedReceiver<Vec<u8>>) -> anyhow::Result<()> {
-    let mut text = String::new();
-    while let Some(bytes) = said.recv().await {
-        text.push_str(&String::from_utf8_lossy(&bytes));
-        if text.lines().any(|line| line == "ready") {
-            return Ok(());
-        }
-    }
-    Err(anyhow!("{}", text.trim().trim_start_matches("error: ")))
 }
 
 async fn answering(pinned: &Path) -> anyhow::Result<Connection> {
@@ -327,7 +304,7 @@ pub fn variable(cluster: &scenario::Cluster) -> String {
     format!("SOAKLOOP_KUBECONFIG_{name}")
 }
 
-fn folder(cluster: &scenario::Cluster) -> PathBuf {
+pub fn folder(cluster: &scenario::Cluster) -> PathBuf {
     Path::new("clusters").join(&cluster.name)
 }
 

@@ -7,6 +7,14 @@ impl Runner {
     /// How commands that only look are run: where the phases run, with their environment.
     pub(super) fn shell(&self) -> Shell {
         let mut env = self.env.clone();
+        for (spec, cluster) in self.scenario.clusters.iter().zip(&self.clusters) {
+            // What only looks bypasses the API proxy.
+            env.extend(
+                cluster
+                    .as_ref()
+                    .map(|it| (clusters::variable(spec), it.record.kubeconfig.clone().into())),
+            );
+        }
         let first = self.scenario.clusters.first().map(clusters::variable);
         let kubeconfig = first.and_then(|variable| env.get(&variable).cloned());
         env.extend(kubeconfig.map(|file| ("KUBECONFIG".to_owned(), file)));
@@ -14,6 +22,15 @@ impl Runner {
     }
 
     pub(super) fn observe_host(&mut self) {
+        if let Err(error) = self
+            .state
+            .keepers(|_| true)
+            .into_iter()
+            .try_for_each(|keeper| self.state.excuse(keeper))
+        {
+            self.journal
+                .cannot_write(&format!("cannot write in {}: {error}", self.state.path().display()));
+        }
         let site = Site {
             shell: self.shell(),
             state: self.state.clone(),

@@ -1,15 +1,11 @@
 //! The loop as a state machine: it hears what happened and says what comes next. It has no clock
 //! and does no I/O.
 
-use std::time::Duration;
-
 use soakloop_reports::model::{Action, IterationOutcome, Outcome, Phase};
 
 /// What the scenario asks for.
 #[derive(Clone, Debug)]
 pub struct Plan {
-    pub iterations: Option<u64>,
-    pub duration: Option<Duration>,
     /// Whether the first anomaly ends the loop, whatever its action.
     pub until_anomaly: bool,
     /// The phases that it has.
@@ -49,6 +45,8 @@ pub enum Input {
     Found { action: Action, anomaly: bool },
     /// Something could not be seen in this iteration.
     Blind,
+    /// This iteration is to install again the moment that it has uninstalled.
+    Reinstall,
     /// A signal arrived.
     Interrupt,
     /// soakloop cannot go on: a cluster is out of reach, or the run directory cannot be written.
@@ -63,6 +61,7 @@ struct Iteration {
     anomaly: bool,
     blind: bool,
     judged: bool,
+    reinstall: bool,
 }
 
 #[derive(Debug)]
@@ -74,6 +73,7 @@ pub struct Machine {
     iteration: Iteration,
     interrupted: bool,
     halted: bool,
+    has_judged: bool,
 }
 
 impl Machine {
@@ -86,6 +86,7 @@ impl Machine {
             iteration: Iteration::default(),
             interrupted: false,
             halted: false,
+            has_judged: false,
         }
     }
 
@@ -101,7 +102,15 @@ impl Machine {
 
     /// Whether any iteration has come to a verdict.
     pub fn has_judged(&self) -> bool {
-        self.number > 1 || self.iteration.judged
+        self.has_judged
+    }
+
+    /// Whether something has happened that ends the run, for its other loops too.
+    pub fn is_stopping(&self) -> bool {
+        self.interrupted
+            || self.halted
+            || self.iteration.strongest >= Some(Action::Abort)
+            || (self.plan.until_anomaly && self.iteration.anomaly && !self.iteration.open)
     }
 
     /// Whether the run will end in a freeze.
@@ -115,21 +124,24 @@ impl Machine {
                 self.outcome = outcome;
                 self.iteration.judged |=
                     matches!(self.last, Some(Task::Settle(_))) && outcome != Outcome::Interrupted;
+                self.has_judged |= self.iteration.judged;
             }
             Input::Found { action, anomaly } => {
                 self.iteration.strongest = self.iteration.strongest.max(Some(action));
                 self.iteration.anomaly |= anomaly;
             }
             Input::Blind => self.iteration.blind = true,
+            Input::Reinstall => self.iteration.reinstall = true,
             Input::Interrupt => self.interrupted = true,
             Input::Halt => self.halted = true,
         }
     }
 
-    /// The next task. `elapsed` is the time since the first iteration began.
-    pub fn next(&mut self, elapsed: Duration) -> Task {
+    /// The next task. `ticket` is asked for the number of each iteration, and has none at the end.
+    pub fn next(&mut self, mut ticket: impl FnMut() -> Option<u64>) -> Task {
         loop {
-            let task = self.successor(elapsed);
+            let task = self.successor(&mut ticket);
+            self.iteration.reinstall &= self.last != Some(Task::Run(Phase::Down));
             self.last = Some(task);
             self.outcome = Outcome::Ok;
             match task {
@@ -145,13 +157,12 @@ impl Machine {
         }
     }
 
-    fn successor(&self, elapsed: Duration) -> Task {
+    fn successor(&self, ticket: impl FnOnce() -> Option<u64>) -> Task {
         use Phase::*;
         let Some(last) = self.last else {
             return if self.interrupted { Task::Finish } else { Task::Run(Setup) };
         };
-        let stopping =
-            self.interrupted || self.halted || self.iteration.strongest >= Some(Action::Abort);
+        let stopping = self.is_stopping();
         let passed = self.outcome == Outcome::Ok;
         match last {
             Task::Run(Teardown) | Task::Freeze | Task::Finish => Task::Finish,
@@ -170,15 +181,18 @@ impl Machine {
             Task::Run(Up) if passed && !stopping => Task::Run(Test),
             Task::Run(Up | Test) => Task::Run(Down),
             Task::Run(Down) if self.interrupted => self.end(),
+            Task::Run(Down)
+                if self.iteration.reinstall && passed && !stopping && !self.iteration.anomaly =>
+            {
+                Task::Run(Up)
+            }
             Task::Run(Down) => Task::Settle(Patience::Full),
             Task::Settle(_) if !stopping && self.iteration.strongest == Some(Action::Capture) => {
                 Task::Run(Reset)
             }
             Task::Settle(_) | Task::Run(Reset | Settle) => self.end(),
-            Task::Baseline | Task::End(..) if stopping || self.is_done(elapsed) => {
-                Task::Run(Teardown)
-            }
-            Task::Baseline | Task::End(..) => Task::Begin(self.number + 1),
+            Task::Baseline | Task::End(..) if stopping => Task::Run(Teardown),
+            Task::Baseline | Task::End(..) => ticket().map_or(Task::Run(Teardown), Task::Begin),
         }
     }
 
@@ -194,12 +208,6 @@ impl Machine {
             },
         )
     }
-
-    fn is_done(&self, elapsed: Duration) -> bool {
-        self.plan.iterations.is_some_and(|most| self.number >= most)
-            || (self.plan.until_anomaly && self.iteration.anomaly)
-            || (self.number > 0 && self.plan.duration.is_some_and(|longest| elapsed >= longest))
-    }
 }
 
 #[cfg(test)]
@@ -211,14 +219,13 @@ mod tests {
     fn check(during: &str, inputs: &[Input], expected: &str) {
         use Phase::*;
         let mut machine = Machine::new(Plan {
-            iterations: Some(2),
-            duration: None,
             until_anomaly: false,
             phases: vec![Setup, Up, Test, Down, Reset, Teardown],
         });
         let mut trace: Vec<String> = Vec::new();
+        let mut numbers = 1..=2;
         loop {
-            let task = machine.next(Duration::ZERO);
+            let task = machine.next(|| numbers.next());
             let word = match task {
                 Task::Run(phase) => phase.to_string(),
                 Task::Settle(Patience::Full) => "settle".into(),
@@ -312,17 +319,11 @@ mod tests {
     }
 
     #[test]
-    fn a_duration_allows_one_iteration_at_least_and_cuts_none_short() {
-        let mut machine = Machine::new(Plan {
-            iterations: None,
-            duration: Some(Duration::from_secs(1)),
-            until_anomaly: false,
-            phases: vec![Phase::Up, Phase::Down],
-        });
-        let tasks: Vec<Task> = (0..7).map(|_| machine.next(Duration::from_secs(9))).collect();
-        assert_eq!(
-            (tasks[1], tasks[4], tasks[6]),
-            (Task::Begin(1), Task::Settle(Patience::Full), Task::Finish)
+    fn a_reinstall_comes_once_and_before_any_waiting() {
+        check(
+            "1",
+            &[Input::Reinstall],
+            "up test down up test down settle [ok] again teardown finish",
         );
     }
 }

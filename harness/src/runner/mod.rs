@@ -1,16 +1,22 @@
 //! Carries out what the state machine asks for, and tells it what happened.
 
 mod alarms;
+mod budget;
 mod capture;
 mod clusters;
+mod director;
 mod host;
+mod jobs;
 mod journal;
 mod machine;
 mod measure;
 mod notify;
 mod phase;
 mod precedent;
+mod provoking;
+mod proxies;
 mod respond;
+mod session;
 mod settle;
 mod signals;
 mod start;
@@ -28,20 +34,28 @@ use soakloop_reports::slow::Learner;
 
 pub use self::alarms::Alarms;
 pub use self::clusters::{CLUSTER_ARGUMENT, Refusal};
+pub use self::director::{Director, Review};
 pub use self::journal::Journal;
-use self::machine::{Input, Machine, Task};
+use self::machine::{Input, Machine, Plan, Task};
 pub use self::precedent::{Known, Proof};
+pub use self::session::Session;
 use self::signals::Interrupt;
 pub use self::start::Options;
 use crate::judge::Judge;
 use crate::keeper::{RunRecord, StateDir};
+use crate::logs::{PodLogs, Rules, Saved};
 use crate::observe::World;
-use crate::record::Recorder;
+use crate::provoke::proxy::Proxy;
+use crate::record::{Recorder, Report};
 use crate::redact::Redactor;
 use crate::scenario::Scenario;
+use crate::services::Services;
 
-/// One run of one scenario.
-pub struct Runner {
+/// One loop of a run.
+struct Runner {
+    session: Arc<Session>,
+    /// Its number from 1, if the run has several.
+    worker: Option<usize>,
     scenario: Arc<Scenario>,
     record: RunRecord,
     state: StateDir,
@@ -49,9 +63,9 @@ pub struct Runner {
     redactor: Redactor,
     interrupt: Interrupt,
     alarms: Alarms,
-    services: crate::services::Services,
-    log_rules: crate::logs::Rules,
-    pod_logs: crate::logs::PodLogs,
+    services: Services,
+    log_rules: Rules,
+    pod_logs: PodLogs,
     machine: Machine,
     world: World,
     judge: Judge,
@@ -63,26 +77,86 @@ pub struct Runner {
     env: BTreeMap<String, OsString>,
     /// What the run's processes were waiting on when the hold suspended them.
     held_processes: Option<String>,
-    seed: u64,
     last_passing: Option<u64>,
     learners: BTreeMap<Phase, Learner>,
     climbs: measure::Climbs,
-    known: Known,
-    proof: Option<Proof>,
-    /// When the first iteration, and the latest, began.
-    began: Option<(Instant, Instant)>,
+    director: Option<Box<dyn Director>>,
+    provoking: provoking::Provoking,
+    /// By the positions of their clusters.
+    proxies: BTreeMap<usize, Proxy>,
+    /// Of the iteration under way.
+    review: Review,
+    /// Whether the world no longer is as `setup` left it.
+    is_soiled: bool,
+    /// When the latest iteration began.
+    began: Instant,
 }
 
 impl Runner {
+    fn new(session: &Arc<Session>, position: usize, director: Option<Box<dyn Director>>) -> Self {
+        let Session { scenario, journal, redactor, .. } = &**session;
+        let state = session.states[position].clone();
+        let (world, alarms) = (World::default(), Alarms::default());
+        let log_rules = Rules::new(&scenario.log, &alarms, redactor);
+        let (raised, log) = (alarms.clone(), journal.clone());
+        let recorder =
+            Recorder::start(world.feed(), redactor.clone(), move |report| match report {
+                Report::Found(finding) => raised.raise(*finding),
+                Report::CannotWrite(what) => log.cannot_write(&what),
+            });
+        let saved = scenario
+            .follow_pods
+            .then(|| Saved::new(state.path().join("pod-logs"), redactor.clone()));
+        let mut env: BTreeMap<_, _> =
+            scenario.env.iter().map(|(name, value)| (name.clone(), value.into())).collect();
+        env.insert("SOAKLOOP_SEED".into(), session.seed.to_string().into());
+        env.insert("SOAKLOOP_WORKER".into(), (position + 1).to_string().into());
+        env.extend(session.shard.iter().map(|shard| ("SOAKLOOP_SHARD".into(), shard.into())));
+        let plan = Plan {
+            until_anomaly: session.proof.is_some(),
+            phases: scenario.phases.keys().copied().collect(),
+        };
+        Self {
+            session: Arc::clone(session),
+            worker: (session.states.len() > 1).then_some(position + 1),
+            scenario: Arc::clone(scenario),
+            record: session.record(),
+            state,
+            journal: journal.clone(),
+            redactor: redactor.clone(),
+            interrupt: session.interrupt.clone(),
+            services: Services::new(journal, redactor, &alarms, &log_rules, scenario.sudo),
+            pod_logs: PodLogs::new(&log_rules, journal, saved),
+            log_rules,
+            alarms,
+            machine: Machine::new(plan),
+            world,
+            judge: Judge::new(&scenario.allow),
+            clusters: scenario.clusters.iter().map(|_| None).collect(),
+            transients: Vec::new(),
+            recorder,
+            env,
+            held_processes: None,
+            last_passing: None,
+            learners: BTreeMap::new(),
+            climbs: Default::default(),
+            director,
+            provoking: Default::default(),
+            proxies: BTreeMap::new(),
+            review: Review::default(),
+            is_soiled: false,
+            began: Instant::now(),
+        }
+    }
+
     /// Runs the loop to its end. Whatever goes wrong is in the journal.
-    pub async fn run(mut self) -> Journal {
+    async fn run(&mut self) {
         if self.start_clusters().await {
             while self.step().await {}
         } else {
+            self.session.budget().is_closed = true;
             self.finish().await;
         }
-        self.notify().await;
-        self.journal
     }
 
     /// Does one task, and says whether more follow.
@@ -93,54 +167,71 @@ impl Runner {
         if self.journal.is_broken() {
             self.machine.hear(Input::Halt);
         }
-        let task =
-            self.machine.next(self.began.map(|(first, _)| first.elapsed()).unwrap_or_default());
+        self.session.budget().is_closed |= self.machine.is_stopping();
+        let is_wanted =
+            self.director.as_ref().is_none_or(|director| director.wants_more() && !self.is_soiled);
+        let session = &self.session;
+        let task = self
+            .machine
+            .next(|| is_wanted.then(|| session.budget().take(session.born.elapsed()))?);
         tracing::debug!("{task:?}");
-        if let (Task::Freeze | Task::Finish, Some(proof)) = (task, self.proof) {
-            let now = self.journal.read(|tally| tally.failure_rate());
-            self.journal.emit(proof.conclusion(now, self.interrupt.has_come()));
-        }
         match task {
             Task::Run(phase) => self.run_phase(phase).await,
             Task::Baseline => self.take_baseline().await,
-            Task::Begin(number) => {
-                let now = Instant::now();
-                self.began = Some((self.began.map_or(now, |(first, _)| first), now));
-                self.journal.emit(Event::IterationStarted { number });
-                self.log_rules.enter(Some(number));
-                self.pod_logs.forget_ended();
-                for cluster in self.clusters.iter().flatten() {
-                    self.pod_logs.follow(
-                        &cluster.name,
-                        &cluster.connection.api,
-                        &cluster.source,
-                        &self.world,
-                    );
-                }
-                if !self.clusters.is_empty() {
-                    self.recorder.begin(self.journal.dir().join(folder_name(Some(number))));
-                }
-            }
+            Task::Begin(number) => self.begin(number),
             Task::Settle(patience) => self.settle(patience).await,
-            Task::End(number, outcome) => {
-                let seconds = self.began.map_or(0.0, |(_, latest)| latest.elapsed().as_secs_f64());
-                self.journal.emit(Event::IterationEnded { number, seconds, outcome });
-                if outcome == IterationOutcome::Ok {
-                    self.last_passing = Some(number);
-                }
-                if !self.machine.is_freezing() {
-                    self.recorder.end(self.journal.read(|tally| {
-                        tally.findings().last().is_some_and(|last| last.iteration == Some(number))
-                    }));
-                    self.journal.scrub_recent(&folder_name(Some(number)));
-                    let _ = std::fs::remove_dir_all(self.artifacts(Some(number)));
-                    self.journal.publish_now_and_then();
-                }
-            }
+            Task::End(number, outcome) => self.end(number, outcome),
             Task::Freeze => self.freeze().await,
             Task::Finish => self.finish().await,
         }
         !matches!(task, Task::Freeze | Task::Finish)
+    }
+
+    fn begin(&mut self, number: u64) {
+        (self.began, self.review) = (Instant::now(), Review::default());
+        self.journal.emit(Event::IterationStarted { number, worker: self.worker });
+        self.plan_provocations(number);
+        self.log_rules.enter(Some(number));
+        self.pod_logs.forget_ended();
+        for cluster in self.clusters.iter().flatten() {
+            self.pod_logs.follow(
+                &cluster.name,
+                &cluster.connection.api,
+                &cluster.source,
+                &self.world,
+            );
+        }
+        if !self.clusters.is_empty() {
+            self.recorder.begin(self.log_folder(Some(number)));
+        }
+    }
+
+    fn end(&mut self, number: u64, outcome: IterationOutcome) {
+        let seconds = self.began.elapsed().as_secs_f64();
+        self.journal.emit(Event::IterationEnded { number, seconds, outcome });
+        if outcome == IterationOutcome::Ok {
+            self.last_passing = Some(number);
+        }
+        if self.machine.is_freezing() {
+            return;
+        }
+        self.provoking = Default::default();
+        self.recorder.end(!self.review.findings.is_empty());
+        if let Some(director) = &mut self.director {
+            director.review(
+                number,
+                Review { outcome: Some(outcome), ..std::mem::take(&mut self.review) },
+            );
+        }
+        self.journal.scrub_recent(&folder_name(number));
+        let _ = std::fs::remove_dir_all(self.artifacts(Some(number)));
+        self.journal.publish_now_and_then();
+    }
+
+    /// Where an iteration's logs go, or those of `setup` and `teardown`.
+    fn log_folder(&self, iteration: Option<u64>) -> PathBuf {
+        let own = self.worker.map(|worker| format!("workers/{worker}").into());
+        self.journal.dir().join(iteration.map(folder_name).or(own).unwrap_or_default())
     }
 
     /// Where commands put files for the bundle. It is private, because nothing in it is redacted yet.
@@ -158,7 +249,7 @@ impl Runner {
     }
 }
 
-/// The folder of an iteration's logs, from the run directory. Those of `setup` and `teardown` lie at its top.
-fn folder_name(iteration: Option<u64>) -> PathBuf {
-    iteration.map(|number| format!("iterations/{number}").into()).unwrap_or_default()
+/// The folder of an iteration's logs, from the run directory.
+fn folder_name(iteration: u64) -> PathBuf {
+    format!("iterations/{iteration}").into()
 }

@@ -4,18 +4,20 @@ use std::io::{Seek, Write};
 
 use soakloop_reports::render;
 
-use super::Runner;
+use super::Session;
+use crate::observe::host::Shell;
 
-impl Runner {
+impl Session {
     /// A failure is only noted: the verdict has been told by then.
     pub(super) async fn notify(&self) {
         let Some(notify) = &self.scenario.notify else { return };
         self.journal.publish();
         let (summary, state, verdict) =
             self.journal.read(|tally| (render::summary(tally), tally.state(), tally.verdict()));
-        let mut shell = self.shell();
+        let env = self.scenario.env.iter().map(|(name, value)| (name.clone(), value.into()));
+        let mut shell = Shell { folder: self.scenario.folder.clone(), env: env.collect() };
         shell.env.extend([
-            ("SOAKLOOP_RUN_DIR".into(), self.record.run_dir.clone().into()),
+            ("SOAKLOOP_RUN_DIR".into(), self.run_dir.clone().into()),
             ("SOAKLOOP_SCENARIO".into(), self.scenario.name.clone().into()),
             ("SOAKLOOP_STATE".into(), state.name().into()),
             ("SOAKLOOP_VERDICT".into(), verdict.map_or("", |verdict| verdict.name()).into()),

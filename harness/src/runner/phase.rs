@@ -8,9 +8,10 @@ use soakloop_reports::model::{Action, Event, Finding, FindingType, Outcome, Phas
 use tokio::task::JoinHandle;
 use tokio::time::sleep_until;
 
+use super::Runner;
 use super::machine::Input;
 use super::steps::{Ended, Job};
-use super::{Runner, folder_name};
+use crate::keeper::Output;
 use crate::logs::tail;
 use crate::process::{GRACE, Process};
 use crate::scenario::{PhaseSpec, Slow};
@@ -24,6 +25,8 @@ struct Running {
     /// The slow limit, until it is passed.
     slow: Option<Duration>,
     learned: bool,
+    /// When a provocation interrupts it, until that has happened.
+    interruption: Option<Duration>,
 }
 
 /// Whatever makes the supervisor look up.
@@ -32,6 +35,7 @@ enum Wake {
     Slow(Duration),
     Timeout,
     Interrupt,
+    Provoked,
     Alarm,
 }
 
@@ -39,15 +43,20 @@ impl Runner {
     pub(super) async fn run_phase(&mut self, phase: Phase) {
         let scenario = Arc::clone(&self.scenario);
         let Some(spec) = scenario.phases.get(&phase) else { return };
-        let mut running = self.start_phase(phase, spec);
+        let mut running = self.start_phase(phase, spec).await;
         let had_limit = running.slow.is_some();
         let (outcome, ended) = self.supervise(&mut running).await;
         running.job.end_step(outcome, ended);
         let took = ended.duration_since(running.began);
-        if outcome == Outcome::Ok && running.slow.is_some() == had_limit {
-            self.learners.entry(phase).or_default().record(took);
-        }
-        if outcome == Outcome::Ok && running.job.iteration.is_some() {
+        self.calm_down(phase).await;
+        self.review.times.push((phase, took));
+        if outcome == Outcome::Ok
+            && running.job.iteration.is_some()
+            && !self.provoking.is_provoked()
+        {
+            if running.slow.is_some() == had_limit {
+                self.learners.entry(phase).or_default().record(took);
+            }
             self.climbs.time(phase, took);
         }
         self.journal.emit(Event::PhaseEnded {
@@ -59,12 +68,14 @@ impl Runner {
         self.machine.hear(Input::Ended(outcome));
     }
 
-    fn start_phase(&mut self, phase: Phase, spec: &PhaseSpec) -> Running {
+    async fn start_phase(&mut self, phase: Phase, spec: &PhaseSpec) -> Running {
         let iteration = self.machine.iteration();
         self.recorder.enter(phase);
         let learner = self.learners.entry(phase).or_default();
-        let learned = spec.slow == Slow::Learned && iteration.is_some();
+        let is_provoked = self.provoking.is_provoked();
+        let learned = spec.slow == Slow::Learned && iteration.is_some() && !is_provoked;
         let slow = match spec.slow {
+            _ if is_provoked => None,
             Slow::After(limit) => Some(limit),
             _ => learner.limit().filter(|_| learned),
         };
@@ -75,8 +86,7 @@ impl Runner {
             slow_s: slow.map(|limit| limit.as_secs_f64()),
             learning: (learned && slow.is_none()).then(|| learner.samples_needed()),
         });
-        let (logs, artifacts) =
-            (self.journal.dir().join(folder_name(iteration)), self.artifacts(iteration));
+        let (logs, artifacts) = (self.log_folder(iteration), self.artifacts(iteration));
         for folder in [&logs, &artifacts] {
             if let Err(error) = std::fs::create_dir_all(folder) {
                 self.journal.cannot_write(&format!("cannot create {}: {error}", folder.display()));
@@ -105,13 +115,18 @@ impl Runner {
             services: self.services.clone(),
             log_rules: self.log_rules.clone(),
             redactor: self.redactor.clone(),
+            api_turn: Default::default(),
             status: Default::default(),
         });
+        let timeout = self.provoking.extended(phase, spec.timeout);
+        let interruption = self.provoking.interruption(phase);
+        self.provoke(&job, timeout).await;
         Running {
             began: Instant::now(),
             task: tokio::spawn(Arc::clone(&job).run()),
             job,
-            timeout: spec.timeout,
+            timeout,
+            interruption,
             slow,
             learned,
         }
@@ -160,6 +175,10 @@ impl Runner {
                         _ => continue,
                     }
                 }
+                Wake::Provoked => {
+                    self.start_over(running).await;
+                    continue;
+                }
                 Wake::Interrupt => {
                     self.end_phase(running).await;
                     return (Outcome::Interrupted, now);
@@ -194,6 +213,7 @@ impl Runner {
             })),
             () = self.interrupt.clone().comes(), if interruptible => Wake::Interrupt,
             () = after(running.timeout) => Wake::Timeout,
+            () = after(running.interruption.unwrap_or_default()), if running.interruption.is_some() => Wake::Provoked,
             () = self.alarms.ring() => Wake::Alarm,
             () = after(running.slow.unwrap_or_default()), if running.slow.is_some() => Wake::Slow(running.slow.unwrap_or_default()),
         }
@@ -244,6 +264,23 @@ impl Runner {
             Action::Warn => {}
         }
         action
+    }
+
+    /// Ends the phase midway, with the services that it has started, and runs it again.
+    async fn start_over(&mut self, running: &mut Running) {
+        running.interruption = None;
+        self.end_phase(running).await;
+        let job = Arc::clone(&running.job);
+        job.end_step(Outcome::Interrupted, Instant::now());
+        let started = std::mem::take(&mut job.status().services);
+        for name in started {
+            let _turn = job.services.turn.lock().await;
+            if let Err(error) = job.services.stop(&name, &Default::default()).await {
+                self.journal.note(format!("{error:#}"));
+            }
+        }
+        job.open_log().write(b"soakloop: interrupted this phase on purpose, and runs it again\n");
+        running.task = tokio::spawn(job.run());
     }
 
     async fn end_phase(&mut self, running: &mut Running) {

@@ -1,4 +1,4 @@
-//! What a finding leads to, and the two ways in which a run ends.
+//! What a finding leads to, and the two ways in which a loop ends.
 
 use chrono::Utc;
 use futures::future::join_all;
@@ -21,9 +21,14 @@ impl Runner {
                 continue;
             }
             finding.action = self.scenario.on_anomaly.action(finding.type_, learned);
+            if self.director.is_some() {
+                finding.action = finding.action.min(Action::Capture);
+            }
             finding.iteration = self.machine.iteration();
             judge::sign(&mut finding);
-            self.known.excuse(&mut finding);
+            self.session.known.excuse(&mut finding);
+            self.is_soiled |= finding.type_ == FindingType::Failed && finding.name.is_some();
+            self.review.findings.push(finding.clone());
             strongest = strongest.max(finding.action);
             self.machine
                 .hear(Input::Found { action: finding.action, anomaly: finding.is_anomaly() });
@@ -44,11 +49,13 @@ impl Runner {
 
     /// Suspends the processes below `keepers`, and makes all that the run owns outlive it.
     pub(super) fn hold(&mut self, keepers: &[Process]) {
+        self.provoking.abandon();
         self.held_processes = Some(self.processes());
         let services = self.state.keepers(|role| role == Role::Service);
         if let Err(unreached) = self.signaller().suspend(&[keepers, &services].concat()) {
             self.journal.note(unreached.to_string());
         }
+        self.end_load();
         if let Err(error) = self.state.hold() {
             self.journal.cannot_write(&format!(
                 "cannot record the hold in {}: {error}",
@@ -91,15 +98,13 @@ impl Runner {
         }
         self.journal.emit(Event::Frozen { locked, unlocked });
         self.capture().await;
-        self.journal.scrub_all();
+        self.order(Phase::Settle, &[]).await;
     }
 
     /// Ends the services and the embedded clusters. What the phases left running is not soakloop's to end.
     pub(super) async fn finish(&mut self) {
         if self.machine.has_judged() {
-            for line in self.judge.unused_rules() {
-                self.journal.note(format!("the [[allow]] rule at line {line} matched nothing"));
-            }
+            self.session.note_unused_rules(self.judge.unused_rules());
         }
         self.pod_logs.end();
         self.services.stop_all().await;
@@ -111,9 +116,9 @@ impl Runner {
         {
             self.journal.note(unreached.to_string());
         }
-        freeze::tidy(&self.state);
-        self.journal.scrub_all();
-        self.journal.emit(Event::Finished);
+        for cluster in self.record.clusters.iter().filter(|cluster| cluster.embedded) {
+            let _ = cluster.kubeconfig.parent().map(std::fs::remove_dir_all);
+        }
     }
 
     pub(super) fn signaller(&self) -> Signaller {

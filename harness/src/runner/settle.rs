@@ -112,7 +112,8 @@ impl Runner {
         });
         self.machine.hear(Input::Ended(outcome));
         let Some(Settled { now, mut difference, .. }) = settled else { return };
-        if outcome == Outcome::Ok {
+        self.is_soiled |= outcome != Outcome::Ok;
+        if outcome == Outcome::Ok && !self.provoking.is_provoked() {
             self.learners.entry(phase).or_default().record(took);
             self.climbs.time(phase, took);
         }

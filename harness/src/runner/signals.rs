@@ -49,7 +49,7 @@ impl Signals {
     pub fn handle(
         mut self,
         journal: Journal,
-        state: StateDir,
+        states: Vec<StateDir>,
         signaller: Signaller,
         exit: fn(&Journal) -> !,
     ) -> Interrupt {
@@ -66,13 +66,15 @@ impl Signals {
                 self.next().await;
                 first.elapsed() < ECHO
             } {}
-            if !state.is_held() {
+            for state in states.iter().filter(|state| !state.is_held()) {
                 if let Err(unreached) =
-                    freeze::end_processes(&state, |_| true, signaller, Duration::ZERO)
+                    freeze::end_processes(state, |_| true, signaller, Duration::ZERO)
                 {
                     journal.note(unreached.to_string());
                 }
                 state.remove();
+            }
+            if !states.iter().any(StateDir::is_held) {
                 journal.emit(Event::Finished);
             }
             journal.scrub_all();

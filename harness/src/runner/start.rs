@@ -1,32 +1,32 @@
 //! Everything that happens before the first command: checks, folders and the journal's first line.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use anyhow::{Context, bail};
 use chrono::Utc;
 use soakloop_reports::model::{Event, FORMAT};
 
-use super::machine::{Machine, Plan};
+use super::budget::Budget;
 use super::signals::Signals;
-use super::{Alarms, Journal, Known, Proof, Refusal, Runner, clusters};
-use crate::judge::Judge;
-use crate::keeper::{RunRecord, StateDir};
-use crate::logs::{PodLogs, Rules, Saved};
-use crate::observe::World;
-use crate::process::{Process, Signaller};
-use crate::record::{Recorder, Report};
+use super::{Journal, Known, Proof, Refusal, Session, clusters, jobs};
+use crate::keeper::StateDir;
+use crate::process::Signaller;
+use crate::provoke;
 use crate::redact::Redactor;
 use crate::scenario::Loaded;
-use crate::services::Services;
 
 /// What a run needs beyond its scenario.
 pub struct Options {
     pub out: Option<PathBuf>,
     pub seed: Option<u64>,
+    /// How many loops run side by side.
+    pub jobs: usize,
+    /// Which of how many.
+    pub shard: Option<(u32, u32)>,
     pub known: Known,
     pub proof: Option<Proof>,
     /// Whether a Helm release that exists already is refused.
@@ -35,118 +35,85 @@ pub struct Options {
     pub exit: fn(&Journal) -> !,
 }
 
-impl Runner {
+impl Session {
     /// An error that is a [`Refusal`] leaves nothing behind.
-    pub async fn prepare(loaded: Loaded, options: Options) -> anyhow::Result<Self> {
+    pub async fn prepare(loaded: Loaded, options: Options) -> anyhow::Result<Arc<Self>> {
         if let Some(out) = &options.out {
             refuse_used(out)?;
         }
+        if options.jobs > 1 {
+            jobs::vet(&loaded.scenario)?;
+        }
         let id =
             format!("{}-{:06x}", Utc::now().format("%Y%m%d-%H%M%S"), rand::random::<u32>() >> 8);
-        let state = StateDir::create(&id)?;
-        Self::assemble(loaded, options, id, state.clone()).await.inspect_err(|_| state.remove())
+        let loops = (options.jobs as u64).min(loaded.scenario.iterations.unwrap_or(u64::MAX));
+        let states: Vec<StateDir> =
+            (1..=loops).map(|worker| StateDir::create(&id, worker)).collect::<Result<_, _>>()?;
+        let session = Self::assemble(loaded, options, id, states.clone()).await;
+        session.map(Arc::new).inspect_err(|_| states.iter().for_each(StateDir::remove))
     }
 
     async fn assemble(
         loaded: Loaded,
         options: Options,
         id: String,
-        state: StateDir,
+        states: Vec<StateDir>,
     ) -> anyhow::Result<Self> {
         let Loaded { scenario, warnings } = loaded;
-        clusters::vet(&scenario, &state, options.fresh_release).await?;
+        clusters::vet(&scenario, &states[0], options.fresh_release).await?;
         let signals = Signals::catch()?;
         let run_dir = claim(options.out, &id)?;
-        let redactor = Redactor::new(&state.redaction_key()?, &scenario.redact);
+        let key = rand::random::<[u8; 32]>();
+        states.iter().try_for_each(|state| state.redaction_key(&key).map(drop))?;
+        let redactor = Redactor::new(&key, &scenario.redact);
         redactor.learn_environment(&scenario.env);
-
-        let record = RunRecord {
-            id: id.clone(),
-            scenario: scenario.name.clone(),
-            run_dir: std::path::absolute(&run_dir)?,
-            runner: Process::this(),
-            sudo: scenario.sudo,
-            clusters: Vec::new(),
-        };
-        state.save(&record)?;
-        // A drawn seed stays within what any JSON reader, and a shell's arithmetic, can hold.
-        let seed = options.seed.unwrap_or_else(|| rand::random::<u32>().into());
+        // A seed that soakloop makes stays within what any JSON reader, and a shell's arithmetic, can hold.
+        let given = options.seed.unwrap_or_else(|| rand::random::<u32>().into());
+        let seed = options
+            .shard
+            .map_or(given, |(index, _)| provoke::derive(given, &format!("shard {index}")) >> 32);
+        let shard = options.shard.map(|(index, count)| format!("{index}/{count}"));
         let journal = Journal::open(&run_dir, &redactor)?;
         journal.emit(Event::RunStarted {
             format: FORMAT,
-            run: id,
+            run: id.clone(),
             scenario: scenario.name.clone(),
             version: env!("CARGO_PKG_VERSION").into(),
             seed,
+            shard: shard.clone(),
             iterations: scenario.iterations,
             duration_s: scenario.duration.map(|duration| duration.as_secs_f64()),
         });
         warnings.into_iter().for_each(|warning| journal.note(warning));
         options.proof.iter().for_each(|proof| journal.note(proof.announcement()));
-        journal.publish();
         if !redactor.is_enabled() {
             journal.note("warning: REDACTION IS OFF. The run directory will hold Secret values and credentials; do not share it");
         }
-        let plan = Plan {
+        journal.publish();
+        let signaller = Signaller { sudo: scenario.sudo };
+        let budget = Budget {
             iterations: scenario.iterations,
             duration: scenario.duration,
-            until_anomaly: options.proof.is_some(),
-            phases: scenario.phases.keys().copied().collect(),
+            ..Budget::default()
         };
-        let (world, alarms) = (World::default(), Alarms::default());
-        let log_rules = Rules::new(&scenario.log, &alarms, &redactor);
-        let (raised, log) = (alarms.clone(), journal.clone());
-        let recorder =
-            Recorder::start(world.feed(), redactor.clone(), move |report| match report {
-                Report::Found(finding) => raised.raise(*finding),
-                Report::CannotWrite(what) => log.cannot_write(&what),
-            });
-        let saved = scenario
-            .follow_pods
-            .then(|| Saved::new(state.path().join("pod-logs"), redactor.clone()));
-        let mut env: BTreeMap<_, _> =
-            scenario.env.iter().map(|(name, value)| (name.clone(), value.into())).collect();
-        env.insert("SOAKLOOP_SEED".into(), seed.to_string().into());
-        Ok(Self {
-            seed,
-            last_passing: None,
-            recorder,
-            transients: Vec::new(),
-            interrupt: signals.handle(
-                journal.clone(),
-                state.clone(),
-                Signaller { sudo: scenario.sudo },
-                options.exit,
-            ),
-            services: Services::new(&journal, &redactor, &alarms, &log_rules, scenario.sudo),
-            pod_logs: PodLogs::new(&log_rules, &journal, saved),
-            log_rules,
-            alarms,
-            machine: Machine::new(plan),
-            world,
-            judge: Judge::new(&scenario.allow),
-            clusters: scenario.clusters.iter().map(|_| None).collect(),
-            env,
-            learners: BTreeMap::new(),
-            climbs: Default::default(),
-            known: options.known,
-            proof: options.proof,
-            began: None,
-            held_processes: None,
+        let session = Self {
+            id,
             scenario: Arc::new(scenario),
-            record,
-            state,
+            interrupt: signals.handle(journal.clone(), states.clone(), signaller, options.exit),
             journal,
             redactor,
-        })
-    }
-
-    pub fn run_dir(&self) -> &Path {
-        self.journal.dir()
-    }
-
-    pub fn redactor(&self) -> &Redactor {
-        &self.redactor
+            seed,
+            run_dir: std::path::absolute(&run_dir)?,
+            states,
+            known: options.known,
+            proof: options.proof,
+            shard,
+            budget: Mutex::new(budget),
+            born: Instant::now(),
+            unused_rules: Mutex::default(),
+        };
+        session.states.iter().try_for_each(|state| state.save(&session.record()))?;
+        Ok(session)
     }
 }
 

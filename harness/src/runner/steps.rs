@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use futures::FutureExt;
@@ -36,6 +36,8 @@ pub struct Job {
     pub services: Services,
     pub log_rules: Rules,
     pub redactor: Redactor,
+    /// A restart of an API server waits for `apply` and `delete`, and they for it.
+    pub api_turn: tokio::sync::RwLock<()>,
     pub status: Mutex<Status>,
 }
 
@@ -47,6 +49,8 @@ pub struct Status {
     pub progress: Progress,
     /// The roots of all that the phase has started.
     pub keepers: Vec<Process>,
+    /// The services that it has started.
+    pub services: Vec<String>,
 }
 
 /// How a job ended by itself.
@@ -118,10 +122,21 @@ impl Job {
                     .unwrap_or_default();
                 return self.run_command(steps::helm_argv(helm, timeout), step.cluster).await;
             }
-            Work::Start(service) => self.start(service, step.cluster, progress).await?,
-            Work::Stop(name) => self.services.stop(name, progress).await?,
-            Work::Apply(manifests) => steps::apply(&api.await?, manifests, progress, &log).await?,
+            Work::Start(service) => {
+                let _turn = self.services.turn.lock().await;
+                self.status().services.push(service.name.clone());
+                self.start(service, step.cluster, progress).await?
+            }
+            Work::Stop(name) => {
+                let _turn = self.services.turn.lock().await;
+                self.services.stop(name, progress).await?
+            }
+            Work::Apply(manifests) => {
+                let _turn = self.api_turn.read().await;
+                steps::apply(&api.await?, manifests, progress, &log).await?
+            }
             Work::Delete(manifests) => {
+                let _turn = self.api_turn.read().await;
                 steps::delete(&api.await?, manifests, progress, &log).await?
             }
             Work::Wait(wait) => steps::wait(&api.await?, wait, progress, &log).await?,
@@ -135,7 +150,36 @@ impl Job {
         if exit.success() { Ok(exit.at) } else { Err(anyhow!("{exit}")) }
     }
 
-    async fn api(&self, cluster: usize) -> anyhow::Result<Api> {
+    /// Ends a service and starts it again, as its supervisor would. If it does not come back, that is its fault.
+    pub async fn restart_service(
+        &self,
+        name: &str,
+        is_killed: bool,
+        limit: Duration,
+    ) -> anyhow::Result<()> {
+        let _turn = self.services.turn.lock().await;
+        let spec = self.scenario.services().find(|(_, service)| service.name == name);
+        let Some((step, service)) = spec.filter(|_| self.services.is_ready(name)) else {
+            return Ok(());
+        };
+        let is_excused =
+            self.services.keepers(name).iter().any(|keeper| self.state.is_excused(*keeper));
+        if is_killed {
+            self.services.kill(name)?;
+        }
+        let progress = Progress::default();
+        self.services.stop(name, &progress).await?;
+        let started =
+            tokio::time::timeout(limit, self.start(service, step.cluster, &progress)).await;
+        if let Err(error) = started.context("it never became ready").flatten() {
+            self.services
+                .blame(name, format!("did not come back from a provoked restart: {error:#}"));
+        }
+        let mut inherited = self.services.keepers(name).into_iter().filter(|_| is_excused);
+        Ok(inherited.try_for_each(|keeper| self.state.excuse(keeper))?)
+    }
+
+    pub async fn api(&self, cluster: usize) -> anyhow::Result<Api> {
         let name = self.scenario.clusters.get(cluster).map_or("", |cluster| &cluster.name);
         let api = match self.transients.iter().find(|transient| transient.name() == name) {
             Some(transient) => transient
@@ -194,7 +238,7 @@ impl Job {
         env
     }
 
-    fn open_log(&self) -> RunLog {
+    pub fn open_log(&self) -> RunLog {
         RunLog::open(&self.log, &self.redactor, &self.journal)
     }
 }

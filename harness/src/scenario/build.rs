@@ -100,7 +100,8 @@ fn scenario(
 ) -> Result<Scenario, Problem> {
     cx.clusters = clusters::build(cx, &file.cluster, file.setup.is_some(), flags)?;
     let (iterations, duration) = length(file, flags)?;
-    Ok(Scenario {
+    let scenario = Scenario {
+        provoke: Vec::new(),
         name: file.name.as_ref().map_or_else(|| Ok(cx.source.name.clone()), name)?,
         folder: cx.source.folder.clone(),
         text: cx.source.text.clone(),
@@ -120,7 +121,8 @@ fn scenario(
         follow_pods: super::collect::follow_pods(file),
         redact: super::redact::settings(file.redact.as_ref(), flags.no_redact)?,
         clusters: std::mem::take(&mut cx.clusters),
-    })
+    };
+    Ok(Scenario { provoke: super::provoke::build(&scenario, &file.provoke)?, ..scenario })
 }
 
 /// A name that reports can show on one line.
@@ -160,7 +162,8 @@ fn length(
     }
     let count = flags.iterations.or(file.iterations.as_ref().map(|n| n.get_ref().unsigned_abs()));
     let duration = flags.duration.or(limit(&file.duration)?);
-    Ok((count.or(duration.is_none().then_some(DEFAULT_ITERATIONS)), duration))
+    let default = flags.default_iterations.unwrap_or(DEFAULT_ITERATIONS);
+    Ok((count.or(duration.is_none().then_some(default)), duration))
 }
 
 fn env(

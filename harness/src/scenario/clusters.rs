@@ -52,7 +52,17 @@ pub fn build(
         let access = access(cx, table, has_setup || transient, flags)?;
         let audit_log = table.audit_log.as_ref().map(|path| cx.resolve(path.get_ref()));
         let namespaces = allow::patterns(&table.namespaces)?;
-        clusters.push(Cluster { name, access, lock: table.lock, namespaces, audit_log, transient });
+        let proxy_controllers = matches!(access, Access::Embedded { .. })
+            && table.proxy_controllers.as_ref().is_some_and(|key| *key.get_ref());
+        clusters.push(Cluster {
+            name,
+            access,
+            lock: table.lock,
+            namespaces,
+            audit_log,
+            transient,
+            proxy_controllers,
+        });
     }
     Ok(clusters)
 }
@@ -81,15 +91,17 @@ fn check_keys_agree(table: &raw::Cluster) -> Result<(), Problem> {
     let external = table.context.as_ref().or(table.kubeconfig.as_ref()).map(Spanned::span);
     let embedded = table.nodes.as_ref().map(Spanned::span);
     let embedded = embedded.or(table.assets.as_ref().map(Spanned::span));
+    let embedded = embedded.or(table.proxy_controllers.as_ref().map(Spanned::span));
     match (table.embedded, external, embedded) {
         (true, Some(span), _) => {
             Err(Problem::at(span, "an embedded cluster has no `context` or `kubeconfig`")
                 .help("remove this key, or remove `embedded = true`"))
         }
-        (false, _, Some(span)) => {
-            Err(Problem::at(span, "only an embedded cluster has `nodes` and `assets`")
-                .help("remove this key, or add `embedded = true`"))
-        }
+        (false, _, Some(span)) => Err(Problem::at(
+            span,
+            "only an embedded cluster has `nodes`, `assets` and `proxy_controllers`",
+        )
+        .help("remove this key, or add `embedded = true`")),
         _ => Ok(()),
     }
 }

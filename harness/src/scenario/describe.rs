@@ -41,6 +41,9 @@ pub fn describe(scenario: &Scenario) -> String {
     if let Some(notify) = &scenario.notify {
         row("notify", format!("timeout {}", format_duration(notify.timeout)));
     }
+    for table in &scenario.provoke {
+        row("provoke", format!("{}, with chance {}", table.least, table.chance));
+    }
     row("allow", count(scenario.allow.len(), "rule"));
     for action in Action::ALL {
         let types = types_with(scenario, action);

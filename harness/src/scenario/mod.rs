@@ -18,6 +18,9 @@ mod host;
 mod init;
 mod log;
 mod notify;
+mod overlay;
+mod provocation;
+mod provoke;
 mod raw;
 mod redact;
 mod service;
@@ -43,6 +46,8 @@ pub use host::{Engine, Host, Probe};
 pub use init::init;
 pub use log::LogRule;
 pub use notify::Notify;
+pub use overlay::write as write_overlay;
+pub use provocation::{Act, Provocation, Provoke, Target};
 pub use redact::Redact;
 pub use service::{Ready, Service};
 pub use types::*;
@@ -61,6 +66,15 @@ pub struct Overrides {
     pub embedded: bool,
     pub no_cluster: bool,
     pub no_redact: bool,
+    /// The count of a scenario that has neither a count nor a duration, if not the usual one.
+    pub default_iterations: Option<u64>,
+}
+
+impl Overrides {
+    /// Whether they say which cluster to use.
+    fn redirects(&self) -> bool {
+        self.embedded || self.no_cluster || self.kubeconfig.is_some() || self.context.is_some()
+    }
 }
 
 /// A scenario that can run, and what is doubtful about it.
@@ -70,7 +84,17 @@ pub struct Loaded {
     pub warnings: Vec<String>,
 }
 
+/// The scenario that a file runs: its `base`, or else itself.
+pub fn base_of(path: &Path) -> PathBuf {
+    let base = source::Source::read(path).ok().and_then(|source| overlay::base(&source));
+    base.unwrap_or_else(|| path.to_owned())
+}
+
 /// Reads and validates a scenario file.
 pub fn load(path: &Path, overrides: &Overrides) -> Result<Loaded, ScenarioError> {
-    build::build(&source::Source::read(path)?, overrides)
+    let source = source::Source::read(path)?;
+    if overlay::base(&source).is_some() {
+        return overlay::build(&source, overrides);
+    }
+    build::build(&source, overrides)
 }

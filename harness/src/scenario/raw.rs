@@ -41,6 +41,8 @@ pub struct Scenario {
     pub log: Vec<Table<super::log::RawLog>>,
     #[serde(default)]
     pub gauge: Vec<Spanned<Table<super::gauge::RawGauge>>>,
+    #[serde(default)]
+    pub provoke: Vec<Table<super::provoke::RawProvoke>>,
     pub notify: Option<Table<super::notify::RawNotify>>,
     pub redact: Option<Table<super::redact::RawRedact>>,
     #[serde(default)]
@@ -61,6 +63,7 @@ pub struct Cluster {
     pub namespaces: Key<Strings>,
     pub audit_log: Key<String>,
     pub transient: Key<bool>,
+    pub proxy_controllers: Key<bool>,
 }
 
 /// Declares a step's keys once, for a step and for a phase that is its own only step. serde's

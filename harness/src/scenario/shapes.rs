@@ -49,6 +49,24 @@ shapes! { Time, "a duration such as \"90s\"",
     }
 }
 
+/// The least and the most of a time that the seed decides.
+pub struct Times(pub Duration, pub Duration);
+
+shapes! { Times, "a duration such as \"1s\", or a list of the least and the most",
+    fn visit_str<E: Error>(self, text: &str) -> Result<Times, E> {
+        parse_duration(text).map(|time| Times(time, time)).map_err(E::custom)
+    }
+    fn visit_i64<E: Error>(self, number: i64) -> Result<Times, E> {
+        self.visit_str(&number.to_string())
+    }
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Times, A::Error> {
+        match Vec::<Time>::deserialize(SeqAccessDeserializer::new(list))?[..] {
+            [Time(least), Time(most)] if least <= most => Ok(Times(least, most)),
+            _ => Err(A::Error::custom("a range is two durations, the shorter first")),
+        }
+    }
+}
+
 shapes! { Slow, "a duration such as \"5m\", or false",
     fn visit_bool<E: Error>(self, on: bool) -> Result<Slow, E> {
         Ok(if on { Slow::Learned } else { Slow::Off })

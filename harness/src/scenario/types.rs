@@ -33,7 +33,23 @@ pub struct Scenario {
     pub gauges: Vec<super::Gauge>,
     pub notify: Option<super::Notify>,
     pub on_anomaly: OnAnomaly,
+    pub provoke: Vec<super::Provoke>,
     pub redact: super::Redact,
+}
+
+impl Scenario {
+    /// Each `start` step with its service.
+    pub fn services(&self) -> impl Iterator<Item = (&Step, &super::Service)> {
+        self.phases.values().flat_map(|phase| &phase.steps).filter_map(|step| match &step.work {
+            Work::Start(service) => Some((step, service)),
+            _ => None,
+        })
+    }
+
+    /// The position of the cluster of this name, or with no name, of the first.
+    pub fn cluster_position(&self, name: Option<&str>) -> Option<usize> {
+        self.clusters.iter().position(|cluster| name.is_none_or(|name| name == cluster.name))
+    }
 }
 
 /// A cluster to observe.
@@ -49,6 +65,8 @@ pub struct Cluster {
     pub audit_log: Option<PathBuf>,
     /// Whether it comes and goes within an iteration. Such a cluster has a kubeconfig file.
     pub transient: bool,
+    /// Whether an embedded cluster's own controllers go through the API proxy too.
+    pub proxy_controllers: bool,
 }
 
 /// How a cluster is reached.

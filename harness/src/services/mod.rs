@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use futures::future::join_all;
-use soakloop_reports::model::{Id, Phase};
+use soakloop_reports::model::{Finding, FindingType, Id, Phase};
 
 use self::output::ServiceLog;
 pub use self::ready::Check;
@@ -34,6 +34,8 @@ pub fn id(name: &str) -> Id {
 pub struct Services {
     run: Arc<Run>,
     started: Arc<Mutex<BTreeMap<String, Started>>>,
+    /// Held by whatever starts or stops one, so that a step never meets a restart half done.
+    pub turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// What every service needs of its run.
@@ -81,7 +83,7 @@ impl Services {
             signaller: Signaller { sudo },
             phase: Mutex::new((Phase::Setup, journal.dir().to_owned())),
         };
-        Self { run: Arc::new(run), started: Arc::default() }
+        Self { run: Arc::new(run), started: Arc::default(), turn: Arc::default() }
     }
 
     /// Says that a phase begins, and where output goes from now on.
@@ -153,6 +155,38 @@ impl Services {
     pub async fn catch_up(&self) {
         let started: Vec<Started> = lock(&self.started).values().cloned().collect();
         join_all(started.iter().map(Started::catch_up)).await;
+    }
+
+    pub fn is_ready(&self, name: &str) -> bool {
+        self.find(name).is_some_and(|started| started.watch.is_expected_to_live())
+    }
+
+    /// The roots of a service's processes.
+    pub fn keepers(&self, name: &str) -> Vec<Process> {
+        self.find(name).map(|started| started.keepers).unwrap_or_default()
+    }
+
+    /// Suspends a service, and returns what [`Self::unpause`] takes.
+    pub fn pause(&self, name: &str) -> anyhow::Result<Vec<Process>> {
+        let keepers = self.keepers(name);
+        Ok(self.run.signaller.suspend(&keepers).map(|()| keepers)?)
+    }
+
+    pub fn unpause(&self, keepers: &[Process]) -> anyhow::Result<()> {
+        Ok(self.run.signaller.resume(keepers)?)
+    }
+
+    /// Ends a service with no warning. That is no finding.
+    pub fn kill(&self, name: &str) -> anyhow::Result<()> {
+        let Some(started) = self.find(name) else { return Ok(()) };
+        started.watch.dismiss();
+        Ok(self.run.signaller.kill_below(&started.keepers)?)
+    }
+
+    /// Raises `failed` about a service.
+    pub fn blame(&self, name: &str, message: String) {
+        let phase = lock(&self.run.phase).0;
+        self.run.alarms.raise(Finding::new(FindingType::Failed, phase, message).about(&id(name)));
     }
 
     /// The services that are alive, each with the roots of its processes.

@@ -43,6 +43,10 @@ impl Watch {
         self.update(|state| state.must_live = true);
     }
 
+    pub fn is_expected_to_live(&self) -> bool {
+        self.state.borrow().must_live
+    }
+
     pub fn dismiss(&self) {
         self.update(|state| state.must_live = false);
     }

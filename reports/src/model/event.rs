@@ -139,6 +139,8 @@ pub enum Event {
         version: String,
         /// What all that is random in the run follows from.
         seed: u64,
+        /// Which shard of how many it is, as `2/4`.
+        shard: Option<String>,
         /// The most iterations that the run will do.
         iterations: Option<u64>,
         /// The time after which it starts no further iteration.
@@ -153,6 +155,25 @@ pub enum Event {
     IterationStarted {
         /// Its number, from 1.
         number: u64,
+        /// The loop that runs it, from 1, in a run that has several.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        worker: Option<usize>,
+    },
+    /// An iteration is to be provoked. This comes before its first phase.
+    Provoked {
+        /// The iteration.
+        iteration: u64,
+        /// Each provocation with all its settings.
+        provocations: Vec<String>,
+    },
+    /// A hunt has written `repro.toml`, or written it anew.
+    Reproduced {
+        /// The provocations in it.
+        provocations: Vec<String>,
+        /// How many trials of them failed in the same way.
+        hits: u64,
+        /// How many there were.
+        trials: u64,
     },
     /// A phase began.
     PhaseStarted {

@@ -25,12 +25,12 @@ pub fn comparison_text(comparison: &Comparison) -> String {
     ])
 }
 
-fn time_row(Time { phase, step, shift, is_regression }: &Time) -> Vec<String> {
+fn time_row(Time { key, shift, is_regression }: &Time) -> Vec<String> {
     let signed =
         |change: f64| format!("{}{}", if change > 0.0 { "+" } else { "" }, percent(change));
     let interval = shift.interval.map(|(low, high)| format!("{} to {}", signed(low), signed(high)));
     vec![
-        step.map_or(phase.to_string(), |step| format!("{phase} / {step}")),
+        key.to_string(),
         seconds(shift.before),
         seconds(shift.after),
         signed(shift.change()),
@@ -55,7 +55,8 @@ pub fn comparison_json(comparison: &Comparison) -> String {
     let time = |time: &Time| {
         let (low, high) = time.shift.interval.unzip();
         json!({
-            "phase": time.phase, "step": time.step, "before": time.shift.before, "after": time.shift.after,
+            "phase": time.key.phase, "step": time.key.step, "provoked": time.key.provoked,
+            "before": time.shift.before, "after": time.shift.after,
             "change": time.shift.change(), "low": low, "high": high, "regression": time.is_regression,
         })
     };

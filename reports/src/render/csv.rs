@@ -10,8 +10,7 @@ use crate::run::Run;
 use crate::timings::Percentile;
 
 /// The first line of `iterations.csv`.
-pub(crate) const HEADER: &str =
-    "iteration,started_at,outcome,up_s,test_s,down_s,settle_s,total_s,reset_s,findings";
+pub(crate) const HEADER: &str = "iteration,started_at,outcome,up_s,test_s,down_s,settle_s,total_s,reset_s,findings,provocations";
 
 /// The columns of `iterations.csv`, then each phase's percentiles.
 ///
@@ -34,7 +33,7 @@ pub(crate) fn row(iteration: &Iteration) -> String {
     let time = |phase| cell(iteration.phase(phase).map(|time| time.seconds));
     let found: Vec<_> = iteration.found.iter().map(|type_| type_.name()).collect();
     format!(
-        "{},{},{},{},{},{},{}",
+        "{},{},{},{},{},{},{},{}",
         iteration.number,
         timestamp(iteration.started_at),
         iteration.outcome,
@@ -42,6 +41,7 @@ pub(crate) fn row(iteration: &Iteration) -> String {
         cell(Some(iteration.seconds)),
         time(Phase::Reset),
         found.join(" "),
+        iteration.provocations.len(),
     )
 }
 
@@ -63,9 +63,9 @@ mod tests {
         let lines: Vec<_> = text.lines().collect();
         let percentiles = "1.000,,,,2.000,,,,3.000,,,,0.500,,,";
         assert!(lines[0].starts_with(&format!("{HEADER},up_p50_s,up_p90_s,")));
-        let first = "1,1970-01-01T00:00:01Z,ok,1.000,2.000,3.000,0.500,6.500,,";
+        let first = "1,1970-01-01T00:00:01Z,ok,1.000,2.000,3.000,0.500,6.500,,,0";
         assert_eq!(lines[1], format!("{first},{percentiles}"));
-        let last = "3,1970-01-01T00:00:23Z,anomaly,,,,,6.500,,leftover";
+        let last = "3,1970-01-01T00:00:23Z,anomaly,,,,,6.500,,leftover,0";
         assert_eq!(lines[3], format!("{last},{percentiles}"));
         assert_eq!(lines[0].split(',').count(), lines[3].split(',').count());
     }

@@ -6,7 +6,7 @@ use hdrhistogram::serialization::V2DeflateSerializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
 
 use crate::iteration::seconds_between;
-use crate::run::{Run, Series};
+use crate::run::{Key, Run};
 use crate::timings::Timings;
 
 /// A longer run has several iterations in each interval.
@@ -24,7 +24,7 @@ pub fn hdr(run: &Run) -> String {
         .with_max_value_divisor(1e6)
         .begin_log_with(&mut bytes, &mut serializer)
         .expect("writing to memory cannot fail");
-    let series: Vec<_> = run.series().into_iter().map(|one| (tag(&one), one)).collect();
+    let series: Vec<_> = run.series().into_iter().map(|one| (tag(one.key), one)).collect();
     let mut iterations: Vec<_> = run.iterations.iter().collect();
     iterations.sort_by_key(|iteration| iteration.started_at);
     for interval in iterations.chunks(iterations.len().div_ceil(INTERVALS).max(1)) {
@@ -33,7 +33,7 @@ pub fn hdr(run: &Run) -> String {
         let length = span(seconds_between(first.started_at, last.started_at) + last.seconds);
         for (tag, one) in &series {
             let mut timings = Timings::default();
-            let samples = interval.iter().filter_map(|it| it.sample(one.phase, one.step));
+            let samples = interval.iter().flat_map(|it| it.samples(one.key));
             samples.for_each(|seconds| timings.record(seconds));
             if timings.count() > 0 {
                 log.write_histogram(timings.histogram(), from, length, Tag::new(tag))
@@ -44,13 +44,18 @@ pub fn hdr(run: &Run) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
-/// `up`, or `up/helm`. A tag may hold no comma and no space, so other bytes are written as in a URL.
-fn tag(series: &Series) -> String {
+/// `up`, `up/helm` or `provoked/up`. A tag may hold no comma and no space, so other bytes are written as in a URL.
+fn tag(key: Key) -> String {
     let escaped = |byte: u8| match byte {
         b'-' | b'_' | b'.' => char::from(byte).to_string(),
         _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
         _ => format!("%{byte:02X}"),
     };
-    let step = series.step.map(|step| format!("/{}", String::from_iter(step.bytes().map(escaped))));
-    format!("{}{}", series.phase, step.unwrap_or_default())
+    let step = key.step.map(|step| format!("/{}", String::from_iter(step.bytes().map(escaped))));
+    format!(
+        "{}{}{}",
+        if key.provoked { "provoked/" } else { "" },
+        key.phase,
+        step.unwrap_or_default()
+    )
 }

@@ -56,6 +56,7 @@ fn part(Part { dir, tally, offset, .. }: &Part) -> Value {
         "dir": dir.to_string_lossy(),
         "started_at": tally.started_at.map(timestamp),
         "verdict": tally.verdict(),
+        "shard": tally.shard,
         "offset": offset,
         "failures": rate(tally.failure_rate()),
         "p50": Value::from_iter(tally.timings.iter().map(median)),
@@ -74,6 +75,8 @@ pub(crate) fn head(tally: &Tally) -> String {
         field("run", tally.run_id()),
         field("version", &tally.version),
         field("scenario", tally.scenario()),
+        field("seed", tally.seed),
+        field("shard", &tally.shard),
         field("state", tally.state()),
         field("verdict", tally.verdict()),
         field("started_at", tally.started_at.map(timestamp)),
@@ -88,7 +91,10 @@ pub(crate) fn head(tally: &Tally) -> String {
 
 /// Everything after the last finding.
 pub(crate) fn tail(tally: &Tally, extra: &str) -> String {
+    let repro =
+        tally.reproduction().map(|(all, of)| json!({"provocations": all, "rate": rate(*of)}));
     let fields = [
+        field("repro", repro),
         field("bundles", tally.bundles()),
         field("notes", tally.notes()),
         field("troubles", tally.troubles()),
@@ -111,8 +117,8 @@ fn compact(value: impl Serialize) -> String {
     serde_json::to_string(&value).expect("the model has no map with keys other than strings")
 }
 
-fn percentiles(Series { phase, step, timings }: Series) -> Value {
-    let mut value = json!({"phase": phase, "step": step, "count": timings.count()});
+fn percentiles(Series { key, timings }: Series) -> Value {
+    let mut value = json!({"phase": key.phase, "step": key.step, "provoked": key.provoked, "count": timings.count()});
     let exact = [("min", timings.min()), ("mean", timings.mean()), ("max", timings.max())];
     let ranked = Percentile::ALL.map(|p| (p.name, timings.percentile(p)));
     for (name, seconds) in exact.into_iter().chain(ranked) {

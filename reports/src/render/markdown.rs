@@ -1,7 +1,7 @@
 //! A report to paste in an issue. Outside text stands only in code, where nothing is markup.
 
 use super::findings::block;
-use super::summary::{ruled_out, verdict};
+use super::summary::{reproduction, ruled_out, verdict};
 use super::table::Table;
 use super::text::standing;
 use super::{one_line, paragraphs, tables};
@@ -28,6 +28,7 @@ pub fn markdown(run: &Run) -> String {
     parts.extend(ruled_out(tally).map(|line| line + "\n"));
     parts.push(table("Findings", tables::rates(tally), 1));
     parts.extend(tally.groups().iter().take(BLOCKS_SHOWN).map(|group| fenced(&block(group.first))));
+    parts.extend(tally.reproduction().map(|_| fenced(&reproduction(tally))));
     if !tally.troubles().is_empty() {
         parts.extend(["### Troubles\n".to_owned(), fenced(&tally.troubles().join("\n"))]);
     }

@@ -35,9 +35,12 @@ pub fn prometheus(run: &Run) -> String {
     }
     for (family, of_steps) in [("phase_seconds", false), ("step_seconds", true)] {
         out.family(family, "summary", "Durations of those that ended well");
-        for series in run.series().iter().filter(|series| series.step.is_some() == of_steps) {
-            let mut labels = vec![("phase", series.phase.name())];
-            labels.extend(series.step.map(|step| ("step", step)));
+        for series in run.series().iter().filter(|series| series.key.step.is_some() == of_steps) {
+            let mut labels = vec![
+                ("phase", series.key.phase.name()),
+                ("provoked", if series.key.provoked { "true" } else { "false" }),
+            ];
+            labels.extend(series.key.step.map(|step| ("step", step)));
             for percentile in Percentile::ALL {
                 let Some(value) = series.timings.percentile(percentile) else { continue };
                 let quantile = percentile.quantile().to_string();

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::findings::block;
-use super::table::{table, time};
+use super::table::{Table, time};
 use super::tables;
 use super::{labelled, one_line, paragraphs};
 use crate::model::text::{count, seconds};
 use crate::model::{Action, Finding, FindingType, Verdict};
+use crate::run::Series;
 use crate::tally::Tally;
 
 /// The most findings in a summary: a few screens, beyond which nobody reads.
@@ -19,6 +20,7 @@ pub fn summary(tally: &Tally) -> String {
         verdict_line(tally) + &ruled_out(tally).map(|line| line + "\n").unwrap_or_default(),
         grouped_findings(tally, FINDINGS_SHOWN),
         tables::rates(tally).first(FINDINGS_SHOWN).text(),
+        reproduction(tally),
         listed("trouble: ", tally.troubles()),
         phase_times(tally),
     ])
@@ -51,6 +53,17 @@ pub(super) fn ruled_out(tally: &Tally) -> Option<String> {
     (is_clean && rate.hits == 0 && rate.trials > 0).then(|| {
         format!("failures: {rate} (95%, one-sided), assuming that iterations are independent")
     })
+}
+
+/// What a hunt has come to.
+pub(super) fn reproduction(tally: &Tally) -> String {
+    let Some((provocations, rate)) = tally.reproduction() else { return String::new() };
+    let how_often = match rate.trials {
+        0 => "was not tried again before the hunt ended".to_owned(),
+        _ => format!("reproduced it in {rate}"),
+    };
+    let with = count(provocations.len(), "provocation");
+    format!("repro.toml, with {with}, {how_often}\n{}", listed("  ", provocations))
 }
 
 pub(super) fn listed(label: &str, texts: &[String]) -> String {
@@ -148,16 +161,11 @@ fn what_happened(findings: &[&Finding]) -> String {
 }
 
 fn phase_times(tally: &Tally) -> String {
-    if tally.timings.is_empty() {
-        return String::new();
-    }
-    let mut rows = vec![["phase", "passed", "min", "median", "max"].map(String::from).into()];
-    for (phase, timings) in &tally.timings {
-        let mut row = vec![phase.to_string(), timings.count().to_string()];
-        row.extend([timings.min(), timings.median(), timings.max()].map(time));
-        rows.push(row);
-    }
-    table(&rows, 1)
+    let rows = tally.series().map(|Series { key, timings }| {
+        let times = [timings.min(), timings.median(), timings.max()].map(time);
+        [key.to_string(), timings.count().to_string()].into_iter().chain(times).collect()
+    });
+    Table::new(["phase", "passed", "min", "median", "max"], 1, rows).text()
 }
 
 #[cfg(test)]

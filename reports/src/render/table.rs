@@ -3,7 +3,7 @@
 use crate::model::text::seconds;
 
 /// Lays out rows. The first `left` columns are aligned left and the rest, the numbers, right.
-pub fn table(rows: &[Vec<String>], left: usize) -> String {
+fn table(rows: &[Vec<String>], left: usize) -> String {
     let mut widths = vec![0; rows.iter().map(Vec::len).max().unwrap_or(0)];
     for row in rows {
         for (width, cell) in widths.iter_mut().zip(row) {

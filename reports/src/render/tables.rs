@@ -26,7 +26,7 @@ pub fn percentiles(run: &Run) -> Table {
     let shown: Vec<_> = Percentile::ALL.into_iter().filter(supported).collect();
     let rows = series.iter().map(|one| {
         let timings = one.timings;
-        let mut row = vec![one.name(), timings.count().to_string(), time(timings.min())];
+        let mut row = vec![one.key.to_string(), timings.count().to_string(), time(timings.min())];
         row.extend(shown.iter().map(|&percentile| time(timings.percentile(percentile))));
         row.extend([timings.max(), timings.mean()].map(time));
         row

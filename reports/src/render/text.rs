@@ -1,6 +1,6 @@
 //! The full report for a terminal.
 
-use super::summary::{grouped_findings, listed, ruled_out, verdict_line};
+use super::summary::{grouped_findings, listed, reproduction, ruled_out, verdict_line};
 use super::table::{Table, time};
 use super::{COLUMNS, paragraphs, tables};
 use crate::iteration::{Iteration, PhaseTime, timestamp};
@@ -24,6 +24,7 @@ pub fn text(run: &Run) -> String {
         tables::gauges(run).text(),
         tables::rates(tally).text(),
         grouped_findings(tally, usize::MAX),
+        reproduction(tally),
         listed("trouble: ", tally.troubles())
             + &listed("note: ", tally.notes())
             + &listed("bundle: ", tally.bundles()),
@@ -59,7 +60,8 @@ fn iteration_row(iteration: &Iteration, phases: &[Phase]) -> Vec<String> {
     let mut row = vec![
         iteration.number.to_string(),
         timestamp(iteration.started_at),
-        iteration.outcome.to_string(),
+        iteration.outcome.to_string()
+            + if iteration.provocations.is_empty() { "" } else { ", provoked" },
     ];
     row.extend(phases.iter().map(|&phase| match iteration.phase(phase) {
         Some(PhaseTime { outcome, seconds: took, .. }) if *outcome != Outcome::Ok => {

@@ -1,6 +1,6 @@
 //! A trace in Chrome's JSON format, which Perfetto opens.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
@@ -13,15 +13,27 @@ use crate::run::Run;
 /// Slices on one track must nest exactly, which times from two clocks do not. So each level has its own.
 const TRACKS: [&str; 4] = ["iterations", "phases", "steps", "findings"];
 
-/// Each run as a process, with a track for each level and a counter for each gauge.
+/// Each loop as a process, with a track for each level and a counter for each gauge.
 pub fn trace(run: &Run) -> String {
     let start = run.tally.started_at.unwrap_or_default();
     let micros = |at: DateTime<Utc>| (seconds_between(start, at) * 1e6) as u64;
     let mut trace = Trace::default();
-    let process = |number: u64| 1 + run.parts.partition_point(|part| *part.numbers.end() < number);
-    for pid in 1..=run.parts.len().max(1) {
-        let id = run.parts.get(pid - 1).map_or(run.tally.run_id(), |part| part.tally.run_id());
-        trace.name("process_name", pid, 0, &one_line(&format!("{} {id}", run.tally.scenario())));
+    let part = |number: u64| run.parts.partition_point(|part| *part.numbers.end() < number);
+    let loops: HashMap<u64, _> =
+        run.iterations.iter().map(|one| (one.number, (part(one.number), one.worker))).collect();
+    let all = Vec::from_iter(BTreeSet::from_iter(loops.values()));
+    let process = |number: u64| {
+        1 + loops.get(&number).and_then(|own| all.binary_search(&own).ok()).unwrap_or(0)
+    };
+    for (pid, (part, worker)) in (1..).zip(&all) {
+        let id = run.parts.get(*part).map_or(run.tally.run_id(), |part| part.tally.run_id());
+        let worker = worker.map(|worker| format!(" worker {worker}")).unwrap_or_default();
+        trace.name(
+            "process_name",
+            pid,
+            0,
+            &one_line(&format!("{} {id}{worker}", run.tally.scenario())),
+        );
         (0..).zip(TRACKS).for_each(|(track, name)| trace.name("thread_name", pid, track, name));
     }
     let mut ends = HashMap::new();

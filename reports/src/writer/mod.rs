@@ -71,6 +71,7 @@ impl RunWriter {
         self.write(&line)?;
         match entry.event {
             Event::IterationStarted { .. }
+            | Event::Provoked { .. }
             | Event::PhaseStarted { .. }
             | Event::StepEnded { .. }
             | Event::PhaseEnded { .. }

@@ -9,11 +9,9 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
-use crate::embedded::credentials::{SERVING_CERT, SERVING_KEY, cryptography};
+use crate::embedded::credentials::serving_config;
 
 const NOTICE: &str = "no container runs on a simulated node\n";
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -22,7 +20,8 @@ const HEAD_BYTES: u64 = 64 << 10;
 
 /// Answers on `listener` until the process ends.
 pub fn answer_as_kubelet(dir: &Path, listener: TcpListener) -> Result<()> {
-    let config = Arc::new(tls(dir).context("cannot load the cluster's serving certificate")?);
+    let config =
+        Arc::new(serving_config(dir).context("cannot load the cluster's serving certificate")?);
     thread::spawn(move || {
         for stream in listener.incoming().flatten() {
             let config = Arc::clone(&config);
@@ -31,15 +30,6 @@ pub fn answer_as_kubelet(dir: &Path, listener: TcpListener) -> Result<()> {
         }
     });
     Ok(())
-}
-
-fn tls(dir: &Path) -> Result<ServerConfig> {
-    let certificate = CertificateDer::from_pem_file(dir.join(SERVING_CERT))?;
-    let key = PrivateKeyDer::from_pem_file(dir.join(SERVING_KEY))?;
-    Ok(ServerConfig::builder_with_provider(cryptography())
-        .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
-        .with_single_cert(vec![certificate], key)?)
 }
 
 fn answer(config: Arc<ServerConfig>, stream: TcpStream) -> Result<()> {

@@ -1,7 +1,6 @@
 //! The processes that the iterations started. Their keepers adopt them however they detach.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -41,22 +40,21 @@ const COMMAND_BYTES: usize = 400;
 #[derive(Clone)]
 pub struct Processes {
     state: StateDir,
-    /// The keepers of `setup`. All that is ever below them belongs to the baseline.
-    earlier: Arc<[Process]>,
     /// Whether podman's containers are observed, and so stand for their helpers.
     sees_podman: bool,
 }
 
 impl Processes {
     pub fn new(state: &StateDir, sees_podman: bool) -> Self {
-        Self { state: state.clone(), earlier: state.keepers(|_| true).into(), sees_podman }
+        Self { state: state.clone(), sees_podman }
     }
 
     /// Only Linux lets a keeper adopt orphans.
     fn keepers(&self) -> Vec<Process> {
-        let mut keepers =
-            self.state.keepers(|role| role != Role::Cluster && cfg!(target_os = "linux"));
-        keepers.retain(|keeper| !self.earlier.contains(keeper));
+        let mut keepers = self.state.keepers(|role| {
+            matches!(role, Role::Step | Role::Service) && cfg!(target_os = "linux")
+        });
+        keepers.retain(|keeper| !self.state.is_excused(*keeper));
         keepers
     }
 

@@ -95,13 +95,17 @@ pub struct Histogram {
 impl Histogram {
     pub fn new(run: &Run, series: &Series) -> Option<Self> {
         let (shortest, longest) = (series.timings.min()?, series.timings.max()?);
-        let limit = run.tally.slow_limits.get(&series.phase).filter(|_| series.step.is_none());
+        let limit = run
+            .tally
+            .slow_limits
+            .get(&series.key.phase)
+            .filter(|_| series.key.step.is_none() && !series.key.provoked);
         let in_sight = limit.copied().filter(|limit| *limit <= longest * LIMIT_IN_SIGHT);
         let from = shortest.min(in_sight.unwrap_or(shortest)) * 0.95;
         let to = (longest.max(in_sight.unwrap_or(0.0)) * 1.05).max(from + 1e-3);
         let place = |value: f64| ((value - from) / (to - from)).clamp(0.0, 1.0);
         let mut counts = [0_u32; BINS];
-        for sample in run.samples(series.phase, series.step) {
+        for sample in run.samples(series.key) {
             counts[((place(sample) * BINS as f64) as usize).min(BINS - 1)] += 1;
         }
         let most = f64::from(counts.into_iter().max()?);
@@ -115,8 +119,8 @@ impl Histogram {
             |p: Percentile| Some(format!("{} {}", p.name, seconds(series.timings.percentile(p)?)));
         let beyond = if in_sight.is_none() { " →" } else { "" };
         Some(Self {
-            name: one_line(&series.name()),
-            phase: series.phase,
+            name: one_line(&series.key.to_string()),
+            phase: series.key.phase,
             bins: counts.into_iter().zip(0..).map(bin).collect(),
             from: seconds(from),
             to: seconds(to),

@@ -125,6 +125,12 @@ impl Incident {
             width: (100.0 * time.seconds / axis.length).min(100.0),
         });
         let mut gaps: Vec<String> = timeline.gaps.iter().map(|gap| one_line(gap)).collect();
+        gaps.extend(
+            iteration
+                .iter()
+                .flat_map(|one| &one.provocations)
+                .map(|one| format!("provoked by {}", one_line(one))),
+        );
         if raised.len() > FINDINGS_SHOWN {
             gaps.push(format!(
                 "{} more findings are in result.json",

@@ -10,7 +10,7 @@ use askama::Template;
 use self::charts::{Gauge, Histogram, Stack};
 use self::incident::Incident;
 use super::findings::{block, title};
-use super::summary::{by_iteration, headline, ruled_out, verdict};
+use super::summary::{by_iteration, headline, reproduction, ruled_out, verdict};
 use super::table::Table;
 use super::text::{iterations, standing};
 use super::{one_line, tables};
@@ -78,7 +78,7 @@ pub fn html(run: &Run, timeline: impl Fn(u64, &[&Finding]) -> Timeline) -> Strin
     };
     let iterations_done = count(tally.iterations_done() as usize, "iteration");
     let started = tally.started_at.map(timestamp).unwrap_or_default();
-    let remarks = ruled_out(tally).into_iter().chain([standing(tally)]);
+    let remarks = ruled_out(tally).into_iter().chain([standing(tally), reproduction(tally)]);
     let troubles =
         tally.troubles().iter().map(|trouble| format!("trouble: {}", printable(trouble)));
     let footnotes =

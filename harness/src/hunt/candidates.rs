@@ -1,0 +1,168 @@
+//! The provocations that an iteration's requests suggest, each with how promising it looks.
+//!
+//! None of them assumes anything of the scenario's scripts: those are only ever slowed down.
+//! Errors and broken watches go to controllers, which any cluster gives them to.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+use soakloop_reports::model::Phase;
+
+use crate::judge::stable;
+use crate::provoke::proxy::Call;
+use crate::runner::Review;
+use crate::scenario::{Act, Provocation, Scenario, Target};
+
+/// The weight of what has no evidence for it, against 1 for delaying a script's write.
+const LONG_SHOT: f64 = 0.1;
+
+/// Long enough to outlast a reaction, and short enough for most clients' own deadlines.
+const SHORTEST: Duration = Duration::from_secs(1);
+const LONGEST: Duration = Duration::from_secs(8);
+
+/// These watch in order to wait, and are no controllers.
+const TOOLS: [&str; 3] = ["kubectl", "helm", "oc"];
+
+pub type Candidate = (Provocation, f64);
+
+/// One client's writes of one verb to objects of one name, in one phase and cluster.
+type Key = (Phase, usize, Target);
+
+pub fn candidates(scenario: &Scenario, review: &Review) -> Vec<Candidate> {
+    let seen = Seen::new(scenario, review);
+    let mut writes = BTreeMap::<Key, Vec<usize>>::new();
+    for (at, (phase, cluster, call)) in review.calls.iter().enumerate() {
+        if call.is_write() && *phase <= Phase::Down && !call.resource.ends_with("reviews") {
+            writes.entry((*phase, *cluster, target(call))).or_default().push(at);
+        }
+    }
+    let mut all: Vec<Candidate> =
+        writes.iter().flat_map(|(key, at)| seen.around_write(key, at)).collect();
+    for &(phase, _) in review.times.iter().filter(|(phase, _)| *phase <= Phase::Down) {
+        all.extend(seen.in_phase(phase));
+    }
+    all
+}
+
+fn target(call: &Call) -> Target {
+    Target {
+        client: Some(call.client.clone()),
+        verb: Some(call.verb.clone()),
+        resource: Some(call.resource.clone()),
+        namespace: None,
+        name: Some(name_pattern(&call.name)).filter(|name| !name.is_empty()),
+    }
+}
+
+/// A name without its random parts. A last digit stays, since it may matter which replica is meant.
+fn name_pattern(name: &str) -> String {
+    match name.rsplit_once('-') {
+        Some((stem, last)) if last.len() == 1 && last.parse::<u8>().is_ok() => {
+            format!("{}-{last}", stable(stem))
+        }
+        _ => stable(name),
+    }
+}
+
+struct Seen<'a> {
+    scenario: &'a Scenario,
+    review: &'a Review,
+    /// The clients that watch, each with its cluster.
+    controllers: HashSet<(usize, &'a str)>,
+}
+
+impl<'a> Seen<'a> {
+    fn new(scenario: &'a Scenario, review: &'a Review) -> Self {
+        let watches = review.calls.iter().filter(|(.., call)| {
+            call.verb == "watch" && !TOOLS.iter().any(|tool| call.client.eq_ignore_ascii_case(tool))
+        });
+        let controllers =
+            watches.map(|(_, cluster, call)| (*cluster, call.client.as_str())).collect();
+        Self { scenario, review, controllers }
+    }
+
+    fn time_of(&self, phases: impl Fn(Phase) -> bool) -> Duration {
+        self.review.times.iter().filter(|(phase, _)| phases(*phase)).map(|(_, time)| *time).sum()
+    }
+
+    fn provocation(&self, act: Act, phase: Phase, cluster: usize, target: Target) -> Provocation {
+        // Whole seconds keep one idea the same from one iteration to the next.
+        let time = Duration::from_secs(self.time_of(|other| other == phase).as_secs() + 1)
+            .clamp(SHORTEST, LONGEST);
+        let cluster =
+            self.scenario.clusters.get(cluster).filter(|_| cluster > 0).map(|it| it.name.clone());
+        Provocation { cluster, target, time, ..Provocation::new(act, phase) }
+    }
+
+    /// `at` are the positions of the writes among the iteration's requests.
+    fn around_write(&self, (phase, cluster, target): &Key, at: &[usize]) -> Vec<Candidate> {
+        let (first, call) = (at[0], &self.review.calls[at[0]].2);
+        let is_controller = self.controllers.contains(&(*cluster, &call.client));
+        let plural = |call: &'a Call| call.resource.split('/').next();
+        // A late write can overtake another client's write to the same object, and undo it.
+        let is_contended = self.review.calls[first..].iter().any(|(_, place, other)| {
+            place == cluster
+                && other.is_write()
+                && other.client != call.client
+                && (plural(other), &other.name) == (plural(call), &call.name)
+        });
+        let factors = [
+            (is_controller, 3.0),
+            (is_contended && !call.name.is_empty(), 3.0),
+            // An update sends the whole of a copy that may be stale.
+            (call.verb == "update", 3.0),
+            // What is left to do in teardown may never be done.
+            (*phase == Phase::Down && call.verb.starts_with("delete"), 3.0),
+            (call.resource == "events" || call.resource == "leases", LONG_SHOT),
+        ];
+        let weight: f64 =
+            factors.iter().filter(|(applies, _)| *applies).map(|(_, factor)| factor).product();
+        let make = |act| self.provocation(act, *phase, *cluster, target.clone());
+        let mut all =
+            vec![(Provocation { count: at.len().min(3) as u32, ..make(Act::Delay) }, weight)];
+        // No later phase waits for a write in the last one before teardown, so it can be held that long.
+        let is_last = *phase == Phase::Test
+            || (*phase == Phase::Up && !self.scenario.phases.contains_key(&Phase::Test));
+        if is_last && is_controller {
+            let time = Duration::from_secs(2 * self.time_of(|other| other == *phase).as_secs() + 3);
+            all.push((
+                Provocation { time: time.min(Duration::from_secs(30)), ..make(Act::Hold) },
+                5.0 * weight,
+            ));
+        }
+        let statuses: &[u16] = match (is_controller, call.verb.as_str()) {
+            (true, "update" | "patch") => &[409, 429, 500],
+            (true, _) => &[429, 500],
+            (false, _) => &[],
+        };
+        all.extend(
+            statuses
+                .iter()
+                .map(|&status| (Provocation { status, count: 1, ..make(Act::Refuse) }, LONG_SHOT)),
+        );
+        all
+    }
+
+    fn in_phase(&self, phase: Phase) -> Vec<Candidate> {
+        let mut controllers = Vec::from_iter(&self.controllers);
+        controllers.sort();
+        let midway = Duration::from_millis(
+            self.time_of(|other| other == phase).as_millis() as u64 / 200 * 100,
+        );
+        let mut all = Vec::new();
+        for &(cluster, client) in controllers {
+            let target = Target { client: Some(client.to_owned()), ..Target::default() };
+            let make = |act| self.provocation(act, phase, cluster, target.clone());
+            all.extend([make(Act::Lag), Provocation { after: midway, ..make(Act::BreakWatch) }]);
+        }
+        let plain = |act| self.provocation(act, phase, 0, Target::default());
+        for (_, service) in self.scenario.services() {
+            let pause = Provocation { service: Some(service.name.clone()), ..plain(Act::Pause) };
+            all.extend([Provocation { after: midway, ..pause.clone() }, pause]);
+        }
+        let mut all = Vec::from_iter(all.into_iter().map(|provocation| (provocation, LONG_SHOT)));
+        all.push((plain(Act::Cpu), 3.0 * LONG_SHOT));
+        all.extend([Act::Memory, Act::Disk].map(|act| (plain(act), LONG_SHOT / 2.0)));
+        all
+    }
+}

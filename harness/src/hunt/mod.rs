@@ -1,0 +1,134 @@
+//! Looks for provocations that bring a failure on, and shrinks them to the fewest that still do.
+
+mod candidates;
+mod search;
+mod shrink;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use soakloop_reports::model::text::count;
+use soakloop_reports::model::{Event, IterationOutcome};
+
+use self::search::Search;
+use self::shrink::Shrink;
+use crate::runner::{Director, Review, Session};
+use crate::scenario::{self, Overrides, Provocation};
+use crate::{pages, provoke};
+
+pub const REPRO: &str = "repro.toml";
+
+pub struct Hunt {
+    session: Arc<Session>,
+    /// The scenario's file and the flags, which `repro.toml` refers to and repeats.
+    origin: (PathBuf, Overrides),
+    /// How many trials the rate of a reproduction rests on.
+    trials: u64,
+    stage: Stage,
+    /// The provocations of the iteration under way.
+    planned: Vec<Provocation>,
+}
+
+enum Stage {
+    Calm,
+    Searching(Box<Search>),
+    /// With the signatures of the first failure. Only one of these counts as the same failure.
+    Shrinking(Shrink, BTreeSet<String>),
+}
+
+impl Hunt {
+    pub fn new(session: &Arc<Session>, origin: (PathBuf, Overrides), trials: u64) -> Self {
+        Self {
+            session: Arc::clone(session),
+            origin,
+            trials,
+            stage: Stage::Calm,
+            planned: Vec::new(),
+        }
+    }
+
+    /// Records what the hunt has come to, and keeps `repro.toml` in step.
+    fn publish(&self, shrink: &Shrink) {
+        let (provocations, rate) = shrink.best();
+        let (base, flags) = &self.origin;
+        let redactor = &self.session.redactor;
+        let (env, secret): (Vec<_>, Vec<_>) =
+            flags.env.iter().cloned().partition(|(name, value)| {
+                let pair = format!("{name}={value}");
+                redactor.text(&pair) == pair
+            });
+        let mut text = match rate.trials {
+            0 => "# Found by `soakloop hunt`, which ended before it could try this again.\n"
+                .to_owned(),
+            _ => format!("# Found by `soakloop hunt`. Reproduced in {rate}.\n"),
+        };
+        text.extend(
+            secret
+                .iter()
+                .map(|(name, _)| format!("# It also needs --env {}=...\n", name.escape_debug())),
+        );
+        text += &scenario::write_overlay(base, &Overrides { env, ..flags.clone() }, provocations);
+        let journal = &self.session.journal;
+        match pages::replace(&journal.dir().join(REPRO), &redactor.text(&text)) {
+            Ok(()) => journal.emit(Event::Reproduced {
+                provocations: provocations.iter().map(ToString::to_string).collect(),
+                hits: rate.hits,
+                trials: rate.trials,
+            }),
+            Err(error) => journal.cannot_write(&error.to_string()),
+        }
+    }
+}
+
+impl Director for Hunt {
+    fn plan(&mut self, _: u64) -> Vec<Provocation> {
+        self.planned = match &mut self.stage {
+            Stage::Calm => Vec::new(),
+            Stage::Searching(search) => search.next(),
+            Stage::Shrinking(shrink, _) => shrink.next(),
+        };
+        self.planned.clone()
+    }
+
+    fn review(&mut self, iteration: u64, review: Review) {
+        let failures = review.findings.iter().filter(|finding| finding.is_anomaly());
+        let failures: BTreeSet<String> =
+            failures.map(|finding| finding.signature.clone()).collect();
+        let session = &self.session;
+        match &mut self.stage {
+            // An iteration that was blind or cut short says nothing either way.
+            _ if failures.is_empty() && review.outcome != Some(IterationOutcome::Ok) => return,
+            Stage::Shrinking(shrink, wanted) => shrink.hear(!wanted.is_disjoint(&failures)),
+            _ if !failures.is_empty() => {
+                let with = count(self.planned.len(), "provocation");
+                session.journal.note(format!(
+                    "iteration {iteration} failed with {with}; trying fewer, and again"
+                ));
+                self.stage =
+                    Stage::Shrinking(Shrink::new(self.planned.clone(), self.trials), failures);
+            }
+            Stage::Searching(search) => search.hear(&review),
+            Stage::Calm => {
+                let search =
+                    Search::new(&session.scenario, &review, provoke::dice(session.seed, "hunt"));
+                let writes = count(
+                    review.calls.iter().filter(|(.., call)| call.is_write()).count(),
+                    "write",
+                );
+                let ideas = count(search.len(), "provocation");
+                session.journal.note(format!(
+                    "a calm iteration made {writes} through the proxy; {ideas} to try"
+                ));
+                self.stage = Stage::Searching(Box::new(search));
+            }
+        }
+        if let Stage::Shrinking(shrink, _) = &self.stage {
+            self.publish(shrink);
+        }
+    }
+
+    fn wants_more(&self) -> bool {
+        !matches!(&self.stage, Stage::Shrinking(shrink, _) if shrink.is_done())
+    }
+}

@@ -1,0 +1,93 @@
+//! The run's side of a proxy.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use base64::Engine;
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
+use http::Method;
+use serde_json::{Value, json};
+
+use super::{ARGUMENT, Order, Report, SPEC, Spec};
+use crate::cluster::{Api, kubeconfig};
+use crate::embedded;
+use crate::keeper::{self, StateDir};
+use crate::redact::Redactor;
+
+/// A running proxy in front of one cluster.
+pub struct Proxy {
+    control: Api,
+    dir: PathBuf,
+    port: u16,
+    spec: Spec,
+}
+
+impl Proxy {
+    /// Starts one in `dir`, with a token for each of the kubeconfigs, which need not exist yet.
+    pub async fn start(
+        dir: &Path,
+        kubeconfigs: &[PathBuf],
+        state: &StateDir,
+        redactor: &Redactor,
+    ) -> anyhow::Result<Self> {
+        let token = || {
+            let token = BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>());
+            redactor.learn(token.as_bytes());
+            token
+        };
+        let spec = Spec {
+            control: token(),
+            routes: kubeconfigs.iter().map(|file| (token(), file.clone())).collect(),
+        };
+        embedded::create_certificates(dir)?;
+        embedded::write_private(&dir.join(SPEC), &serde_json::to_string(&spec)?)?;
+        let said = keeper::start_helper(ARGUMENT, dir, state)?
+            .await
+            .context("the API proxy did not start")?;
+        let (port, file) = (said.parse()?, dir.join("control"));
+        write_kubeconfig(dir, port, &spec.control, &json!({"name": "control"}), &file)?;
+        let control = kubeconfig::connect(&file).await?.api;
+        Ok(Self { control, dir: dir.to_owned(), port, spec })
+    }
+
+    /// Writes the kubeconfig that leads through the proxy to `real`, and returns its path.
+    ///
+    /// It keeps the context's name and namespace, which scripts may rely on.
+    pub fn stand_in_for(&self, real: &Path) -> anyhow::Result<PathBuf> {
+        let token =
+            self.spec.routes.iter().find(|(_, file)| *file == real).context("no such route")?.0;
+        let context = match std::fs::read(real) {
+            Ok(bytes) => serde_json::from_slice::<Value>(&bytes)?["contexts"][0].take(),
+            Err(_) => json!({"name": "proxy"}),
+        };
+        let file = self.dir.join(real.file_name().unwrap_or_default());
+        write_kubeconfig(&self.dir, self.port, token, &context, &file).map(|()| file)
+    }
+
+    pub async fn order(&self, order: &Order) -> anyhow::Result<Report> {
+        let report = self.control.write(Method::POST, "/", &serde_json::to_value(order)?).await;
+        Ok(serde_json::from_value(report.context("the API proxy does not take orders")?)?)
+    }
+}
+
+fn write_kubeconfig(
+    dir: &Path,
+    port: u16,
+    token: &str,
+    context: &Value,
+    to: &Path,
+) -> anyhow::Result<()> {
+    let namespace = &context["context"]["namespace"];
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": context["name"],
+        "contexts": [{"name": context["name"], "context": {"cluster": "proxy", "user": "proxy", "namespace": namespace}}],
+        "users": [{"name": "proxy", "user": {"token": token}}],
+        "clusters": [{"name": "proxy", "cluster": {
+            "server": format!("https://127.0.0.1:{port}"),
+            "certificate-authority-data": BASE64_STANDARD.encode(std::fs::read(dir.join(embedded::CA_CERT))?),
+        }}],
+    });
+    embedded::write_private(to, &format!("{config:#}\n"))
+}

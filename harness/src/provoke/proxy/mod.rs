@@ -1,0 +1,52 @@
+//! An API proxy that delays, holds and refuses requests, and lags and breaks watches.
+//!
+//! It is a process of its own, so that it outlives a freeze as its clients do. It listens on
+//! loopback, and each of its random tokens stands for one of the run's kubeconfigs.
+
+mod call;
+mod forward;
+mod handle;
+mod rules;
+mod serve;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::call::Call;
+pub use self::handle::Proxy;
+pub use self::serve::serve;
+use crate::scenario::Provocation;
+
+/// The hidden subcommand that runs a proxy.
+pub const ARGUMENT: &str = "__proxy";
+
+/// The file in a proxy's folder that holds its [`Spec`].
+const SPEC: &str = "proxy.json";
+
+#[derive(Serialize, Deserialize)]
+struct Spec {
+    /// The token that gives orders, and reaches no cluster.
+    control: String,
+    /// For each token, the kubeconfig by which its requests go on.
+    routes: BTreeMap<String, PathBuf>,
+}
+
+/// What the run tells its proxy whenever a phase begins or ends.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Order {
+    /// These replace the rules so far.
+    pub rules: Vec<Provocation>,
+    /// Whether teardown has begun, which is what held requests wait for.
+    pub teardown: bool,
+}
+
+/// The proxy's answer to an order.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Report {
+    /// The requests since the order before.
+    pub calls: Vec<Call>,
+    /// How many are being delayed or held.
+    pub waiting: usize,
+}

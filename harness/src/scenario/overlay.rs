@@ -1,0 +1,104 @@
+//! A file that runs another scenario with other provocations, as `hunt` writes one.
+//!
+//! It refers to that scenario and does not copy it: paths keep working, a fix takes effect, and
+//! no secret in it reaches the run directory.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::error::{Problem, ScenarioError};
+use super::provoke::{self, RawProvoke};
+use super::raw::Key;
+use super::shapes::{Scalar, Table};
+use super::source::Source;
+use super::{Loaded, Overrides, Provocation, build, values};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Overlay {
+    base: Spanned<String>,
+    iterations: Key<u64>,
+    #[serde(default)]
+    env: BTreeMap<Spanned<String>, Scalar>,
+    cluster: Option<Table<Redirect>>,
+    #[serde(default)]
+    provoke: Vec<Table<RawProvoke>>,
+}
+
+/// Does what the flags of the same names do.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Redirect {
+    embedded: bool,
+    none: bool,
+    kubeconfig: Option<String>,
+    context: Option<String>,
+}
+
+/// The scenario that `source` refers to, if it is an overlay.
+pub fn base(source: &Source) -> Option<std::path::PathBuf> {
+    let table = source.text.parse::<toml::Table>().ok()?;
+    Some(source.folder.join(table.get("base")?.as_str().unwrap_or_default()))
+}
+
+pub fn build(source: &Source, flags: &Overrides) -> Result<Loaded, ScenarioError> {
+    let render = |problem: Problem| problem.render(Some(source));
+    let overlay: Overlay = toml::from_str(&source.text)
+        .map_err(|error| render(Problem::from_toml(&error, &source.text)))?;
+    let base = Source::read(&source.folder.join(overlay.base.get_ref()))?;
+    if self::base(&base).is_some() {
+        let problem = Problem::at(overlay.base.span(), "this file has a `base` of its own");
+        return Err(render(problem.help("name the scenario at the bottom")));
+    }
+    let mut loaded = build::build(&base, &under(flags, &overlay, source).map_err(render)?)?;
+    loaded.scenario.provoke = provoke::build(&loaded.scenario, &overlay.provoke).map_err(render)?;
+    Ok(loaded)
+}
+
+/// The overlay's settings, where the flags have none.
+fn under(flags: &Overrides, overlay: &Overlay, source: &Source) -> Result<Overrides, Problem> {
+    let mut merged = flags.clone();
+    if let Some(key) = overlay.iterations.as_ref().filter(|key| *key.get_ref() == 0) {
+        return Err(Problem::at(key.span(), "`iterations` must be at least 1"));
+    }
+    merged.iterations = flags.iterations.or(overlay.iterations.as_ref().map(|key| *key.get_ref()));
+    for (name, value) in &overlay.env {
+        values::check_variable(name.get_ref(), &value.0)
+            .map_err(|message| Problem::at(name.span(), message))?;
+        merged.env.insert(0, (name.get_ref().clone(), value.0.clone()));
+    }
+    if let Some(Table(cluster)) = overlay.cluster.as_ref().filter(|_| !flags.redirects()) {
+        (merged.embedded, merged.no_cluster) = (cluster.embedded, cluster.none);
+        merged.kubeconfig = cluster.kubeconfig.as_ref().map(|file| source.folder.join(file));
+        merged.context.clone_from(&cluster.context);
+    }
+    Ok(merged)
+}
+
+/// The text of an overlay on the scenario at `base`, as it ran with `flags`.
+pub fn write(base: &std::path::Path, flags: &Overrides, provocations: &[Provocation]) -> String {
+    let path = |path: &std::path::Path| {
+        toml::Value::from(&*std::path::absolute(path).unwrap_or(path.into()).to_string_lossy())
+    };
+    let mut top =
+        toml::Table::from_iter([("base".to_owned(), path(base)), ("iterations".into(), 10.into())]);
+    let cluster = [
+        ("embedded", flags.embedded.then_some(true.into())),
+        ("none", flags.no_cluster.then_some(true.into())),
+        ("kubeconfig", flags.kubeconfig.as_deref().map(path)),
+        ("context", flags.context.as_deref().map(Into::into)),
+    ];
+    let cluster = cluster.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+    let env = flags.env.iter().map(|(name, value)| (name.clone(), value.as_str().into()));
+    for (key, table) in [("cluster", toml::Table::from_iter(cluster)), ("env", env.collect())] {
+        top.extend((!table.is_empty()).then(|| (key.to_owned(), table.into())));
+    }
+    let table = |provocation: &Provocation| {
+        let lines =
+            provocation.entries().into_iter().map(|(key, value)| format!("{key} = {value}\n"));
+        format!("\n[[provoke]]\n{}", String::from_iter(lines))
+    };
+    top.to_string() + &String::from_iter(provocations.iter().map(table))
+}
