@@ -55,6 +55,22 @@ impl Reference {
         assert_eq!(ran.outcomes(), vec!["ok"; iterations]);
     }
 
+    /// Asserts that no iteration of the fixed twin fails under `hunt`.
+    #[track_caller]
+    pub fn assert_survives_a_hunt(&self, iterations: usize) {
+        let (file, count) = (self.folder.join(self.file), format!("--iterations={iterations}"));
+        let ran = self.soakloop(&[
+            "hunt",
+            file.to_str().unwrap(),
+            &count,
+            "--env=FIXED=1",
+            "--seed=1",
+            "--out",
+            "out",
+        ]);
+        assert_eq!(ran.exits(0).outcomes(), vec!["ok"; iterations]);
+    }
+
     fn with_scratch_podman(&self, inner: &Command) -> Option<Command> {
         let script = self
             .folder

@@ -20,6 +20,8 @@ pub struct Run<'a> {
     pub id: &'a str,
     pub seed: u64,
     pub dir: &'a Path,
+    /// The folder with the logs of this loop's `setup`, in a run that has several loops.
+    pub worker: Option<PathBuf>,
     /// The iteration's number and folder. There is none before the first.
     pub iteration: Option<(u64, PathBuf)>,
     /// The latest iteration that passed, likewise.
@@ -48,7 +50,13 @@ impl Run<'_> {
         let (setup_artifacts, artifacts) = &self.artifacts;
         let groups = [
             ("logs", logs_in(own)),
-            ("logs/run", logs_in(Some(self.dir))),
+            (
+                "logs/run",
+                logs_in(Some(self.dir))
+                    .into_iter()
+                    .chain(logs_in(self.worker.as_deref()))
+                    .collect(),
+            ),
             ("logs/passing", logs_in(passing)),
             ("artifacts", artifacts.iter().filter(|folder| folder.exists()).cloned().collect()),
             (

@@ -26,6 +26,7 @@ impl Runner {
             id: &self.record.id,
             seed: self.session.seed,
             dir,
+            worker: self.worker.map(|_| self.log_folder(None)),
             iteration: iteration.map(placed),
             passing: self.last_passing.filter(|passing| Some(*passing) != iteration).map(placed),
             findings: self.journal.read(|tally| {

@@ -34,10 +34,9 @@ run = "true"
     let bundle =
         sandbox.run(&(cluster.table("") + phases), &[]).exits(1).finds(&["1 failed up"]).bundle();
     assert!(!bundle["cluster-resources/pods/default.json"].contains("first words"));
-    assert_eq!(
-        bundle["cluster-resources/pods/logs/default/brief/main.log"],
-        "first words\nlast words\n"
-    );
+    // The kubelet may end the stream with a complaint of its own that the file has gone.
+    let log = &bundle["cluster-resources/pods/logs/default/brief/main.log"];
+    assert!(log.starts_with("first words\nlast words\n"), "{log}");
     assert_eq!(
         bundle["cluster-resources/pods/logs/default/crashing/main-previous.log"],
         "about to crash\n"

@@ -4,6 +4,7 @@ mod ansible;
 mod bundle;
 mod case_book;
 mod host;
+mod hunt;
 mod quiet;
 mod reference_a;
 mod reference_bde;
