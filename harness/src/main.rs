@@ -7,6 +7,8 @@ mod console;
 mod diverge;
 mod embedded;
 mod freeze;
+#[cfg(test)]
+mod fuzz;
 mod gauges;
 mod hunt;
 mod judge;

@@ -116,11 +116,16 @@ impl Open {
         Self { number, started_at, phases, worker, provocations, found }
     }
 
-    /// Ends the iteration at `now`. A phase that is still running counts as interrupted.
-    pub fn end(mut self, now: DateTime<Utc>, seconds: f64, outcome: IterationOutcome) -> Iteration {
+    /// Ends the phase that is still running, if there is one, as interrupted.
+    pub fn cut_off(&mut self, now: DateTime<Utc>) {
         if let Some((phase, since)) = self.phases.running {
             self.phases.end(phase, seconds_between(since, now), Outcome::Interrupted);
         }
+    }
+
+    /// Ends the iteration at `now`.
+    pub fn end(mut self, now: DateTime<Utc>, seconds: f64, outcome: IterationOutcome) -> Iteration {
+        self.cut_off(now);
         let Self { number, started_at, phases, worker, provocations, found } = self;
         Iteration {
             number,

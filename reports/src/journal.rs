@@ -1,7 +1,7 @@
 //! Reads `journal.jsonl`, one entry at a time.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -11,6 +11,9 @@ use crate::model::{Entry, Event, FORMAT};
 
 /// The journal's name in a run directory.
 pub const FILE: &str = "journal.jsonl";
+
+/// A finding that folds a million objects takes about half of this.
+const LONGEST_LINE: u64 = 256 << 20;
 
 /// Why a journal cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -107,10 +110,13 @@ impl Reader {
 
     fn entry(&mut self) -> Result<Option<Entry>, Error> {
         self.buffer.clear();
-        self.input
+        (self.input.by_ref().take(LONGEST_LINE))
             .read_until(b'\n', &mut self.buffer)
             .map_err(|cause| Error::Io { path: self.path.clone(), cause })?;
         self.line += 1;
+        if self.buffer.len() as u64 == LONGEST_LINE {
+            return Err(self.damaged("it is 256 MiB long"));
+        }
         if self.line == 1 {
             self.check_format()?;
         }

@@ -19,4 +19,6 @@ pub mod timings;
 pub mod writer;
 
 #[cfg(test)]
+mod properties;
+#[cfg(test)]
 mod script;

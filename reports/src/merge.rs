@@ -42,9 +42,7 @@ pub fn merge(mut runs: Vec<(PathBuf, Run)>) -> Result<Run, Error> {
     for (dir, run) in runs {
         check(&merged.parts, &dir, &run.tally)?;
         let offset = merged.parts.last().map_or(0, |part| *part.numbers.end());
-        let numbers = run.iterations.iter().map(|iteration| iteration.number);
-        let highest = numbers.chain(run.tally.open.keys().copied()).max().unwrap_or(0);
-        let numbers = offset.saturating_add(1)..=offset.saturating_add(highest);
+        let numbers = offset.saturating_add(1)..=offset.saturating_add(run.highest_number());
         let part = Part { dir, tally: run.tally.clone(), offset, numbers };
         if is_alone {
             return Ok(Run { parts: vec![part], ..run });

@@ -90,6 +90,12 @@ impl Run {
         all
     }
 
+    /// The highest number of any iteration that has begun.
+    pub fn highest_number(&self) -> u64 {
+        let numbers = self.iterations.iter().map(|iteration| iteration.number);
+        numbers.chain(self.tally.open.keys().copied()).max().unwrap_or(0)
+    }
+
     /// The durations in one of [`Self::series`].
     pub fn samples(&self, key: Key) -> Vec<f64> {
         self.iterations.iter().flat_map(|iteration| iteration.samples(key)).collect()

@@ -21,6 +21,8 @@ pub struct Tally {
     pub(crate) started_at: Option<DateTime<Utc>>,
     /// The time of the latest entry, leaving out the wait in a freeze.
     pub(crate) latest: DateTime<Utc>,
+    /// The time spent frozen or dead before a resume.
+    paused_s: f64,
     /// In a merged run, the sum of its parts' times.
     summed_seconds: Option<f64>,
     /// The state once the loop has ended.
@@ -39,8 +41,8 @@ pub struct Tally {
     /// Those of provoked iterations, which are kept out of `timings`.
     pub(crate) provoked_timings: BTreeMap<Phase, Timings>,
     reproduction: Option<(Vec<String>, Rate)>,
-    pub(crate) seed: Option<u64>,
-    pub(crate) shard: Option<String>,
+    seed: Option<u64>,
+    shard: Option<String>,
     /// The latest slow limit of each phase that had one.
     pub(crate) slow_limits: BTreeMap<Phase, f64>,
     pub(crate) observes: Vec<String>,
@@ -61,7 +63,9 @@ impl Tally {
     /// Like [`Self::apply`], and hands over the iteration that the entry ended.
     pub fn advance(&mut self, entry: &Entry) -> Option<Iteration> {
         let at = entry.at;
-        if self.state() != State::Frozen {
+        if matches!(entry.event, Event::Resumed { .. }) {
+            self.resume(at);
+        } else if self.state() != State::Frozen {
             self.latest = at;
         }
         match &entry.event {
@@ -101,7 +105,7 @@ impl Tally {
                 }
                 self.phases(*iteration)?.end(*phase, *seconds, *outcome);
             }
-            Event::Measured { .. } => {}
+            Event::Measured { .. } | Event::Resumed { .. } => {}
             Event::Found { finding } => self.add_finding(finding),
             Event::IterationEnded { number, seconds, outcome } => {
                 self.count_iteration(*number, *outcome);
@@ -129,6 +133,45 @@ impl Tally {
             }
         }
         None
+    }
+
+    fn resume(&mut self, at: DateTime<Utc>) {
+        for open in self.open.values_mut() {
+            open.cut_off(self.latest);
+        }
+        self.paused_s += seconds_between(self.latest, at);
+        (self.latest, self.ended) = (at, None);
+        self.worst = self.worst.filter(|worst| *worst != Verdict::Interrupted);
+        self.locked.clear();
+        self.unlocked.clear();
+    }
+
+    /// The events that end the iterations which were open at the latest entry.
+    pub fn unfinished(&self) -> Vec<Event> {
+        let end = |open: &Open| {
+            let failed =
+                self.findings.iter().any(|f| f.is_anomaly() && f.iteration == Some(open.number));
+            Event::IterationEnded {
+                number: open.number,
+                seconds: seconds_between(open.started_at, self.latest),
+                outcome: if failed {
+                    IterationOutcome::Anomaly
+                } else {
+                    IterationOutcome::Interrupted
+                },
+            }
+        };
+        self.open.values().map(end).collect()
+    }
+
+    /// What all that is random in the run follows from. A merged run has none.
+    pub fn seed(&self) -> Option<u64> {
+        self.seed
+    }
+
+    /// Which shard of how many it is.
+    pub fn shard(&self) -> Option<&str> {
+        self.shard.as_deref()
     }
 
     fn phases(&mut self, iteration: Option<u64>) -> Option<&mut Phases> {
@@ -278,13 +321,15 @@ impl Tally {
 
     /// The time from the start to the latest entry, or to the freeze.
     pub(crate) fn seconds(&self) -> f64 {
-        let own = self.started_at.map(|start| seconds_between(start, self.latest));
+        let own = self
+            .started_at
+            .map(|start| (seconds_between(start, self.latest) - self.paused_s).max(0.0));
         self.summed_seconds.or(own).unwrap_or(0.0)
     }
 
     /// `setup` or `teardown`, once it has ended.
     pub(crate) fn once(&self, phase: Phase) -> Option<&PhaseTime> {
-        self.outside.ended.iter().find(|time| time.name == phase)
+        self.outside.ended.iter().rfind(|time| time.name == phase)
     }
 
     /// The iterations that are still open although the loop has ended, as they stand.

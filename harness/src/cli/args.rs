@@ -11,7 +11,7 @@ use crate::provoke::{load, proxy};
 use crate::runner::CLUSTER_ARGUMENT;
 use crate::scenario::{Overrides, parse_duration, parse_env};
 
-const EXIT_CODES: &str = "Exit codes of run: 0 clean, 1 anomaly, 2 bad arguments or scenario, 3 unknown, 130 interrupted";
+pub const EXIT_CODES: &str = "Exit codes of run: 0 clean, 1 anomaly, 2 bad arguments or scenario, 3 unknown, 130 interrupted";
 
 /// Installs, tests and uninstalls something again and again, and catches the iteration that goes
 /// wrong with the evidence still in place.
@@ -81,11 +81,25 @@ pub enum Command {
         #[arg(long, group = "what", value_name = "FILE")]
         kubeconfig: Option<PathBuf>,
     },
+    /// Go on with a run that was frozen or killed, from the same baseline
+    #[command(after_help = EXIT_CODES)]
+    Resume(super::resume::ResumeArgs),
     /// Lift the lock and end everything that a run still owns, running no phase
     Stop {
         /// The run directory, or the id that `status` shows
         run: PathBuf,
     },
+    /// Print the completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the manual page
+    Man,
+    /// Print the JSON Schema of scenarios
+    Schema,
+    #[command(name = crate::pages::ARGUMENT, hide = true)]
+    Pages { dir: PathBuf },
     #[command(name = CLUSTER_ARGUMENT, hide = true)]
     Cluster { dir: PathBuf },
     #[command(name = proxy::ARGUMENT, hide = true)]

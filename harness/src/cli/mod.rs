@@ -7,8 +7,10 @@ mod exit;
 mod github;
 mod history;
 mod logging;
+mod manuals;
 mod release;
 mod report;
+mod resume;
 mod run;
 mod serve;
 
@@ -20,7 +22,7 @@ use soakloop_reports::model::text::printable;
 
 use self::args::{Cli, Command};
 use self::exit::{Exit, bad_input};
-use crate::{embedded, keeper, provoke, scenario};
+use crate::{embedded, keeper, pages, provoke, scenario};
 
 pub fn main() -> ExitCode {
     // A keeper starts for every command of a run, so it skips the parser and the runtime.
@@ -46,6 +48,11 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::Run(args) => return run::run(*args).await,
         Command::Hunt(args) => return run::hunt(*args).await,
+        Command::Resume(args) => return resume::resume(args).await,
+        Command::Completions { shell } => manuals::completions(shell)?,
+        Command::Man => manuals::man()?,
+        Command::Schema => print_whole(&scenario::schema())?,
+        Command::Pages { dir } => pages::publish(&dir)?,
         Command::Init { dir } => {
             let path = scenario::init(&dir).map_err(bad_input)?;
             print(&format!(

@@ -27,14 +27,15 @@ pub fn status() -> anyhow::Result<()> {
             .filter(|tally| tally.run_id() == record.id)
             .map(|tally| tally.state())
         {
-            _ if record.runner.is_alive() => "running",
+            _ if record.is_running() => "running",
             Some(State::Frozen) => "frozen",
             _ if locked => "frozen",
+            Some(State::Running) => "killed",
+            Some(State::Finished) if state.is_held() => "thawed",
             _ if processes.is_empty() => {
                 state.remove();
                 continue;
             }
-            Some(State::Running) => "killed",
             _ if state.is_held() => "thawed",
             _ => "finished",
         };
@@ -58,7 +59,7 @@ pub fn status() -> anyhow::Result<()> {
 pub async fn thaw(run: &Path) -> anyhow::Result<()> {
     let mut loops = find(run)?;
     let Some((_, first)) = loops.first().cloned() else { return nothing_held(run) };
-    if first.runner.is_alive() {
+    if first.is_running() {
         bail!(bad_input(anyhow!(
             "run {} is still running (pid {}); only a frozen run can be thawed",
             first.id,
@@ -96,7 +97,9 @@ pub async fn thaw_context(file: Option<&Path>, context: Option<&str>) -> anyhow:
 pub async fn stop(run: &Path) -> anyhow::Result<()> {
     let Some((_, first)) = find(run)?.pop() else { return nothing_held(run) };
     // A signal that it could handle would make it uninstall, and `stop` runs no phase.
-    Signaller { sudo: first.sudo }.kill(first.runner)?;
+    if first.is_running() {
+        Signaller { sudo: first.sudo }.kill(first.runner)?;
+    }
     let mut stopped = Ok(());
     for (state, mut record) in find(run).unwrap_or_default() {
         stopped = stopped.and(freeze::stop(&state, &mut record).await);

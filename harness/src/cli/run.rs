@@ -31,8 +31,13 @@ pub async fn run(args: RunArgs) -> anyhow::Result<Exit> {
         loaded.scenario.duration = args.common.duration;
     }
     let fresh_release = args.chart.helm.is_some();
-    let options =
-        Options { proof, jobs: args.jobs.into(), fresh_release, ..options(&args.common)? };
+    let options = Options {
+        proof,
+        jobs: args.jobs.into(),
+        is_resumable: true,
+        fresh_release,
+        ..options(&args.common)?
+    };
     let session = Session::prepare(loaded, options).await?;
     Ok(see_through(&session, session.run()).await)
 }
@@ -52,7 +57,7 @@ pub async fn hunt(args: HuntArgs) -> anyhow::Result<Exit> {
 }
 
 /// Runs the loops with the log open, and ends the run.
-async fn see_through(session: &Session, loops: impl Future<Output = ()>) -> Exit {
+pub async fn see_through(session: &Session, loops: impl Future<Output = ()>) -> Exit {
     github::begin();
     // A run directory that cannot be written shows in the journal, which ends the run in good order.
     let _log = logging::start(session.journal.dir(), &session.redactor);
@@ -74,7 +79,8 @@ fn options(args: &LoopArgs) -> anyhow::Result<Options> {
         known,
         proof: None,
         fresh_release: false,
-        exit: |journal| std::process::exit(conclude(journal) as i32),
+        is_resumable: false,
+        exit: exit_now,
     })
 }
 
@@ -87,7 +93,7 @@ fn proof(dir: &std::path::Path) -> anyhow::Result<Proof> {
     })
 }
 
-fn load(args: &RunArgs) -> Result<Loaded, ScenarioError> {
+pub fn load(args: &RunArgs) -> Result<Loaded, ScenarioError> {
     let (overrides, chart) =
         (Overrides { on_anomaly: args.on_anomaly, ..args.common.overrides() }, &args.chart);
     match (&args.scenario, &chart.helm) {
@@ -107,6 +113,10 @@ fn load(args: &RunArgs) -> Result<Loaded, ScenarioError> {
             &overrides,
         ),
     }
+}
+
+pub fn exit_now(journal: &Journal) -> ! {
+    std::process::exit(conclude(journal) as i32)
 }
 
 /// Prints the result, and returns the exit code.
@@ -168,6 +178,7 @@ fn next_steps(tally: &Tally, dir: &std::path::Path) -> String {
         rows.extend(clusters.map(|cluster| {
             ("look", format!("kubectl --kubeconfig {} get all -A", quoted(&cluster.kubeconfig)))
         }));
+        rows.push(("go on", format!("soakloop resume {run}")));
         rows.push(("release", format!("soakloop thaw {run}")));
     }
     if !records.is_empty() {

@@ -1,5 +1,6 @@
 //! Requests to one API server, as JSON, each with a deadline.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -36,7 +37,7 @@ impl ApiError {
 
     /// Whether the same request may well succeed in a moment.
     pub fn is_passing(&self) -> bool {
-        self.code().is_none_or(|code| code == 429 || code >= 500)
+        self.code().is_none_or(|code| matches!(code, 401 | 429 | 500..))
     }
 
     pub(super) fn from_transport(error: impl std::error::Error + Send + Sync + 'static) -> Self {
@@ -60,6 +61,8 @@ impl std::error::Error for ApiError {}
 pub struct Api {
     config: Arc<Config>,
     client: Arc<Mutex<Client>>,
+    /// Whether the next request should get a new client, with new connections and credentials.
+    is_stale: Arc<AtomicBool>,
 }
 
 impl Api {
@@ -69,7 +72,11 @@ impl Api {
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(10));
         let client = Client::try_from(config.clone())?;
-        Ok(Self { config: Arc::new(config), client: Arc::new(Mutex::new(client)) })
+        Ok(Self {
+            config: Arc::new(config),
+            client: Arc::new(Mutex::new(client)),
+            is_stale: Arc::default(),
+        })
     }
 
     /// The namespace of the kubeconfig's context.
@@ -100,7 +107,10 @@ impl Api {
     /// Opens a response that goes on for long, such as a watch or a log.
     pub async fn stream(&self, path: &str) -> Result<Body, ApiError> {
         let accept = (header::ACCEPT, "application/json, */*");
-        Ok(within(DEADLINE, self.open(Method::GET, path, accept, Vec::new())).await?.into_body())
+        Ok(self
+            .within(DEADLINE, self.open(Method::GET, path, accept, Vec::new()))
+            .await?
+            .into_body())
     }
 
     /// Sends another client's request with this connection's credentials, and no deadline.
@@ -126,7 +136,7 @@ impl Api {
         header: (header::HeaderName, &str),
         body: Vec<u8>,
     ) -> Result<Bytes, ApiError> {
-        within(if method == Method::GET { DEADLINE } else { WRITE_DEADLINE }, async {
+        self.within(if method == Method::GET { DEADLINE } else { WRITE_DEADLINE }, async {
             let response = self.open(method, path, header, body).await?;
             response.into_body().collect_bytes().await.map_err(ApiError::from_transport)
         })
@@ -152,6 +162,8 @@ impl Api {
         if code.is_success() {
             return Ok(response);
         }
+        // A token can be revoked, or rotated in its file, before the time that it was given for.
+        self.is_stale.fetch_or(code == StatusCode::UNAUTHORIZED, Ordering::Relaxed);
         let text = response.into_body().collect_bytes().await.unwrap_or_default();
         let message = serde_json::from_slice::<Value>(&text)
             .ok()
@@ -166,19 +178,25 @@ impl Api {
         let expired = client
             .valid_until()
             .is_some_and(|end| end.as_second() <= chrono::Utc::now().timestamp());
-        if expired && let Ok(fresh) = Client::try_from(Config::clone(&self.config)) {
+        if (self.is_stale.swap(false, Ordering::Relaxed) || expired)
+            && let Ok(fresh) = Client::try_from(Config::clone(&self.config))
+        {
             *client = fresh;
         }
         client.clone()
     }
-}
 
-async fn within<T>(
-    limit: Duration,
-    request: impl Future<Output = Result<T, ApiError>>,
-) -> Result<T, ApiError> {
-    let late = || ApiError::Unreachable(format!("no response within {} s", limit.as_secs()));
-    tokio::time::timeout(limit, request).await.unwrap_or_else(|_| Err(late()))
+    async fn within<T>(
+        &self,
+        limit: Duration,
+        request: impl Future<Output = Result<T, ApiError>>,
+    ) -> Result<T, ApiError> {
+        tokio::time::timeout(limit, request).await.unwrap_or_else(|_| {
+            // Whatever silenced this connection has likely silenced the idle ones too.
+            self.is_stale.store(true, Ordering::Relaxed);
+            Err(ApiError::Unreachable(format!("no response within {} s", limit.as_secs())))
+        })
+    }
 }
 
 /// Parses a response.

@@ -2,6 +2,7 @@
 
 mod api;
 mod discovery;
+pub mod in_use;
 pub mod kubeconfig;
 pub mod lock;
 pub mod safety;

@@ -1,10 +1,14 @@
 //! YAML and JSON files, read as kubectl reads them.
 
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
 use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, Spanned};
+
+/// The largest sets of CRDs in use take about a fifth of this.
+const LARGEST_MIB: u64 = 64;
 
 /// One document of a file.
 #[derive(Debug)]
@@ -16,7 +20,16 @@ pub struct Document {
 /// Reads the documents that are not empty. Errors name the file and quote none of it, because it
 /// may hold credentials.
 pub fn read(path: &Path) -> anyhow::Result<Vec<Document>> {
-    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take((LARGEST_MIB << 20) + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    if bytes.len() as u64 > LARGEST_MIB << 20 {
+        bail!(
+            "{} is larger than {LARGEST_MIB} MiB; check that it is the right file, or split it",
+            path.display()
+        );
+    }
     decode(&bytes)
         .and_then(|text| parse(&text))
         .map_err(|error| anyhow!("{}: {error}", path.display()))
@@ -119,5 +132,26 @@ mod tests {
     fn an_error_names_the_line_and_quotes_nothing() {
         let error = parse("token: hunter2\nlist: a: b\n").unwrap_err().to_string();
         assert!(error.contains("line 2") && !error.contains("hunter2"), "{error}");
+    }
+
+    #[test]
+    fn damaged_input_is_survived() {
+        crate::fuzz::fuzz(
+            &["a: &x [1, 0o7, {b: \"c\"}]\n---\nd: |\n  e\nf: *x\n", "{\"a\": 1}\n{\"b\": [2]}"],
+            |text| {
+                let _ = parse(text);
+            },
+        );
+    }
+
+    #[test]
+    fn what_is_past_the_limits_is_refused() {
+        let doubling = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1));
+        for text in ["[".repeat(100_000), format!("a0: &a0 x\n{}", String::from_iter(doubling))] {
+            assert!(parse(&text).is_err());
+        }
+        assert!(
+            read(Path::new("/dev/zero")).unwrap_err().to_string().contains("larger than 64 MiB")
+        );
     }
 }

@@ -31,7 +31,9 @@ impl Lines {
             return Some(self.iteration(&iteration));
         }
         match &entry.event {
-            Event::RunStarted { iterations, .. } => self.planned = *iterations,
+            Event::RunStarted { iterations, .. } | Event::Resumed { iterations, .. } => {
+                self.planned = *iterations
+            }
             Event::IterationStarted { .. } => self.learning = None,
             Event::PhaseStarted { learning, .. } => self.learning = self.learning.max(*learning),
             Event::Found { .. } => {
@@ -89,6 +91,7 @@ fn notice(event: &Event) -> Option<String> {
         Event::BundleWritten { path } => labelled("wrote ", path),
         Event::Note { text } => labelled("note: ", text),
         Event::Trouble { text } => labelled("trouble: ", text),
+        Event::Resumed { .. } => "resuming\n".to_owned(),
         Event::Interrupted => "interrupted: cleaning up; a second signal ends it now\n".to_owned(),
         _ => return None,
     })

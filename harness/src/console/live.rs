@@ -35,7 +35,8 @@ struct Running {
 impl Live {
     pub fn apply(&mut self, event: &Event, now: Instant) {
         match *event {
-            Event::RunStarted { iterations, duration_s, .. } => {
+            Event::RunStarted { iterations, duration_s, .. }
+            | Event::Resumed { iterations, duration_s } => {
                 (self.planned, self.duration_s) = (iterations, duration_s);
             }
             Event::IterationStarted { number, worker } => {
@@ -74,11 +75,11 @@ impl Live {
 
     /// The time until the count or the duration ends the loop, whichever does so first.
     fn seconds_left(&self, now: Instant) -> Option<f64> {
-        let (_, since) = self.iteration.filter(|_| !self.interrupted)?;
+        let (number, since) = self.iteration.filter(|_| !self.interrupted)?;
         let usual = (self.done > 0).then(|| self.spent_s / (self.done - 1).max(1) as f64);
         let this_one = usual.map_or(0.0, |usual| (usual - (now - since).as_secs_f64()).max(0.0));
         let by_count = self.planned.zip(usual).map(|(planned, usual)| {
-            this_one + usual * planned.saturating_sub(self.done + 1) as f64 / self.workers as f64
+            this_one + usual * planned.saturating_sub(number) as f64 / self.workers as f64
         });
         // The duration only keeps a new iteration from starting; the open one runs to its end.
         let by_time = self

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 
-use crate::cluster::{kubeconfig, lock};
+use crate::cluster::{in_use, kubeconfig, lock};
 use crate::keeper::{Role, RunRecord, StateDir};
-use crate::process::{GRACE, Signaller, Unreached};
+use crate::process::{GRACE, Process, Signaller, Unreached};
 
 /// How long a keeper may take to exit after its last process has.
 const KEEPER_EXIT: Duration = Duration::from_secs(2);
@@ -26,7 +26,32 @@ pub async fn stop(state: &StateDir, record: &mut RunRecord) -> anyhow::Result<()
     let lifted = lift_locks(state, record, false).await;
     end_processes(state, |role| role == Role::Cluster, signaller, GRACE).and(steps)?;
     lifted?;
+    for cluster in record.clusters.iter().filter(|cluster| !cluster.embedded) {
+        if let Ok(connection) = kubeconfig::connect(&cluster.kubeconfig).await {
+            in_use::release(&connection.api, &record.id).await;
+        }
+    }
     state.remove();
+    Ok(())
+}
+
+/// Like [`stop`], but keeps the private folder. With `keeps_setup`, what `setup` left running lives on.
+pub async fn clear_for_resume(
+    state: &StateDir,
+    record: &mut RunRecord,
+    keeps_setup: bool,
+) -> anyhow::Result<()> {
+    let signaller = Signaller { sudo: record.sudo };
+    let mut doomed = state.keepers(|role| role == Role::Step);
+    doomed.retain(|keeper| !(keeps_setup && state.is_excused(*keeper)));
+    doomed.extend(state.keepers(|role| matches!(role, Role::Service | Role::Load)));
+    end_keepers(&doomed, signaller, GRACE)?;
+    // An embedded cluster is unlocked once it has started again, unless that can be done now.
+    if lift_locks(state, record, true).await.is_err() {
+        lift_locks(state, record, false).await?;
+    }
+    end_processes(state, |role| role == Role::Cluster, signaller, GRACE)?;
+    state.let_go();
     Ok(())
 }
 
@@ -37,8 +62,15 @@ pub fn end_processes(
     signaller: Signaller,
     grace: Duration,
 ) -> Result<(), Unreached> {
-    let keepers = state.keepers(wanted);
-    signaller.end(&keepers, grace)?;
+    end_keepers(&state.keepers(wanted), signaller, grace)
+}
+
+fn end_keepers(
+    keepers: &[Process],
+    signaller: Signaller,
+    grace: Duration,
+) -> Result<(), Unreached> {
+    signaller.end(keepers, grace)?;
     let began = Instant::now();
     while keepers.iter().any(|keeper| keeper.is_alive()) && began.elapsed() < KEEPER_EXIT {
         std::thread::sleep(Duration::from_millis(2));
@@ -49,11 +81,15 @@ pub fn end_processes(
 /// Removes the private folder of a run that is over, but for what `stop` needs to find its processes.
 pub fn tidy(state: &StateDir) {
     let keepers = state.keepers(|_| true);
-    if crate::process::Process::descendants(&keepers).is_empty() {
+    if Process::descendants(&keepers).is_empty() {
         return state.remove();
     }
-    for folder in ["clusters", "artifacts", "pod-logs"] {
-        let _ = std::fs::remove_dir_all(state.path().join(folder));
+    let entries = std::fs::read_dir(state.path()).into_iter().flatten().flatten();
+    for entry in entries
+        .filter(|entry| !["run.json", "keepers"].iter().any(|kept| entry.file_name() == *kept))
+    {
+        let _ =
+            std::fs::remove_dir_all(entry.path()).or_else(|_| std::fs::remove_file(entry.path()));
     }
 }
 

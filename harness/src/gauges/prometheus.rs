@@ -60,4 +60,11 @@ mod tests {
         let sums = ["depth", "depth{q=\"b\"}", "depth{q=\"c\"}", "dep", "odd"].map(read);
         assert_eq!(sums, [Some(17.0), Some(2.0), None, None, None]);
     }
+
+    #[test]
+    fn damaged_input_is_survived() {
+        crate::fuzz::fuzz(&["depth{q=\"a\\\"\",r=\"b\"} 1.5e1 17\ndepth 2\n"], |text| {
+            Series::parse(text).into_iter().for_each(|(series, _)| drop(sum(text, &series)));
+        });
+    }
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use soakloop_reports::model::{FindingType, Gap, Id, Resource, Snapshot};
 
@@ -31,12 +32,31 @@ impl fmt::Display for Deviation {
 }
 
 /// What has been reported about one id.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Reported {
     /// An incarnation that is no longer judged, because it is left over, stuck or an impostor.
     incarnation: Option<Arc<Resource>>,
     lost: bool,
-    fields: HashMap<String, Option<Value>>,
+    /// Each value stands in a list, which is empty for a field that is absent: in JSON `null` would be both.
+    fields: HashMap<String, Vec<Value>>,
+}
+
+/// The baseline as it was taken, in a form that can be saved.
+#[derive(Serialize, Deserialize)]
+pub struct Original {
+    resources: Vec<Arc<Resource>>,
+    gaps: Vec<Gap>,
+    unrest: Vec<((Id, String), u32)>,
+}
+
+/// What has been reported since, likewise.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Reports(Vec<(Id, Reported)>);
+
+impl Reports {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
 }
 
 #[derive(Default)]
@@ -55,6 +75,33 @@ impl Baseline {
 
     pub fn rebase(&mut self, snapshot: Snapshot) {
         self.original = snapshot;
+    }
+
+    pub fn to_save(&self) -> Original {
+        Original {
+            resources: self.original.resources.values().cloned().collect(),
+            gaps: self.original.gaps.clone(),
+            unrest: self.unrest.clone().into_iter().collect(),
+        }
+    }
+
+    pub fn reports(&self) -> Reports {
+        Reports(self.reported.clone().into_iter().collect())
+    }
+
+    pub fn restored(Original { resources, gaps, unrest }: Original, reports: Reports) -> Self {
+        let resources =
+            resources.into_iter().map(|resource| (resource.id.clone(), resource)).collect();
+        Self {
+            original: Snapshot { resources, gaps },
+            reported: reports.0.into_iter().collect(),
+            reported_gaps: Vec::new(),
+            unrest: unrest.into_iter().collect(),
+        }
+    }
+
+    pub fn forget_reported_gaps(&mut self) {
+        self.reported_gaps.clear();
     }
 
     /// Counts a change that nobody asked for, and names the field once that makes it restless.
@@ -132,9 +179,11 @@ impl Baseline {
         for Deviation { type_, resource, change } in deviations {
             let reported = self.reported.entry(resource.id.clone()).or_default();
             match change {
-                Some(change) => {
-                    drop(reported.fields.insert(change.field.clone(), change.after.clone()))
-                }
+                Some(change) => drop(
+                    reported
+                        .fields
+                        .insert(change.field.clone(), Vec::from_iter(change.after.clone())),
+                ),
                 None => {
                     reported.lost = *type_ != FindingType::Leftover;
                     reported.incarnation = now.resources.get(&resource.id).cloned();
@@ -203,7 +252,10 @@ impl Baseline {
         reported: Option<&Reported>,
     ) -> Vec<Deviation> {
         let is_news = |change: &FieldChange| {
-            reported.and_then(|reported| reported.fields.get(&change.field)) != Some(&change.after)
+            reported
+                .and_then(|reported| reported.fields.get(&change.field))
+                .map(|value| value.first())
+                != Some(change.after.as_ref())
                 && self.unrest.get(&(is.id.clone(), change.field.clone())) < Some(&RESTLESS)
         };
         let changed = |change| Deviation {

@@ -10,6 +10,8 @@ mod kin;
 mod managed;
 mod noise;
 mod past;
+#[cfg(test)]
+mod properties;
 mod signature;
 #[cfg(test)]
 mod tests;
@@ -23,7 +25,7 @@ use soakloop_reports::render::one_line;
 
 pub use self::allow::rule_for;
 use self::allow::{Allow, Subject};
-use self::baseline::{Baseline, Deviation};
+use self::baseline::{Baseline, Deviation, Original, Reports};
 pub use self::fields::{FieldChange, changed_fields, overlap};
 pub use self::kin::{defined_by, owner_ids};
 pub use self::managed::{BUILT_IN, managed_writer};
@@ -97,6 +99,28 @@ impl Judge {
     /// Makes `snapshot` the baseline. What was learned to be restless stays so.
     pub fn rebase(&mut self, snapshot: Snapshot) {
         self.baseline.rebase(snapshot);
+    }
+
+    /// The baseline as it was taken, to be saved once.
+    pub fn original(&self) -> Original {
+        self.baseline.to_save()
+    }
+
+    /// What has joined it since, to be saved after each verdict.
+    pub fn reported(&self) -> Reports {
+        self.baseline.reports()
+    }
+
+    pub fn restore(&mut self, original: Original, reported: Reports) {
+        self.baseline = Baseline::restored(original, reported);
+    }
+
+    /// Takes a difference into the working baseline, but for its gaps: the next verdict has to report those.
+    pub fn absorb(&mut self, mut difference: Difference, now: &Snapshot) -> Vec<Finding> {
+        difference.gaps.clear();
+        let findings = self.conclude(difference, now, &Past::default());
+        self.baseline.forget_reported_gaps();
+        findings
     }
 
     /// Takes `difference` for the world's own doing, and names the fields that are no longer compared.

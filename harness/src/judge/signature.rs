@@ -179,4 +179,11 @@ mod tests {
             assert_eq!(stable(name), name);
         }
     }
+
+    #[test]
+    fn damaged_input_is_survived() {
+        crate::fuzz::fuzz(&["web-7d4b9c8f6d-x2xlp", "/tmp/tmp.XkqPwzAbCd/v1beta1"], |text| {
+            stable(text);
+        });
+    }
 }

@@ -19,8 +19,16 @@ pub struct RunRecord {
     pub scenario: String,
     pub run_dir: PathBuf,
     pub runner: Process,
+    /// The boot in which `runner` started.
+    pub boot: String,
     pub sudo: bool,
     pub clusters: Vec<ClusterRecord>,
+}
+
+impl RunRecord {
+    pub fn is_running(&self) -> bool {
+        self.boot == boot_id() && self.runner.is_alive()
+    }
 }
 
 /// A cluster that a run may have locked.
@@ -29,8 +37,11 @@ pub struct ClusterRecord {
     pub name: String,
     pub kubeconfig: PathBuf,
     pub embedded: bool,
+    pub transient: bool,
     /// Set before the lock is asked for, so that a run killed in between is still released.
     pub locked: bool,
+    /// Set likewise, and left set by `thaw`.
+    pub was_locked: bool,
 }
 
 /// The private folder of one run.
@@ -63,6 +74,12 @@ impl StateDir {
             .collect())
     }
 
+    /// Whether this user had a run of this id on this machine, and it is no longer running.
+    pub fn is_dead(run: &str) -> bool {
+        Self::all()
+            .is_ok_and(|all| all.iter().any(|(_, record)| record.id == run && !record.is_running()))
+    }
+
     pub fn path(&self) -> &Path {
         &self.0
     }
@@ -74,9 +91,21 @@ impl StateDir {
     }
 
     pub fn save(&self, record: &RunRecord) -> io::Result<()> {
-        let draft = self.0.join("run.json.new");
-        fs::write(&draft, serde_json::to_vec_pretty(record)?)?;
-        fs::rename(draft, self.0.join("run.json"))
+        self.replace("run.json", record)
+    }
+
+    /// Writes one of its files as JSON, in one rename.
+    pub fn replace(&self, name: &str, value: &impl Serialize) -> io::Result<()> {
+        let draft = self.0.join(format!("{name}.new"));
+        let mut file = io::BufWriter::new(fs::File::create(&draft)?);
+        serde_json::to_writer(&mut file, value)?;
+        // Without the sync, a power cut can leave an empty file under the final name.
+        file.into_inner()?.sync_data()?;
+        fs::rename(draft, self.0.join(name))
+    }
+
+    pub fn load<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        read(&self.0.join(name))
     }
 
     /// The key of this run's marks, which is `fresh` at the first call.
@@ -91,6 +120,11 @@ impl StateDir {
     /// From now on the keepers leave their processes alone when the run exits.
     pub fn hold(&self) -> io::Result<()> {
         fs::write(self.0.join("held"), "")
+    }
+
+    /// Takes the hold back.
+    pub fn let_go(&self) {
+        let _ = fs::remove_file(self.0.join("held"));
     }
 
     pub fn is_held(&self) -> bool {
@@ -137,7 +171,7 @@ impl StateDir {
 }
 
 /// Linux counts start times from the boot, so after a reboot a stranger could match a record.
-fn boot_id() -> String {
+pub fn boot_id() -> String {
     fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
 }
 

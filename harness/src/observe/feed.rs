@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use chrono::{DateTime, Utc};
 use soakloop_reports::model::{Id, Resource};
@@ -48,6 +49,8 @@ struct Shared {
     /// For the recorder, which cannot.
     news: Mutex<VecDeque<(DateTime<Utc>, News)>>,
     arrived: Notify,
+    /// One moment by both clocks.
+    anchor: Mutex<(DateTime<Utc>, Instant)>,
 }
 
 impl Default for Feed {
@@ -56,11 +59,23 @@ impl Default for Feed {
             changes: broadcast::channel(1024).0,
             news: Mutex::default(),
             arrived: Notify::new(),
+            anchor: Mutex::new((Utc::now(), Instant::now())),
         }))
     }
 }
 
 impl Feed {
+    /// The wall-clock time, without the jumps since [`Self::set_clock`]. They would put changes in the wrong phase.
+    pub fn now(&self) -> DateTime<Utc> {
+        let (wall, steady) = *self.0.anchor.lock().unwrap_or_else(PoisonError::into_inner);
+        wall + steady.elapsed()
+    }
+
+    pub fn set_clock(&self) {
+        *self.0.anchor.lock().unwrap_or_else(PoisonError::into_inner) =
+            (Utc::now(), Instant::now());
+    }
+
     pub fn announce(&self, news: News) {
         if let News::Change(change) = &news
             && !change.id.is("", "Event")
@@ -68,7 +83,7 @@ impl Feed {
             // It is no error that nobody listens.
             let _ = self.0.changes.send(change.clone());
         }
-        self.news().push_back((Utc::now(), news));
+        self.news().push_back((self.now(), news));
         self.0.arrived.notify_one();
     }
 
@@ -86,7 +101,7 @@ impl Feed {
     /// Takes what was announced up to `until`. News from the future means that the clock was set back.
     pub fn take_news(&self, until: DateTime<Utc>) -> Vec<(DateTime<Utc>, News)> {
         let mut news = self.news();
-        let now = Utc::now();
+        let now = self.now();
         let due = news.iter().take_while(|(at, _)| *at <= until || *at > now).count();
         news.drain(..due).collect()
     }

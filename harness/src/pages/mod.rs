@@ -4,10 +4,17 @@ mod timeline;
 
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::Command;
 
 use soakloop_reports::run::Run;
 use soakloop_reports::{merge, render};
+
+use crate::keeper;
+
+/// The hidden subcommand that calls [`publish`].
+pub const ARGUMENT: &str = "__pages";
 
 /// Writes `junit.xml` and `report.html`.
 pub fn publish(dir: &Path) -> io::Result<()> {
@@ -15,6 +22,18 @@ pub fn publish(dir: &Path) -> io::Result<()> {
     let run = merge::merge(vec![(dir.to_owned(), run)]).map_err(io::Error::other)?;
     replace(&dir.join("junit.xml"), &render::junit(&run))?;
     replace(&dir.join("report.html"), &html(&run))
+}
+
+/// The same in another process, so that a long run does not keep the memory of its whole journal.
+pub fn publish_apart(dir: &Path) -> io::Result<()> {
+    let mut command = Command::new(keeper::own_binary()?);
+    // In a group of its own it does not get the Ctrl-C that is meant for the run.
+    let output = command.arg(ARGUMENT).arg("--").arg(dir).process_group(0).output()?;
+    let said = String::from_utf8_lossy(&output.stderr);
+    match said.trim().strip_prefix("error: ") {
+        Some(error) => Err(io::Error::other(error)),
+        None => Ok(()),
+    }
 }
 
 /// The page, with the histories that the run's directories still have.

@@ -228,4 +228,16 @@ mod tests {
         );
         assert_eq!(writer("admin", "Helm/4", "/api"), ("Helm".into(), false));
     }
+
+    #[test]
+    fn damaged_input_is_survived() {
+        crate::fuzz::fuzz(
+            &[
+                r#"{"verb":"patch","stage":"ResponseComplete","requestURI":"/api/v1/x?fieldManager=a%20b","userAgent":"kubectl/v1 (linux)","user":{"username":"system:serviceaccount:a:b"},"objectRef":{"resource":"pods","name":"p"},"responseStatus":{"code":200},"requestReceivedTimestamp":"2026-01-01T00:00:00Z","stageTimestamp":"2026-01-01T00:00:00Z"}"#,
+            ],
+            |text| {
+                let _ = Request::parse(text.as_bytes()).map(|request| request.writer());
+            },
+        );
+    }
 }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use soakloop_reports::model::{Finding, Id, Phase, Record, Writer};
 
 use self::audit::{Request, Tail};
@@ -24,6 +24,10 @@ use crate::redact::Redactor;
 
 /// A watch can deliver a change before the API server has logged its request.
 const AUDIT_LAG: Duration = Duration::from_millis(300);
+
+/// How far a request's time may lie after the moment that its change was seen, and how far before.
+const AUDIT_SKEW: TimeDelta = TimeDelta::seconds(1);
+const AUDIT_AGE: TimeDelta = TimeDelta::seconds(60);
 
 /// What the recorder has to tell.
 pub enum Report {
@@ -74,14 +78,16 @@ impl Recorder {
     /// Starts an iteration, whose history goes into `folder`.
     pub fn begin(&self, folder: PathBuf) {
         let deck = &mut *self.deck();
-        deck.record_until(Utc::now());
+        deck.record_until(deck.feed.now());
+        deck.feed.set_clock();
         deck.past.begin(deck.audits.keys().cloned());
         deck.phases.clear();
         deck.tape = Some(Tape::new(folder));
     }
 
     pub fn enter(&self, phase: Phase) {
-        let (deck, at) = (&mut *self.deck(), Utc::now());
+        let deck = &mut *self.deck();
+        let at = deck.feed.now();
         if let Some(tape) = &mut deck.tape {
             tape.push(&Record::Phase { at, phase });
             deck.phases.push((at, phase));
@@ -96,8 +102,8 @@ impl Recorder {
     }
 
     pub fn end(&self, has_findings: bool) {
-        let mut deck = self.deck();
-        deck.record_until(Utc::now());
+        let deck = &mut *self.deck();
+        deck.record_until(deck.feed.now());
         if let Some(tape) = deck.tape.take() {
             deck.shelf.add(tape.folder().to_owned(), has_findings);
         }
@@ -118,8 +124,8 @@ async fn keep_up(feed: Feed, deck: Weak<Mutex<Deck>>) {
         tokio::time::sleep(AUDIT_LAG).await;
         let Some(recorder) = deck.upgrade().map(Recorder) else { return };
         let batch = tokio::task::spawn_blocking(move || {
-            let mut deck = recorder.deck();
-            deck.record_until(Utc::now() - AUDIT_LAG);
+            let deck = &mut *recorder.deck();
+            deck.record_until(deck.feed.now() - AUDIT_LAG);
             deck.past.is_waiting()
         });
         waiting = batch.await.unwrap_or(false);
@@ -241,7 +247,11 @@ impl Deck {
             .get_mut(&id.source)
             .zip(kind)
             .and_then(|((_, requests), kind)| requests.take(&change, &kind.plural));
-        let at = request.as_ref().map_or(change.at, |request| request.request_received_timestamp);
+        // The server's clock is the more exact, unless it is not ours.
+        let received = request.as_ref().map(|request| request.request_received_timestamp);
+        let at = received
+            .filter(|at| (-AUDIT_SKEW..AUDIT_AGE).contains(&(change.at - *at)))
+            .unwrap_or(change.at);
         let writer: Option<Writer> = request
             .map(|request| request.writer())
             .or_else(|| judge::managed_writer(change.before.as_deref(), change.after.as_deref()?));

@@ -254,3 +254,13 @@ proptest! {
         prop_assert!(!redactor.json(&mut value));
     }
 }
+
+#[test]
+fn damaged_input_is_survived_and_never_shows_a_known_value() {
+    let samples = [
+        "password: canary-value\nhttps://u:pw@h/ token=\"abc\" Bearer abcdefghijklmnop",
+        "-----BEGIN PRIVATE KEY-----\nMIIBVQIBADANBgkq\n-----END PRIVATE KEY-----\n",
+    ];
+    let redactor = knowing("canary-value");
+    crate::fuzz::fuzz(&samples, |text| assert!(!redactor.text(text).contains("canary-value")));
+}

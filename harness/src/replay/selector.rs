@@ -135,4 +135,11 @@ mod tests {
         assert!(!check("", "metadata.name=a"));
         assert!(Selector::parse("a in b", "").is_err() && Selector::parse("", "name").is_err());
     }
+
+    #[test]
+    fn damaged_input_is_survived() {
+        crate::fuzz::fuzz(&["a in (b, c),!d,e!=f,g>1", r"metadata.name==a\,b,spec.x!=y"], |text| {
+            let _ = (Selector::parse(text, ""), Selector::parse("", text));
+        });
+    }
 }

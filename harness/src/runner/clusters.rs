@@ -10,6 +10,7 @@ use soakloop_reports::model::{Gap, Phase, Snapshot};
 use super::proxies::PROXY;
 use super::transient::Transient;
 use super::{Journal, Runner};
+use crate::cluster::in_use::{self, Claimant, InUse};
 use crate::cluster::kubeconfig::{self, Connection};
 use crate::cluster::{lock, safety};
 use crate::keeper::{self, ClusterRecord, StateDir};
@@ -43,6 +44,7 @@ pub struct Cluster {
     pub source: Arc<Kubernetes>,
     /// Why a freeze may not lock it, if it may not.
     pub no_lock: Option<&'static str>,
+    in_use: Option<InUse>,
 }
 
 /// Pins the contexts and applies the safety rules, before anything runs.
@@ -65,12 +67,7 @@ pub async fn vet(scenario: &Scenario, state: &StateDir, fresh_release: bool) -> 
                  for one of soakloop's own, --embedded"
             )));
         }
-        if let Ok(Some(holder)) = lock::holder(&connection.api).await {
-            bail!(Refusal(format!(
-                "{context} has been frozen by run {} since {}; release it with `soakloop thaw --context {context}`",
-                holder.run, holder.since
-            )));
-        }
+        refuse_if_taken(&connection, "").await?;
         for step in
             scenario.phases.values().flat_map(|phase| &phase.steps).filter(|_| fresh_release)
         {
@@ -89,12 +86,31 @@ pub async fn vet(scenario: &Scenario, state: &StateDir, fresh_release: bool) -> 
     Ok(())
 }
 
+/// Refuses a cluster that a run other than `run` has locked or is using.
+pub async fn refuse_if_taken(connection: &Connection, run: &str) -> Result<(), Refusal> {
+    let context = &connection.context;
+    if let Some(holder) =
+        lock::holder(&connection.api).await.ok().flatten().filter(|holder| holder.run != run)
+    {
+        return Err(Refusal(format!(
+            "{context} has been frozen by run {} since {}; release it with `soakloop thaw --context {context}`",
+            holder.run, holder.since
+        )));
+    }
+    let claimant =
+        Claimant { run: run.to_owned(), place: String::new(), is_dead: StateDir::is_dead };
+    in_use::check(&connection.api, &claimant)
+        .await
+        .map_err(|error| Refusal(format!("{context}: {error}")))
+}
+
 /// What it takes to begin observing a cluster.
 pub struct Attacher {
     pub feed: Feed,
     redactor: Redactor,
     recorder: Recorder,
     journal: Journal,
+    claimant: Claimant,
 }
 
 impl Attacher {
@@ -120,6 +136,16 @@ impl Attacher {
             }
             _ => None,
         };
+        let mut in_use = None;
+        if !embedded && !spec.transient {
+            match in_use::take(&connection.api, &self.claimant).await? {
+                Ok(lease) => in_use = Some(lease),
+                Err(error) => self.journal.note(format!(
+                    "cannot mark {} as in use, so a second run there would not be refused: {error}",
+                    connection.context
+                )),
+            }
+        }
         let own_log = pinned.parent().filter(|_| embedded).map(embedded::audit_log);
         if let Some(log) = own_log.or_else(|| spec.audit_log.clone())
             && let Err(error) = self.recorder.follow_audit_log(&spec.name, &log)
@@ -140,9 +166,18 @@ impl Attacher {
             name: spec.name.clone(),
             kubeconfig: pinned.to_owned(),
             embedded,
+            transient: spec.transient,
             locked: false,
+            was_locked: false,
         };
-        Ok(Arc::new(Cluster { name: spec.name.clone(), record, connection, source, no_lock }))
+        Ok(Arc::new(Cluster {
+            name: spec.name.clone(),
+            record,
+            connection,
+            source,
+            no_lock,
+            in_use,
+        }))
     }
 }
 
@@ -223,6 +258,24 @@ impl Runner {
             redactor: self.redactor.clone(),
             recorder: self.recorder.clone(),
             journal: self.journal.clone(),
+            claimant: Claimant {
+                run: self.record.id.clone(),
+                place: format!(
+                    "{}:{}",
+                    rustix::system::uname().nodename().to_string_lossy(),
+                    self.record.run_dir.display()
+                ),
+                is_dead: StateDir::is_dead,
+            },
+        }
+    }
+
+    /// Gives back the Leases that mark the clusters as in use.
+    pub(super) async fn release_clusters(&self) {
+        for cluster in self.clusters.iter().flatten() {
+            if let Some(lease) = &cluster.in_use {
+                lease.release(&cluster.connection.api, &self.record.id).await;
+            }
         }
     }
 
@@ -239,19 +292,26 @@ impl Runner {
             let Access::Embedded { nodes, assets } = cluster.access.clone() else { continue };
             let assets =
                 tokio::task::spawn_blocking(move || embedded::provide(assets.as_deref())).await??;
+            let is_new = !super::recover::has_baseline(&self.state);
+            if is_new {
+                // An earlier loop of a hunt, or a start that was killed, may have left one.
+                let _ = std::fs::remove_dir_all(self.state.path().join(folder(cluster)));
+            }
             let dir = self.state.folder(folder(cluster))?;
             if cluster.proxy_controllers {
                 self.start_proxy(position, &embedded::kubeconfig(&dir)).await?;
             }
             let controllers_in =
                 Path::new(if self.proxies.contains_key(&position) { PROXY } else { "" });
-            embedded::prepare(
-                &dir,
-                &format!("soakloop-{}", cluster.name),
-                &assets,
-                nodes,
-                controllers_in,
-            )?;
+            if is_new {
+                embedded::prepare(
+                    &dir,
+                    &format!("soakloop-{}", cluster.name),
+                    &assets,
+                    nodes,
+                    controllers_in,
+                )?;
+            }
             // The user's own kubectl and helm come first: they are what the scenario was written for.
             let path = self
                 .env
@@ -278,7 +338,7 @@ impl Runner {
     }
 }
 
-async fn answering(pinned: &Path) -> anyhow::Result<Connection> {
+pub async fn answering(pinned: &Path) -> anyhow::Result<Connection> {
     let connection = kubeconfig::connect(pinned).await?;
     connection
         .api

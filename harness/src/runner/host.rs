@@ -31,6 +31,10 @@ impl Runner {
             self.journal
                 .cannot_write(&format!("cannot write in {}: {error}", self.state.path().display()));
         }
+        self.add_host_sources();
+    }
+
+    pub(super) fn add_host_sources(&mut self) {
         let site = Site {
             shell: self.shell(),
             state: self.state.clone(),

@@ -112,9 +112,13 @@ impl Journal {
 
     /// Writes `junit.xml` and `report.html`.
     pub fn publish(&self) {
+        self.publish_by(pages::publish);
+    }
+
+    fn publish_by(&self, publish: fn(&Path) -> std::io::Result<()>) {
         let mut due = self.pages_due.lock().unwrap_or_else(PoisonError::into_inner);
         let began = Instant::now();
-        let published = pages::publish(&self.dir);
+        let published = publish(&self.dir);
         *due = Instant::now() + PAGES_EVERY.max(100 * began.elapsed());
         if let Err(error) = published {
             self.cannot_write(&error.to_string());
@@ -124,7 +128,7 @@ impl Journal {
     /// Keeps the pages of a run that may be killed from being far behind.
     pub fn publish_now_and_then(&self) {
         if *self.pages_due.lock().unwrap_or_else(PoisonError::into_inner) <= Instant::now() {
-            self.publish();
+            self.publish_by(pages::publish_apart);
         }
     }
 

@@ -8,6 +8,8 @@ use soakloop_reports::model::{Action, IterationOutcome, Outcome, Phase};
 pub struct Plan {
     /// Whether the first anomaly ends the loop, whatever its action.
     pub until_anomaly: bool,
+    /// Whether it picks up from an earlier baseline, and so runs no `setup`.
+    pub is_resumed: bool,
     /// The phases that it has.
     pub phases: Vec<Phase>,
 }
@@ -28,6 +30,8 @@ pub enum Patience {
 pub enum Task {
     Run(Phase),
     Baseline,
+    /// Picks up from where a frozen or killed run was.
+    Recover,
     Begin(u64),
     Settle(Patience),
     End(u64, IterationOutcome),
@@ -160,7 +164,11 @@ impl Machine {
     fn successor(&self, ticket: impl FnOnce() -> Option<u64>) -> Task {
         use Phase::*;
         let Some(last) = self.last else {
-            return if self.interrupted { Task::Finish } else { Task::Run(Setup) };
+            return match (self.plan.is_resumed, self.interrupted) {
+                (true, _) => Task::Recover,
+                (false, true) => Task::Finish,
+                (false, false) => Task::Run(Setup),
+            };
         };
         let stopping = self.is_stopping();
         let passed = self.outcome == Outcome::Ok;
@@ -191,8 +199,10 @@ impl Machine {
                 Task::Run(Reset)
             }
             Task::Settle(_) | Task::Run(Reset | Settle) => self.end(),
-            Task::Baseline | Task::End(..) if stopping => Task::Run(Teardown),
-            Task::Baseline | Task::End(..) => ticket().map_or(Task::Run(Teardown), Task::Begin),
+            Task::Baseline | Task::Recover | Task::End(..) if stopping => Task::Run(Teardown),
+            Task::Baseline | Task::Recover | Task::End(..) => {
+                ticket().map_or(Task::Run(Teardown), Task::Begin)
+            }
         }
     }
 
@@ -211,119 +221,4 @@ impl Machine {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Runs two iterations. `inputs` arrive during the first task called `during`.
-    #[track_caller]
-    fn check(during: &str, inputs: &[Input], expected: &str) {
-        use Phase::*;
-        let mut machine = Machine::new(Plan {
-            until_anomaly: false,
-            phases: vec![Setup, Up, Test, Down, Reset, Teardown],
-        });
-        let mut trace: Vec<String> = Vec::new();
-        let mut numbers = 1..=2;
-        loop {
-            let task = machine.next(|| numbers.next());
-            let word = match task {
-                Task::Run(phase) => phase.to_string(),
-                Task::Settle(Patience::Full) => "settle".into(),
-                Task::Settle(_) => "judge".into(),
-                Task::End(_, outcome) => format!("[{outcome}]"),
-                Task::Begin(number) => number.to_string(),
-                other => format!("{other:?}").to_lowercase(),
-            };
-            machine.hear(Input::Ended(Outcome::Ok));
-            if word == during && !trace.contains(&word) {
-                inputs.iter().for_each(|input| machine.hear(*input));
-            }
-            trace.push(word);
-            if matches!(task, Task::Freeze | Task::Finish) {
-                break;
-            }
-        }
-        assert_eq!(
-            trace
-                .join(" ")
-                .replace("setup baseline 1 ", "")
-                .replace("2 up test down settle [ok]", "again"),
-            expected
-        );
-    }
-
-    fn found(action: Action, outcome: Outcome) -> [Input; 2] {
-        [Input::Found { action, anomaly: action != Action::Warn }, Input::Ended(outcome)]
-    }
-
-    #[test]
-    fn each_action_does_what_its_row_says() {
-        check("", &[], "up test down settle [ok] again teardown finish");
-        check("up", &found(Action::Freeze, Outcome::Failed), "up [anomaly] freeze");
-        check(
-            "up",
-            &found(Action::Abort, Outcome::Failed),
-            "up down settle [anomaly] teardown finish",
-        );
-        check(
-            "up",
-            &found(Action::Capture, Outcome::Failed),
-            "up down settle reset [anomaly] again teardown finish",
-        );
-        check(
-            "up",
-            &found(Action::Capture, Outcome::Ok),
-            "up test down settle reset [anomaly] again teardown finish",
-        );
-        check(
-            "up",
-            &found(Action::Warn, Outcome::Failed),
-            "up down settle [ok] again teardown finish",
-        );
-    }
-
-    #[test]
-    fn a_down_that_went_wrong_is_judged_before_the_freeze() {
-        check(
-            "down",
-            &found(Action::Freeze, Outcome::Failed),
-            "up test down judge [anomaly] freeze",
-        );
-        check(
-            "down",
-            &found(Action::Freeze, Outcome::Timeout),
-            "up test down judge [anomaly] freeze",
-        );
-        check("down", &found(Action::Freeze, Outcome::Held), "up test down [anomaly] freeze");
-    }
-
-    #[test]
-    fn an_interrupt_uninstalls_and_tears_down() {
-        check(
-            "up",
-            &[Input::Interrupt, Input::Ended(Outcome::Interrupted)],
-            "up down [interrupted] teardown finish",
-        );
-        check("setup", &[Input::Interrupt], "setup teardown finish");
-    }
-
-    #[test]
-    fn blindness_is_never_ok_and_a_lost_cluster_ends_the_loop() {
-        check("settle", &[Input::Blind], "up test down settle [unknown] again teardown finish");
-        check(
-            "settle",
-            &[Input::Blind, Input::Halt],
-            "up test down settle [unknown] teardown finish",
-        );
-        check("setup", &[Input::Ended(Outcome::Failed)], "setup teardown finish");
-    }
-
-    #[test]
-    fn a_reinstall_comes_once_and_before_any_waiting() {
-        check(
-            "1",
-            &[Input::Reinstall],
-            "up test down up test down settle [ok] again teardown finish",
-        );
-    }
-}
+mod tests;

@@ -40,6 +40,11 @@ impl Climbs {
         }
     }
 
+    /// Drops what is due, when it was raised before a resume.
+    pub fn dismiss(&mut self) {
+        self.due.clear();
+    }
+
     pub fn gauge(&mut self, name: &str, value: f64, floor: f64) {
         self.unread.remove(name);
         let trend = self.gauges.entry(name.to_owned()).or_insert_with(|| Some(Trend::new(floor)));

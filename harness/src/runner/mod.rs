@@ -15,7 +15,9 @@ mod phase;
 mod precedent;
 mod provoking;
 mod proxies;
+mod recover;
 mod respond;
+mod resume;
 mod session;
 mod settle;
 mod signals;
@@ -27,7 +29,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use soakloop_reports::model::{Event, IterationOutcome, Phase};
 use soakloop_reports::slow::Learner;
@@ -38,6 +40,7 @@ pub use self::director::{Director, Review};
 pub use self::journal::Journal;
 use self::machine::{Input, Machine, Plan, Task};
 pub use self::precedent::{Known, Proof};
+pub use self::resume::{Changes, Origin};
 pub use self::session::Session;
 use self::signals::Interrupt;
 pub use self::start::Options;
@@ -88,7 +91,12 @@ struct Runner {
     review: Review,
     /// Whether the world no longer is as `setup` left it.
     is_soiled: bool,
-    /// When the latest iteration began.
+    /// The unfinished iteration, while a resumed loop uninstalls it.
+    recovering: Option<u64>,
+    was_frozen: bool,
+    /// For how long controllers may still be backing off from a lock.
+    backoff: Duration,
+    /// When the latest iteration began, or else the loop.
     began: Instant,
 }
 
@@ -113,10 +121,17 @@ impl Runner {
         env.insert("SOAKLOOP_WORKER".into(), (position + 1).to_string().into());
         env.extend(session.shard.iter().map(|shard| ("SOAKLOOP_SHARD".into(), shard.into())));
         let plan = Plan {
+            is_resumed: recover::has_baseline(&state),
             until_anomaly: session.proof.is_some(),
             phases: scenario.phases.keys().copied().collect(),
         };
+        let (was_frozen, backoff) =
+            session.past.as_ref().map(|past| past.freezes[position]).unwrap_or_default();
         Self {
+            services: Services::new(journal, redactor, &alarms, &log_rules, &state, scenario.sudo),
+            recovering: None,
+            was_frozen,
+            backoff,
             session: Arc::clone(session),
             worker: (session.states.len() > 1).then_some(position + 1),
             scenario: Arc::clone(scenario),
@@ -125,7 +140,6 @@ impl Runner {
             journal: journal.clone(),
             redactor: redactor.clone(),
             interrupt: session.interrupt.clone(),
-            services: Services::new(journal, redactor, &alarms, &log_rules, scenario.sudo),
             pod_logs: PodLogs::new(&log_rules, journal, saved),
             log_rules,
             alarms,
@@ -178,6 +192,7 @@ impl Runner {
         match task {
             Task::Run(phase) => self.run_phase(phase).await,
             Task::Baseline => self.take_baseline().await,
+            Task::Recover => self.recover().await,
             Task::Begin(number) => self.begin(number),
             Task::Settle(patience) => self.settle(patience).await,
             Task::End(number, outcome) => self.end(number, outcome),

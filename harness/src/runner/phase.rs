@@ -43,12 +43,18 @@ impl Runner {
     pub(super) async fn run_phase(&mut self, phase: Phase) {
         let scenario = Arc::clone(&self.scenario);
         let Some(spec) = scenario.phases.get(&phase) else { return };
+        if phase == Phase::Up {
+            self.mark_installed(self.machine.iteration());
+        }
         let mut running = self.start_phase(phase, spec).await;
         let had_limit = running.slow.is_some();
         let (outcome, ended) = self.supervise(&mut running).await;
         running.job.end_step(outcome, ended);
         let took = ended.duration_since(running.began);
         self.calm_down(phase).await;
+        if (phase, outcome) == (Phase::Down, Outcome::Ok) {
+            self.mark_installed(None);
+        }
         self.review.times.push((phase, took));
         if outcome == Outcome::Ok
             && running.job.iteration.is_some()
@@ -86,7 +92,26 @@ impl Runner {
             slow_s: slow.map(|limit| limit.as_secs_f64()),
             learning: (learned && slow.is_none()).then(|| learner.samples_needed()),
         });
-        let (logs, artifacts) = (self.log_folder(iteration), self.artifacts(iteration));
+        let job = self.job(phase);
+        let timeout = self.provoking.extended(phase, spec.timeout);
+        let interruption = self.provoking.interruption(phase);
+        self.provoke(&job, timeout).await;
+        Running {
+            began: Instant::now(),
+            task: tokio::spawn(Arc::clone(&job).run()),
+            job,
+            timeout,
+            interruption,
+            slow,
+            learned,
+        }
+    }
+
+    /// Makes the phase's folders, and all that its steps need.
+    pub(super) fn job(&self, phase: Phase) -> Arc<Job> {
+        let iteration = self.machine.iteration();
+        let number = iteration.or(self.recovering);
+        let (logs, artifacts) = (self.log_folder(number), self.artifacts(number));
         for folder in [&logs, &artifacts] {
             if let Err(error) = std::fs::create_dir_all(folder) {
                 self.journal.cannot_write(&format!("cannot create {}: {error}", folder.display()));
@@ -95,10 +120,10 @@ impl Runner {
         self.services.enter(phase, &logs);
         self.log_rules.enter(iteration);
         let mut env = self.env.clone();
-        env.insert("SOAKLOOP_ITERATION".into(), iteration.unwrap_or(0).to_string().into());
+        env.insert("SOAKLOOP_ITERATION".into(), number.unwrap_or(0).to_string().into());
         env.insert("SOAKLOOP_PHASE".into(), phase.name().into());
         env.insert("SOAKLOOP_ARTIFACTS".into(), artifacts.into());
-        let job = Arc::new(Job {
+        Arc::new(Job {
             scenario: Arc::clone(&self.scenario),
             phase,
             iteration,
@@ -117,19 +142,7 @@ impl Runner {
             redactor: self.redactor.clone(),
             api_turn: Default::default(),
             status: Default::default(),
-        });
-        let timeout = self.provoking.extended(phase, spec.timeout);
-        let interruption = self.provoking.interruption(phase);
-        self.provoke(&job, timeout).await;
-        Running {
-            began: Instant::now(),
-            task: tokio::spawn(Arc::clone(&job).run()),
-            job,
-            timeout,
-            interruption,
-            slow,
-            learned,
-        }
+        })
     }
 
     /// Returns how and when the phase ended.

@@ -71,6 +71,7 @@ impl Runner {
             .iter()
             .map(|cluster| ClusterRecord {
                 locked: cluster.no_lock.is_none(),
+                was_locked: cluster.no_lock.is_none(),
                 ..cluster.record.clone()
             })
             .collect();
@@ -79,6 +80,7 @@ impl Runner {
                 "cannot record the lock ({error}); lift it with `soakloop thaw --context`"
             ));
         }
+        self.release_clusters().await;
         let (run, since) = (&self.record.id, Utc::now());
         let attempts = clusters.iter().map(|cluster| async move {
             match cluster.no_lock {
@@ -106,6 +108,8 @@ impl Runner {
         if self.machine.has_judged() {
             self.session.note_unused_rules(self.judge.unused_rules());
         }
+        self.forget_baseline();
+        self.release_clusters().await;
         self.pod_logs.end();
         self.services.stop_all().await;
         self.world = Default::default();
@@ -115,9 +119,6 @@ impl Runner {
             freeze::end_processes(&self.state, |role| role != Role::Step, self.signaller(), GRACE)
         {
             self.journal.note(unreached.to_string());
-        }
-        for cluster in self.record.clusters.iter().filter(|cluster| cluster.embedded) {
-            let _ = cluster.kubeconfig.parent().map(std::fs::remove_dir_all);
         }
     }
 

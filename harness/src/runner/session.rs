@@ -10,7 +10,7 @@ use super::budget::Budget;
 use super::signals::Interrupt;
 use super::{Director, Journal, Known, Proof, Runner};
 use crate::freeze;
-use crate::keeper::{RunRecord, StateDir};
+use crate::keeper::{self, RunRecord, StateDir};
 use crate::process::Process;
 use crate::redact::Redactor;
 use crate::scenario::Scenario;
@@ -31,6 +31,8 @@ pub struct Session {
     pub(super) shard: Option<String>,
     pub(super) budget: Mutex<Budget>,
     pub(super) born: Instant,
+    /// Present in a run that was resumed.
+    pub(super) past: Option<super::resume::Earlier>,
     /// The lines of the allow rules that no loop has used, once one has come to a verdict.
     pub(super) unused_rules: Mutex<Option<Vec<usize>>>,
 }
@@ -46,7 +48,12 @@ impl Session {
                 runtime.block_on(Runner::new(&session, worker, None).run())
             })
         };
-        for ended in futures::future::join_all((0..self.states.len()).map(start)).await {
+        let has_more = self.budget().has_more(self.born.elapsed());
+        let has_work =
+            |worker: &usize| has_more || super::recover::has_baseline(&self.states[*worker]);
+        for ended in
+            futures::future::join_all((0..self.states.len()).filter(has_work).map(start)).await
+        {
             if let Err(error) = ended {
                 self.journal
                     .emit(Event::Trouble { text: format!("soakloop itself failed: {error}") });
@@ -73,6 +80,7 @@ impl Session {
             scenario: self.scenario.name.clone(),
             run_dir: self.run_dir.clone(),
             runner: Process::this(),
+            boot: keeper::boot_id(),
             sudo: self.scenario.sudo,
             clusters: Vec::new(),
         }
@@ -87,11 +95,12 @@ impl Session {
             let now = self.journal.read(|tally| tally.failure_rate());
             self.journal.emit(proof.conclusion(now, self.interrupt.has_come()));
         }
-        self.states.iter().filter(|state| !state.is_held()).for_each(freeze::tidy);
         self.journal.scrub_all();
         if self.journal.read(|tally| tally.state()) != State::Frozen {
             self.journal.emit(Event::Finished);
         }
+        // Until the journal has its last line, the private folders are what lets a killed run be resumed.
+        self.states.iter().filter(|state| !state.is_held()).for_each(freeze::tidy);
         self.notify().await;
     }
 

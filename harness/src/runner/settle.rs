@@ -27,9 +27,9 @@ const GLANCE_EVERY: Duration = Duration::from_millis(100);
 const CONFIRM_EVERY: Duration = Duration::from_secs(2);
 
 /// The last look of a `settle`.
-struct Settled {
-    now: Snapshot,
-    difference: Difference,
+pub struct Settled {
+    pub now: Snapshot,
+    pub difference: Difference,
     /// When the world last began to match the baseline, if it does.
     clean_since: Option<Instant>,
 }
@@ -49,6 +49,7 @@ impl Runner {
             return self.give_up_on(now);
         }
         self.judge.rebase(now);
+        self.save_baseline();
         self.journal.emit(Event::BaselineTaken { observes: self.world.describe() });
     }
 
@@ -134,14 +135,16 @@ impl Runner {
         if patience == Patience::Full {
             findings.extend(self.measure().await);
         }
-        match self.raise_alarms(phase).max(self.raise(findings, false)) {
+        let action = self.raise_alarms(phase).max(self.raise(findings, false));
+        self.save_reported();
+        match action {
             Action::Warn => {}
             _ if self.machine.is_freezing() => self.hold(&[]),
             _ => self.capture().await,
         }
     }
 
-    async fn wait_for_baseline(&self, patience: Patience) -> Settled {
+    pub(super) async fn wait_for_baseline(&self, patience: Patience) -> Settled {
         let began = Instant::now();
         let settle = self.scenario.settle;
         let (wait, quiet) = match patience {
@@ -206,7 +209,7 @@ impl Runner {
         }
     }
 
-    fn is_cluster_lost(&self, gap: &soakloop_reports::model::Gap) -> bool {
+    pub(super) fn is_cluster_lost(&self, gap: &soakloop_reports::model::Gap) -> bool {
         gap.group.is_none()
             && self
                 .scenario

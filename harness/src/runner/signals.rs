@@ -31,11 +31,19 @@ impl Interrupt {
 }
 
 /// The two signals, caught from the moment this exists.
-pub struct Signals(Signal, Signal);
+pub struct Signals(Signal, Signal, watch::Sender<bool>);
 
 impl Signals {
     pub fn catch() -> std::io::Result<Self> {
-        Ok(Self(signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?))
+        Ok(Self(
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+            watch::Sender::new(false),
+        ))
+    }
+
+    pub fn interrupt(&self) -> Interrupt {
+        Interrupt(self.2.subscribe())
     }
 
     async fn next(&mut self) {
@@ -52,15 +60,14 @@ impl Signals {
         states: Vec<StateDir>,
         signaller: Signaller,
         exit: fn(&Journal) -> !,
-    ) -> Interrupt {
-        let (sender, receiver) = watch::channel(false);
+    ) {
         tokio::spawn(async move {
             self.next().await;
             let first = Instant::now();
             if journal.read(|tally| tally.state()) == State::Running {
                 journal.emit(Event::Interrupted);
             }
-            sender.send_replace(true);
+            self.2.send_replace(true);
             journal.publish();
             while {
                 self.next().await;
@@ -80,6 +87,5 @@ impl Signals {
             journal.scrub_all();
             exit(&journal)
         });
-        Interrupt(receiver)
     }
 }

@@ -12,7 +12,7 @@ use soakloop_reports::model::{Event, FORMAT};
 
 use super::budget::Budget;
 use super::signals::Signals;
-use super::{Journal, Known, Proof, Refusal, Session, clusters, jobs};
+use super::{Journal, Known, Origin, Proof, Refusal, Session, clusters, jobs};
 use crate::keeper::StateDir;
 use crate::process::Signaller;
 use crate::provoke;
@@ -29,6 +29,8 @@ pub struct Options {
     pub shard: Option<(u32, u32)>,
     pub known: Known,
     pub proof: Option<Proof>,
+    /// Whether `resume` can go on with it.
+    pub is_resumable: bool,
     /// Whether a Helm release that exists already is refused.
     pub fresh_release: bool,
     /// Ends the program after a second signal.
@@ -74,7 +76,7 @@ impl Session {
             .map_or(given, |(index, _)| provoke::derive(given, &format!("shard {index}")) >> 32);
         let shard = options.shard.map(|(index, count)| format!("{index}/{count}"));
         let journal = Journal::open(&run_dir, &redactor)?;
-        journal.emit(Event::RunStarted {
+        let first = Event::RunStarted {
             format: FORMAT,
             run: id.clone(),
             scenario: scenario.name.clone(),
@@ -83,13 +85,14 @@ impl Session {
             shard: shard.clone(),
             iterations: scenario.iterations,
             duration_s: scenario.duration.map(|duration| duration.as_secs_f64()),
-        });
-        warnings.into_iter().for_each(|warning| journal.note(warning));
-        options.proof.iter().for_each(|proof| journal.note(proof.announcement()));
-        if !redactor.is_enabled() {
-            journal.note("warning: REDACTION IS OFF. The run directory will hold Secret values and credentials; do not share it");
-        }
-        journal.publish();
+        };
+        let origin = Origin {
+            folder: std::env::current_dir().unwrap_or_else(|_| scenario.folder.clone()),
+            arguments: std::env::args_os().collect(),
+            jobs: states.len() as u64,
+            known: options.known.clone(),
+            proof: options.proof,
+        };
         let signaller = Signaller { sudo: scenario.sudo };
         let budget = Budget {
             iterations: scenario.iterations,
@@ -99,7 +102,7 @@ impl Session {
         let session = Self {
             id,
             scenario: Arc::new(scenario),
-            interrupt: signals.handle(journal.clone(), states.clone(), signaller, options.exit),
+            interrupt: signals.interrupt(),
             journal,
             redactor,
             seed,
@@ -111,8 +114,24 @@ impl Session {
             budget: Mutex::new(budget),
             born: Instant::now(),
             unused_rules: Mutex::default(),
+            past: None,
         };
-        session.states.iter().try_for_each(|state| state.save(&session.record()))?;
+        // These come first, so that any run with a line in its journal can be stopped and resumed.
+        for state in &session.states {
+            state.save(&session.record())?;
+            if options.is_resumable {
+                state.replace(Origin::FILE, &origin)?;
+            }
+        }
+        let Self { journal, redactor, .. } = &session;
+        journal.emit(first);
+        warnings.into_iter().for_each(|warning| journal.note(warning));
+        options.proof.iter().for_each(|proof| journal.note(proof.announcement()));
+        if !redactor.is_enabled() {
+            journal.note("warning: REDACTION IS OFF. The run directory will hold Secret values and credentials; do not share it");
+        }
+        journal.publish();
+        signals.handle(journal.clone(), session.states.clone(), signaller, options.exit);
         Ok(session)
     }
 }
@@ -121,10 +140,19 @@ fn refuse_used(out: &Path) -> anyhow::Result<()> {
     match fs::read_dir(out).map(|mut entries| entries.next()) {
         Ok(None) => Ok(()),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        Ok(Some(_)) => bail!(Refusal(format!(
-            "--out {} is not empty; give a new or empty folder",
-            out.display()
-        ))),
+        Ok(Some(_)) => {
+            let first = soakloop_reports::journal::read(out)
+                .ok()
+                .and_then(|mut entries| entries.next()?.ok());
+            let holder = match first.map(|entry| entry.event) {
+                Some(Event::RunStarted { run, .. }) => format!(": it belongs to run {run}"),
+                _ => String::new(),
+            };
+            bail!(Refusal(format!(
+                "--out {} is not empty{holder}; give a new or empty folder",
+                out.display()
+            )))
+        }
         Err(error) => bail!(Refusal(format!(
             "--out {} cannot be used: {error}; give a new or empty folder",
             out.display()

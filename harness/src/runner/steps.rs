@@ -192,7 +192,7 @@ impl Job {
         api.with_context(|| format!("the cluster {name} does not exist yet"))
     }
 
-    async fn start(
+    pub async fn start(
         &self,
         service: &Service,
         cluster: usize,

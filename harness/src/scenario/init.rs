@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 
 const SCENARIO: &str = "soakloop.toml";
+/// The first line of the example points editors at this file.
+const SCHEMA: &str = "soakloop.schema.json";
 const FILES: [(&str, &str); 2] = [
     (SCENARIO, include_str!("example/soakloop.toml")),
     ("soakloop-example.yaml", include_str!("example/soakloop-example.yaml")),
@@ -14,7 +16,9 @@ const FILES: [(&str, &str); 2] = [
 
 /// Writes the example into `dir`, overwriting nothing, and returns the scenario's path.
 pub fn init(dir: &Path) -> anyhow::Result<PathBuf> {
-    let files = FILES.map(|(name, text)| (dir.join(name), text));
+    let schema = super::schema();
+    let files = FILES.into_iter().chain([(SCHEMA, schema.as_str())]);
+    let files = Vec::from_iter(files.map(|(name, text)| (dir.join(name), text)));
     if let Some((path, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
         bail!("{} exists already; move it, or name another folder", path.display());
     }

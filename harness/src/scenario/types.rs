@@ -40,10 +40,7 @@ pub struct Scenario {
 impl Scenario {
     /// Each `start` step with its service.
     pub fn services(&self) -> impl Iterator<Item = (&Step, &super::Service)> {
-        self.phases.values().flat_map(|phase| &phase.steps).filter_map(|step| match &step.work {
-            Work::Start(service) => Some((step, service)),
-            _ => None,
-        })
+        self.phases.values().flat_map(PhaseSpec::services)
     }
 
     /// The position of the cluster of this name, or with no name, of the first.
@@ -89,6 +86,16 @@ pub struct PhaseSpec {
     pub steps: Vec<Step>,
     pub timeout: Duration,
     pub slow: Slow,
+}
+
+impl PhaseSpec {
+    /// Each `start` step with its service.
+    pub fn services(&self) -> impl Iterator<Item = (&Step, &super::Service)> {
+        self.steps.iter().filter_map(|step| match &step.work {
+            Work::Start(service) => Some((step, service)),
+            _ => None,
+        })
+    }
 }
 
 /// When a phase counts as slow.

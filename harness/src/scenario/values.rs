@@ -101,4 +101,11 @@ mod tests {
             assert!(parse_env(bad).is_err(), "{bad}");
         }
     }
+
+    #[test]
+    fn damaged_input_is_survived() {
+        crate::fuzz::fuzz(&["1h 30m", "1.5 days", "25 min", "A=b"], |text| {
+            let _ = (parse_duration(text), parse_env(text));
+        });
+    }
 }

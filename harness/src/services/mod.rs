@@ -16,7 +16,7 @@ use soakloop_reports::model::{Finding, FindingType, Id, Phase};
 use self::output::ServiceLog;
 pub use self::ready::Check;
 use self::watch::Watch;
-use crate::keeper::{self, Launch};
+use crate::keeper::{self, Launch, StateDir};
 use crate::logs::{Origin, Rules};
 use crate::process::{GRACE, Process, Signaller};
 use crate::redact::Redactor;
@@ -45,6 +45,8 @@ struct Run {
     alarms: Alarms,
     rules: Rules,
     signaller: Signaller,
+    /// Holds an empty file for each service that has been started and not stopped.
+    roll: PathBuf,
     /// The latest phase that runs commands, and the folder of its logs.
     phase: Mutex<(Phase, PathBuf)>,
 }
@@ -73,6 +75,7 @@ impl Services {
         redactor: &Redactor,
         alarms: &Alarms,
         rules: &Rules,
+        state: &StateDir,
         sudo: bool,
     ) -> Self {
         let run = Run {
@@ -81,6 +84,7 @@ impl Services {
             alarms: alarms.clone(),
             rules: rules.clone(),
             signaller: Signaller { sudo },
+            roll: state.path().join("services"),
             phase: Mutex::new((Phase::Setup, journal.dir().to_owned())),
         };
         Self { run: Arc::new(run), started: Arc::default(), turn: Arc::default() }
@@ -109,6 +113,8 @@ impl Services {
             keepers.extend(earlier.keepers.into_iter().filter(|keeper| keeper.is_alive()));
         }
         ready::refuse_taken_port(service).await?;
+        std::fs::create_dir_all(&self.run.roll)?;
+        std::fs::write(self.run.roll.join(name), "")?;
         let watch = Arc::new(Watch::new(name, &self.run));
         let scanner = self.run.rules.scanner(Origin::Service(name.clone()));
         let output = (scanner, ServiceLog::new(service, &watch));
@@ -137,6 +143,7 @@ impl Services {
             .await?
             .with_context(|| format!("cannot stop service {name}"))?;
         started.watch.await_report().await;
+        let _ = std::fs::remove_file(self.run.roll.join(name));
         Ok(())
     }
 
@@ -155,6 +162,11 @@ impl Services {
     pub async fn catch_up(&self) {
         let started: Vec<Started> = lock(&self.started).values().cloned().collect();
         join_all(started.iter().map(Started::catch_up)).await;
+    }
+
+    /// Whether the run, before it was resumed, had started this service and not stopped it.
+    pub fn was_left_running(&self, name: &str) -> bool {
+        self.run.roll.join(name).exists()
     }
 
     pub fn is_ready(&self, name: &str) -> bool {

@@ -257,6 +257,13 @@ pub enum Event {
         /// One sentence for each cluster that does not, saying why.
         unlocked: Vec<String>,
     },
+    /// A run that was frozen or killed goes on. It has no verdict again until it ends.
+    Resumed {
+        /// The most iterations that the whole run will do.
+        iterations: Option<u64>,
+        /// Its duration.
+        duration_s: Option<f64>,
+    },
     /// The run is over: the loop ended with no freeze, or `thaw` or `stop` released it.
     Finished,
 }

@@ -23,6 +23,9 @@ use super::{allow::Subject, kin, managed};
 /// How late a watch is taken to be at most.
 const WATCH_LAG: TimeDelta = TimeDelta::milliseconds(500);
 
+/// A creation time is in whole seconds. The rest is for a watch's usual lag.
+const STALE: TimeDelta = TimeDelta::seconds(2);
+
 /// A source, a group and a kind.
 pub type KindKey = (Arc<str>, Arc<str>, Arc<str>);
 
@@ -56,6 +59,11 @@ impl Mark {
     /// With no audit log the time is when the watch delivered it, which may be a phase later.
     fn may_be_earlier(&self) -> bool {
         !self.is_audited() && self.phase != Phase::Up && self.at - self.phase_began <= WATCH_LAG
+    }
+
+    /// Whether this mark of a creation came from a watch that was cut off, and so is far too late.
+    fn is_stale_for(&self, created: &Resource) -> bool {
+        !self.is_audited() && created.created.is_some_and(|at| self.at - at > STALE)
     }
 
     fn is_audited(&self) -> bool {
@@ -221,6 +229,12 @@ impl Past {
             return (writer.as_ref().map(|writer| format!("created by {}", writer.name)), writer);
         };
         let verb = if life.namesake_gone.is_some() { "re-created" } else { "created" };
+        if created.is_stale_for(resource) {
+            return (
+                Some(format!("{verb} {}", by(created.writer.as_ref()))),
+                created.writer.clone(),
+            );
+        }
         let mut words = match created.is_in_teardown()
             && (created.phase == Phase::Settle || !created.may_be_earlier())
         {

@@ -19,7 +19,7 @@ pub fn see(past: &mut Past, object: &Arc<Resource>, mark: &Mark) {
         return;
     }
     let again = past.last_gone.get(&object.id).is_some_and(Mark::is_in_teardown);
-    let surely_late = again || !mark.may_be_earlier();
+    let surely_late = (again || !mark.may_be_earlier()) && !mark.is_stale_for(object);
     let is_by_tool = mark
         .writer
         .as_ref()

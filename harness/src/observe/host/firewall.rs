@@ -145,4 +145,19 @@ mod tests {
             ]
         );
     }
+
+    #[test]
+    fn damaged_input_is_survived() {
+        crate::fuzz::fuzz(
+            &[
+                "*nat\n:A - [0:0]\n-A A -j RETURN\nCOMMIT\n",
+                "table ip t {\n\tchain c {\n\t\taccept\n\t}\n}\n",
+            ],
+            |text| {
+                let listing = &mut Listing::new("host");
+                iptables(listing, "iptables", text);
+                nftables(listing, text, &HashSet::new());
+            },
+        );
+    }
 }

@@ -150,4 +150,21 @@ mod tests {
             ["Port tcp 127.0.0.1:8080", "Port tcp [::1]:22", "Port udp 0.0.0.0:53"]
         );
     }
+
+    #[test]
+    fn damaged_input_is_survived() {
+        crate::fuzz::fuzz(
+            &[
+                r"36 35 98:0 /a /m\040n rw master:1 - ext3 /dev/root rw",
+                "head\nhead\n  eth0: 1 2",
+                "head\n 0: 0100007F:1F90 00000000:0000 0A 0:0 0:0 0 0 0 1",
+            ],
+            |text| {
+                let listing = &mut Listing::new("host");
+                mounts(listing, text);
+                links(listing, text);
+                ports(listing, "tcp", text);
+            },
+        );
+    }
 }

@@ -91,4 +91,14 @@ mod tests {
             "logrotate.service loaded activating start A\nuser@0.service loaded active running B";
         assert_eq!(lines(busy), lines(""));
     }
+
+    #[test]
+    fn damaged_input_is_survived() {
+        crate::fuzz::fuzz(
+            &["a.service loaded active running A\nb.timer enabled enabled\n"],
+            |text| {
+                parse(&mut Listing::new("host"), text, text);
+            },
+        );
+    }
 }

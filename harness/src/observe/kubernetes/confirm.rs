@@ -78,6 +78,7 @@ async fn catch_up(reader: &Reader, follower: &Follower) -> Result<Vec<Arc<Resour
     }
     let listed = reader.versions(kind).await?;
     let (mut current, behind) = sort_out(listed, follower);
+    follower.note_lag(!behind.is_empty() || current.len() != follower.lock().len());
     if behind.is_empty() {
         return Ok(current);
     }

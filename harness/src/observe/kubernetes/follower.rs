@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use chrono::Utc;
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::Value;
@@ -29,6 +28,9 @@ pub struct Follower {
     objects: Mutex<BTreeMap<Id, Arc<Resource>>>,
     retired: Notify,
     abandoned: Notify,
+    /// Since when reads have found the watch behind, with no event from it.
+    behind_since: Mutex<Option<Instant>>,
+    stalled: Notify,
 }
 
 #[derive(Deserialize)]
@@ -52,6 +54,8 @@ impl Follower {
             objects: Mutex::default(),
             retired: Notify::new(),
             abandoned: Notify::new(),
+            behind_since: Mutex::default(),
+            stalled: Notify::new(),
         });
         let mut task = Task {
             follower: Arc::clone(&follower),
@@ -86,6 +90,15 @@ impl Follower {
         self.retired.notify_one();
     }
 
+    /// Hears whether a consistent read was ahead of the watch. One that stays behind is opened again.
+    pub fn note_lag(&self, is_behind: bool) {
+        let mut since = self.behind_since.lock().unwrap_or_else(PoisonError::into_inner);
+        *since = is_behind.then(|| since.unwrap_or_else(Instant::now));
+        if since.take_if(|since| since.elapsed() > LONGEST_PAUSE).is_some() {
+            self.stalled.notify_waiters();
+        }
+    }
+
     pub fn objects(&self) -> Vec<Arc<Resource>> {
         self.lock().values().cloned().collect()
     }
@@ -115,7 +128,11 @@ impl Task {
                 // Every confirmed look lists such a kind in full.
                 Some(_) if !self.follower.kind.can("watch") => std::future::pending().await,
                 Some(version) => {
-                    timeout(WATCH + LONGEST_PAUSE, self.watch(&version)).await.unwrap_or(Ok(()))
+                    let follower = Arc::clone(&self.follower);
+                    tokio::select! {
+                        ended = timeout(WATCH + LONGEST_PAUSE, self.watch(&version)) => ended.unwrap_or(Ok(())),
+                        () = follower.stalled.notified() => Ok(()),
+                    }
                 }
             };
             let Err(error) = step else {
@@ -206,6 +223,7 @@ impl Task {
         }
         let object = self.reader.resource(&self.follower.kind, event.object)?;
         self.version.clone_from(&object.version);
+        self.follower.note_lag(false);
         if event.r#type == "BOOKMARK" || !self.reader.is_in_scope(&object.id) {
             return Ok(());
         }
@@ -227,6 +245,6 @@ impl Task {
         {
             self.kinds_changed.notify_one();
         }
-        self.feed.announce(News::Change(Change { at: Utc::now(), id, before, after }));
+        self.feed.announce(News::Change(Change { at: self.feed.now(), id, before, after }));
     }
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use soakloop_reports::model::{Id, Owner, Resource};
 
-use crate::cluster::{Api, ApiError, Kind, escape, parse};
+use crate::cluster::{Api, ApiError, Kind, escape, in_use, parse};
 use crate::redact::Redactor;
 use crate::scenario::Patterns;
 
@@ -120,7 +120,8 @@ impl Reader {
     pub fn is_in_scope(&self, id: &Id) -> bool {
         let namespace =
             if id.is("", "Namespace") { Some(&*id.name) } else { id.namespace.as_deref() };
-        namespace.is_none() || self.namespaces.accept(namespace)
+        let is_own = &*id.name == in_use::NAME && id.is("coordination.k8s.io", "Lease");
+        !is_own && (namespace.is_none() || self.namespaces.accept(namespace))
     }
 
     fn id(&self, kind: &Kind, metadata: &Metadata) -> Id {

@@ -110,4 +110,11 @@ mod tests {
             assert_eq!(words.unwrap_or_default(), expected);
         }
     }
+
+    #[test]
+    fn damaged_input_is_survived() {
+        crate::fuzz::fuzz(&["/apis/apps/v1/namespaces/a/deployments/b/scale?watch=1"], |text| {
+            let _ = Request::get(text).body(()).map(|request| Call::of(&request));
+        });
+    }
 }

@@ -1,0 +1,190 @@
+//! Opens the session of a run that was frozen or killed.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use soakloop_reports::journal;
+use soakloop_reports::model::{Entry, Event};
+use soakloop_reports::run::Run;
+
+use super::budget::Budget;
+use super::signals::Signals;
+use super::{Journal, Known, Proof, Refusal, Session, recover};
+use crate::freeze;
+use crate::keeper::{RunRecord, StateDir};
+use crate::process::Signaller;
+use crate::redact::Redactor;
+use crate::scenario::Scenario;
+
+/// How a run was started. Its arguments may hold secrets, so this stays in the private folder.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Origin {
+    pub folder: PathBuf,
+    pub arguments: Vec<std::ffi::OsString>,
+    pub jobs: u64,
+    pub known: Known,
+    pub proof: Option<Proof>,
+}
+
+impl Origin {
+    pub const FILE: &str = "origin.json";
+}
+
+/// What the run was before it was resumed.
+pub struct Earlier {
+    pub run: Run,
+    /// For each loop: whether it was frozen, and for how long controllers that live on were refused.
+    pub freezes: Vec<(bool, Duration)>,
+    /// The user's own time to wait for those.
+    pub wait: Option<Duration>,
+}
+
+/// What `resume` may change.
+pub struct Changes {
+    pub iterations: Option<u64>,
+    pub duration: Option<Duration>,
+    pub wait: Option<Duration>,
+}
+
+impl Session {
+    /// Ends what the run left running, and makes ready to go on. `loops` are the private folders that it still has.
+    pub async fn resume(
+        dir: &Path,
+        loops: Vec<(StateDir, RunRecord)>,
+        (origin, scenario): (Origin, Scenario),
+        changes: Changes,
+        exit: fn(&Journal) -> !,
+    ) -> anyhow::Result<Arc<Self>> {
+        let entries: Vec<Entry> = journal::read(dir)?.collect::<Result<_, _>>()?;
+        let (planned, refused) = (plan(&entries), refused_for(&entries));
+        let run: Run = entries.into_iter().collect();
+        let Some((first, _)) = loops.first() else { bail!("the run owns nothing") };
+        for (state, record) in &loops {
+            check_clusters(&scenario, state, record)?;
+            check_reach(record).await?;
+        }
+        let (id, key) =
+            (run.tally.run_id().to_owned(), first.redaction_key(&rand::random::<[u8; 32]>())?);
+        let signals = Signals::catch()?;
+        let (mut states, mut freezes) = (Vec::new(), Vec::new());
+        for worker in 1..=origin.jobs {
+            let state = StateDir::create(&id, worker)?;
+            let record = loops
+                .iter()
+                .find(|(own, _)| own.path() == state.path())
+                .map(|(_, record)| record.clone());
+            let outlives =
+                record.iter().flat_map(|it| &it.clusters).any(|it| it.was_locked && !it.embedded);
+            freezes.push((state.is_held(), if outlives { refused } else { Duration::ZERO }));
+            if let Some(mut record) = record {
+                freeze::clear_for_resume(&state, &mut record, recover::has_baseline(&state))
+                    .await?;
+            }
+            state.redaction_key(&key)?;
+            state.replace(Origin::FILE, &origin)?;
+            states.push(state);
+        }
+        let redactor = Redactor::new(&key, &scenario.redact);
+        redactor.learn_environment(&scenario.env);
+        let journal = Journal::open(dir, &redactor)?;
+        let (unfinished, issued) = (run.tally.unfinished(), run.highest_number());
+        // A proof counts only iterations that came to a verdict.
+        let owed =
+            origin.proof.map(|proof| issued + proof.needed.saturating_sub(run.tally.judged()));
+        let iterations = changes.iterations.or(owed).or(planned.0);
+        let duration = changes.duration.or(planned.1);
+        journal.emit(Event::Resumed {
+            iterations,
+            duration_s: duration.map(|time| time.as_secs_f64()),
+        });
+        unfinished.into_iter().for_each(|event| journal.emit(event));
+        journal.publish();
+        let spent = run.iterations.iter().map(|iteration| iteration.seconds).sum::<f64>()
+            / origin.jobs as f64;
+        let duration = duration.map(|time| {
+            time.saturating_sub(Duration::try_from_secs_f64(spent).unwrap_or_default())
+        });
+        let is_closed = duration.is_some_and(|left| left.is_zero());
+        let session = Self {
+            id,
+            interrupt: signals.interrupt(),
+            scenario: Arc::new(scenario),
+            journal,
+            redactor,
+            seed: run.tally.seed().unwrap_or_default(),
+            run_dir: std::path::absolute(dir)?,
+            states,
+            known: origin.known,
+            proof: origin.proof,
+            shard: run.tally.shard().map(String::from),
+            budget: Mutex::new(Budget { iterations, duration, issued, began: None, is_closed }),
+            born: Instant::now(),
+            unused_rules: Mutex::default(),
+            past: Some(Earlier { run, freezes, wait: changes.wait }),
+        };
+        session.states.iter().try_for_each(|state| state.save(&session.record()))?;
+        let signaller = Signaller { sudo: session.scenario.sudo };
+        signals.handle(session.journal.clone(), session.states.clone(), signaller, exit);
+        Ok(Arc::new(session))
+    }
+}
+
+/// The count and the duration that were last asked for.
+fn plan(entries: &[Entry]) -> (Option<u64>, Option<Duration>) {
+    let asked = entries.iter().rev().find_map(|entry| match entry.event {
+        Event::RunStarted { iterations, duration_s, .. }
+        | Event::Resumed { iterations, duration_s } => {
+            Some((iterations, duration_s.and_then(|time| Duration::try_from_secs_f64(time).ok())))
+        }
+        _ => None,
+    });
+    asked.unwrap_or_default()
+}
+
+/// How long the latest freeze lasted, less the time since `thaw` ended it.
+fn refused_for(entries: &[Entry]) -> Duration {
+    let last = |is_it: fn(&Event) -> bool| -> Option<DateTime<Utc>> {
+        entries.iter().rfind(|entry| is_it(&entry.event)).map(|entry| entry.at)
+    };
+    // A run that was killed while it locked has no `frozen` line, and its finding stands in.
+    let began = last(|event| matches!(event, Event::Frozen { .. } | Event::Found { .. }));
+    let (now, thawed) =
+        (Utc::now(), last(|event| *event == Event::Finished).filter(|at| Some(*at) > began));
+    let ended = thawed.unwrap_or(now);
+    began.and_then(|began| ((ended - began) - (now - ended)).to_std().ok()).unwrap_or_default()
+}
+
+/// The scenario is read again, so that a fix takes effect. Its clusters have to be those of the baseline.
+fn check_clusters(scenario: &Scenario, state: &StateDir, record: &RunRecord) -> anyhow::Result<()> {
+    let lasting = scenario.clusters.iter().filter(|cluster| !cluster.transient);
+    let is_pinned = |cluster| {
+        crate::embedded::kubeconfig(&state.path().join(super::clusters::folder(cluster))).exists()
+    };
+    let is_named = |name: &str| scenario.cluster_position(Some(name)).is_some();
+    if recover::has_baseline(state)
+        && !(lasting.into_iter().all(is_pinned)
+            && record.clusters.iter().all(|cluster| is_named(&cluster.name)))
+    {
+        bail!(Refusal(
+            "the scenario's clusters are not those that the run began with; undo that change"
+                .into()
+        ));
+    }
+    Ok(())
+}
+
+/// Leaves the run as it is, to be resumed later, while a cluster is out of reach or in other hands.
+async fn check_reach(record: &RunRecord) -> anyhow::Result<()> {
+    for cluster in record.clusters.iter().filter(|cluster| !cluster.embedded && !cluster.transient)
+    {
+        let connection = super::clusters::answering(&cluster.kubeconfig).await;
+        let connection =
+            connection.context("cannot resume yet; try again when the cluster answers")?;
+        super::clusters::refuse_if_taken(&connection, &record.id).await?;
+    }
+    Ok(())
+}
