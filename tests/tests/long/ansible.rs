@@ -75,6 +75,11 @@ fn verdict(host: &SoakHost) -> Value {
     serde_json::from_str::<Value>(&result).unwrap()["verdict"].clone()
 }
 
+/// The verdict that the metrics file gives.
+fn exported_verdict(host: &SoakHost) -> String {
+    host.output(r#"sed -n 's/^soakloop_verdict{.*verdict="\(.*\)"} 1$/\1/p' /tmp/soak.prom"#)
+}
+
 /// The state letter of the last `up` that hung, or nothing if it is gone.
 fn hung_state(host: &SoakHost) -> String {
     host.output("ps -o state= -p $(cat /tmp/pid) || true")
@@ -137,15 +142,16 @@ fn the_timer_starts_a_night_and_stopping_the_unit_uninstalls() {
 }
 
 #[test]
-fn a_kept_freeze_skips_nights_until_its_limit() {
+fn a_kept_freeze_skips_nights_until_its_limit_and_a_known_fault_passes() {
     let all = SoakHosts::start(1);
     let host = &all.hosts[0];
-    let variables = json!({
+    let mut variables = json!({
         "soakloop_nightly_scenario": "impatient.toml",
         "soakloop_nightly_freeze_days": 2,
         "soakloop_nightly_cleanup": "test ! -e /tmp/refuse",
+        "soakloop_nightly_metrics_file": "/tmp/soak.prom",
     });
-    apply(&all, variables).exits(0);
+    apply(&all, variables.clone()).exits(0);
     let frozen = freeze(host);
     host.run("sudo -iu soak soakloop status").exits(0).says("frozen").says(&frozen);
 
@@ -164,8 +170,16 @@ fn a_kept_freeze_skips_nights_until_its_limit() {
     assert!(!night(host).exits(0).stdout.contains("cleanup"));
 
     let frozen = freeze(host);
+    assert_eq!(exported_verdict(host), "anomaly");
     host.output(&format!("sudo -iu soak soakloop stop {frozen}"));
     night(host).exits(0).says("no earlier night holds").says("running the cleanup command");
+
+    variables["soakloop_nightly_known_run"] = json!(frozen);
+    apply(&all, variables).exits(0);
+    host.output("touch /tmp/hang");
+    night(host).exits(0);
+    host.output(&format!(r#"grep -q '"known":true' {RUNS}/latest/journal.jsonl"#));
+    assert_eq!(exported_verdict(host), "clean");
 }
 
 #[test]
