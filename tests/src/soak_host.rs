@@ -73,13 +73,15 @@ impl SoakHosts {
         all
     }
 
-    /// Runs a playbook from `ansible/` on all hosts, with these variables.
+    /// Runs a playbook from `ansible/` on all hosts, with these variables. What it prints goes to
+    /// the controller's `ansible.log` meanwhile.
     pub fn play(&self, playbook: &str, variables: &Value) -> Ran {
         self.controller.write("variables.json", variables.to_string());
         let mut command = self.on_controller();
         command.args(["ansible-playbook", "--inventory=inventory.json"]);
         command.arg("--extra-vars=@variables.json").arg(repo().join("ansible").join(playbook));
         command.env("ANSIBLE_CONFIG", self.controller.path("ansible.cfg"));
+        command.env("ANSIBLE_LOG_PATH", self.controller.path("ansible.log"));
         command.env("ANSIBLE_HOME", self.controller.path("ansible")).env("LC_ALL", "C.UTF-8");
         self.controller.finish(command)
     }

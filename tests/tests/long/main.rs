@@ -3,6 +3,7 @@
 mod ansible;
 mod bundle;
 mod case_book;
+mod fleet;
 mod host;
 mod hunt;
 mod quiet;
