@@ -5,6 +5,7 @@ mod bundle;
 mod case_book;
 mod clusters;
 mod embedded;
+mod examples;
 mod formats;
 mod gauges;
 mod history;
