@@ -1,10 +1,12 @@
 //! Several runs of one scenario as one.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use crate::iteration::Iteration;
 use crate::model::text::printable;
+use crate::model::{Entry, Event};
 use crate::run::Run;
 use crate::tally::Tally;
 
@@ -57,7 +59,23 @@ pub fn merge(mut runs: Vec<(PathBuf, Run)>) -> Result<Run, Error> {
         }
         merged.parts.push(part);
     }
+    for text in missing_shards(&merged.parts) {
+        merged.tally.apply(&Entry { at: merged.tally.latest, event: Event::Trouble { text } });
+    }
     Ok(merged.with_steps())
+}
+
+/// Shards that do not make up a whole leave its verdict in doubt.
+fn missing_shards(parts: &[Part]) -> Vec<String> {
+    let numbers = |part: &Part| {
+        let (index, count) = part.tally.shard()?.split_once('/')?;
+        Some((count.parse::<u32>().ok()?, index.parse::<u32>().ok()?))
+    };
+    let present = BTreeSet::from_iter(parts.iter().filter_map(numbers));
+    let counts = BTreeSet::from_iter(present.iter().map(|(count, _)| *count));
+    let first_gap = |count| (1..=count).find(|index| !present.contains(&(count, *index)));
+    let missing = counts.into_iter().filter_map(|count| Some((first_gap(count)?, count)));
+    missing.map(|(index, count)| format!("shard {index}/{count} is not among these runs")).collect()
 }
 
 fn check(parts: &[Part], dir: &std::path::Path, tally: &Tally) -> Result<(), Error> {
@@ -83,7 +101,7 @@ impl Part {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Event, FindingType, IterationOutcome, Phase, Verdict};
+    use crate::model::{FindingType, IterationOutcome, Phase, Verdict};
     use crate::script::{Script, finding};
 
     fn merged(scripts: [Script; 2]) -> Result<Run, Error> {

@@ -2,8 +2,10 @@
 
 mod case_book;
 mod cluster;
+mod front;
 mod host;
 mod journal;
+mod kills;
 mod node;
 mod ran;
 mod readers;
@@ -16,7 +18,9 @@ use std::time::{Duration, Instant};
 
 pub use case_book::Case;
 pub use cluster::{Cluster, kubectl, tool};
+pub use front::Front;
 pub use host::{Host, Private};
+pub use kills::survives_kills;
 pub use node::Node;
 pub use ran::{Ran, read_bundle};
 pub use readers::read_with;

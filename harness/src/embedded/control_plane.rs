@@ -105,6 +105,8 @@ impl ControlPlane {
         let kubelet_port = kubelet.local_addr()?.port();
         nodes::answer_as_kubelet(&self.dir, kubelet)?;
 
+        // An etcd that was killed leaves its socket, and the next one would find the address taken.
+        let _ = std::fs::remove_file(self.dir.join(ETCD_SOCKET));
         self.spawn("etcd", &etcd_args())?;
         let (api, api_port) = self.start_api_server(kept.map(|ports| ports.api)).await?;
         self.spawn("kube-controller-manager", &controller_args(&self.spec))?;

@@ -47,7 +47,7 @@ pub fn serve() -> io::Result<()> {
         }
         Err(error) => Frame::Refused(error.to_string()).write(&mut socket),
     };
-    state.remove_keeper(Process::this());
+    state.remove_keeper(Process::this(), order.role);
     result
 }
 

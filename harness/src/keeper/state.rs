@@ -134,10 +134,18 @@ impl StateDir {
     /// The living keepers whose role is `wanted`.
     pub fn keepers(&self, wanted: impl Fn(Role) -> bool) -> Vec<Process> {
         let entries = fs::read_dir(self.0.join("keepers")).into_iter().flatten().flatten();
+        let boot = boot_id();
+        let parse = |name: &str| {
+            let [pid, started, role, of] = *name.splitn(4, '_').collect::<Vec<_>>() else {
+                return None;
+            };
+            let role: Role = serde_json::from_value(role.into()).ok()?;
+            (wanted(role) && of == boot)
+                .then_some(Process { pid: pid.parse().ok()?, started: started.parse().ok()? })
+        };
         entries
-            .filter_map(|entry| read::<(Process, Role, String)>(&entry.path()))
-            .filter(|(keeper, role, boot)| wanted(*role) && *boot == boot_id() && keeper.is_alive())
-            .map(|(keeper, ..)| keeper)
+            .filter_map(|entry| parse(entry.file_name().to_str()?))
+            .filter(|keeper| keeper.is_alive())
             .collect()
     }
 
@@ -151,11 +159,11 @@ impl StateDir {
     }
 
     pub(super) fn add_keeper(&self, keeper: Process, role: Role) -> io::Result<()> {
-        fs::write(self.keeper_file(keeper), serde_json::to_vec(&(keeper, role, boot_id()))?)
+        fs::write(self.keeper_file(keeper, role), "")
     }
 
-    pub(super) fn remove_keeper(&self, keeper: Process) {
-        let _ = fs::remove_file(self.keeper_file(keeper));
+    pub(super) fn remove_keeper(&self, keeper: Process, role: Role) {
+        let _ = fs::remove_file(self.keeper_file(keeper, role));
     }
 
     /// Deletes the folder, credentials and cluster data included.
@@ -165,14 +173,15 @@ impl StateDir {
         }
     }
 
-    fn keeper_file(&self, keeper: Process) -> PathBuf {
-        self.0.join(format!("keepers/{}.json", keeper.pid))
+    /// The name says it all, so that `down` can still be started on a disk with no block free.
+    fn keeper_file(&self, Process { pid, started }: Process, role: Role) -> PathBuf {
+        self.0.join(format!("keepers/{pid}_{started}_{role:?}_{}", boot_id()))
     }
 }
 
 /// Linux counts start times from the boot, so after a reboot a stranger could match a record.
 pub fn boot_id() -> String {
-    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {

@@ -169,6 +169,10 @@ impl Runner {
             while self.step().await {}
         } else {
             self.session.budget().is_closed = true;
+            // A resume that could not begin leaves all that another attempt needs.
+            if recover::has_baseline(&self.state) {
+                let _ = self.state.hold();
+            }
             self.finish().await;
         }
     }

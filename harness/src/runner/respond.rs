@@ -108,7 +108,9 @@ impl Runner {
         if self.machine.has_judged() {
             self.session.note_unused_rules(self.judge.unused_rules());
         }
-        self.forget_baseline();
+        if !self.state.is_held() {
+            self.forget_baseline();
+        }
         self.release_clusters().await;
         self.pod_logs.end();
         self.services.stop_all().await;

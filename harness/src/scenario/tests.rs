@@ -314,6 +314,18 @@ fn the_example_is_valid_and_overwrites_nothing() {
     assert_eq!(fs::read_to_string(&path).unwrap(), "mine");
 }
 
+#[test]
+fn damaged_provocations_and_gauges_are_survived() {
+    let tables = r#"provoke = [{ type = "hold", time = ["1s", "2s"], after = "9d", count = 2, chance = 0.5 }]
+        gauge = [{ name = "g", prometheus = "/metrics", metric = 'm{a="b"}' }]"#;
+    crate::fuzz::fuzz(&[tables], |text| {
+        drop(load_with(
+            format!("{text}\n[cluster]\nembedded = true\n{PHASES}"),
+            &Overrides::default(),
+        ));
+    });
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(1),

@@ -78,5 +78,9 @@ fn shards_have_seeds_of_their_own_and_merge() {
     assert_ne!(seed("1/2", "a"), seed("2/2", "b"));
     assert_eq!(seed("2/2", "c"), seed("2/2", "d"));
     sandbox.soakloop(&["report", "a", "b"]).exits(0).says("clean: soak, 4 iterations");
+    sandbox
+        .soakloop(&["report", "c", "d"])
+        .says("unknown: soak")
+        .says("shard 1/2 is not among these runs");
     sandbox.soakloop(&["run", "soak.toml", "--shard=0/2"]).exits(2).says("I from 1 to N");
 }

@@ -21,6 +21,7 @@ pub struct Firewall(pub Shell);
 
 impl Firewall {
     async fn list(&self, listing: &mut Listing<'_>) -> Result<(), Failure> {
+        super::needs_linux().map_err(Failure::Other)?;
         // nft shows the tables of iptables-nft as well, but not every match in them.
         let mut covered = HashSet::new();
         for (family, tool) in FAMILIES {

@@ -67,6 +67,7 @@ impl Source for Table {
 }
 
 fn proc(file: &str) -> Result<String, String> {
+    super::needs_linux()?;
     let path = format!("/proc/self/{file}");
     std::fs::read(&path).map(|bytes| escaped(&bytes)).map_err(|error| format!("{path}: {error}"))
 }

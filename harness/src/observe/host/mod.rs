@@ -58,6 +58,11 @@ pub fn sources(host: &Host, site: &Site) -> Vec<Arc<dyn Source>> {
     sources
 }
 
+/// The reason why a source that only Linux has is blind elsewhere.
+fn needs_linux() -> Result<(), String> {
+    cfg!(target_os = "linux").then_some(()).ok_or_else(|| "observing this needs Linux".into())
+}
+
 /// Runs `read` off the runtime's threads. If it does not finish, `kinds` are unreadable.
 async fn blocking(kinds: &[&str], read: impl FnOnce() -> Snapshot + Send + 'static) -> Snapshot {
     tokio::task::spawn_blocking(read).await.unwrap_or_else(|error| {

@@ -23,6 +23,7 @@ pub struct Units(pub Shell);
 
 impl Units {
     async fn list(&self, listing: &mut Listing<'_>) -> Result<(), Failure> {
+        super::needs_linux().map_err(Failure::Other)?;
         let loaded = self.0.tool(&format!("systemctl list-units {OPTIONS}")).await?;
         let files = self.0.tool(&format!("systemctl list-unit-files {OPTIONS}")).await?;
         parse(listing, &files, &loaded);

@@ -1,0 +1,172 @@
+#!/usr/bin/env python3
+"""Measures soakloop's speed and memory beside their baselines, and exits 1 if a target is missed."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from bench import IDLE, Bench, add_config_map, add_definition, sweep, write_all
+
+QUICK = "settle = { quiet = '0s' }\n"
+BASH_LOOP = """for i in $(seq 300); do for phase in up test down; do
+began=$(date +%s.%N); timeout 60 sh -c true; ended=$(date +%s.%N); done; done"""
+missed: list[str] = []
+
+
+def report(name: str, figure: str, holds: bool) -> None:
+    print(f"{'ok    ' if holds else 'MISSED'} {name}: {figure}", flush=True)
+    if not holds:
+        missed.append(name)
+
+
+def idle_iterations(bench: Bench) -> None:
+    ours, theirs = [], []
+    for _ in range(3):
+        ours.append(bench.run(f"iterations = 300\n{IDLE}test = {{ run = 'true' }}").seconds / 0.3)
+        began = time.monotonic()
+        subprocess.run(["bash", "-c", BASH_LOOP], check=True)
+        theirs.append((time.monotonic() - began) / 0.3)
+    figure = f"{median(ours):.1f} ms; the bash loop {median(theirs):.1f} ms"
+    report("an iteration of three no-op phases", figure, median(ours) <= median(theirs))
+
+
+def embedded_start(bench: Bench) -> None:
+    runs = [bench.run(f"iterations = 1\n{IDLE}cluster = {{ embedded = true }}") for _ in range(3)]
+    seconds = median(ran.times("phase_started", "up")[0] - ran.exited + ran.seconds for ran in runs)
+    report("embedded cluster, start to first up", f"{seconds:.1f} s", seconds < 8)
+
+
+def verdict(bench: Bench, cluster: str) -> tuple[float, float]:
+    """The median time from the end of `down` to the verdict, and the run's peak memory."""
+    ran = bench.run(f"iterations = 11\n{IDLE}{QUICK}{cluster}")
+    pairs = zip(ran.times("phase_ended", "down"), ran.times("iteration_ended"), strict=True)
+    return median(end - start for start, end in pairs), ran.peak_mb
+
+
+def against_sweep(name: str, seconds: float, share: int) -> float:
+    baseline = median(sweep() for _ in range(3))
+    figure = f"{seconds:.3f} s, 1/{baseline / seconds:.1f} of the sweep's {baseline:.2f} s"
+    report(name, figure, seconds <= baseline / share)
+    return baseline
+
+
+def capture(bench: Bench, cluster: str) -> float:
+    ran = bench.run(f"up = {{ run = 'false' }}\ndown = {{ run = 'true' }}\n{cluster}", code=1)
+    if not ran.events("frozen")[0]["locked"] or not ran.events("bundle_written"):
+        sys.exit("the run did not lock and capture")
+    return ran.exited - ran.times("found")[0]
+
+
+def sizes(bench: Bench, largest: bool = True) -> None:
+    with bench.cluster() as cluster:
+        against_sweep("down to verdict, empty cluster", verdict(bench, cluster)[0], 4)
+        write_all(range(10_000), add_config_map)
+        seconds, peak = verdict(bench, cluster)
+        baseline = against_sweep("down to verdict, 10,000 objects", seconds, 10)
+        report("peak memory, 10,000 objects", f"{peak:.0f} MB", peak < 100)
+        frozen = median(capture(bench, cluster) for _ in range(3))
+        figure = f"{frozen:.2f} s; the sweep {baseline:.2f} s"
+        report("freeze and capture, 10,000 objects", figure, frozen <= baseline)
+        if not largest:
+            return
+        write_all(range(10_000, 100_000), add_config_map)
+        write_all(range(300), add_definition)
+        slower, larger = verdict(bench, cluster)
+        figure = f"{slower:.2f} s ({slower / seconds:.1f} times), {larger:.0f} MB ({larger / peak:.1f} times)"
+        report(
+            "100,000 objects and 300 CRDs", figure, slower <= 10 * seconds and larger <= 10 * peak
+        )
+
+
+def sleeping(bench: Bench) -> None:
+    # The gauge's parent is soakloop. Fields 14 and 15 are its CPU time, in ticks.
+    gauge = json.dumps("awk '{print $14 + $15}' /proc/$PPID/stat")
+    with bench.cluster() as cluster:
+        phases = (
+            "up = { run = '[ $SOAKLOOP_ITERATION = 1 ] || sleep 30' }\ndown = { run = 'true' }\n"
+        )
+        ran = bench.run(
+            f"iterations = 2\n{phases}{QUICK}{cluster}gauge = [{{ name = 'cpu', run = {gauge} }}]"
+        )
+    first, second = (event["gauges"]["cpu"] for event in ran.events("measured"))
+    share = 100 * (second - first) / os.sysconf("SC_CLK_TCK") / 30
+    report("CPU while a phase sleeps", f"{share:.2f}% of a core, with one settle", share < 1)
+
+
+def recorder(bench: Bench) -> None:
+    writes = 10_000
+    script = f"""import sys; sys.path.insert(0, {str(Path(__file__).resolve().parent)!r})
+from bench import add_config_map, kube, write_all
+maps = kube.path("v1", "configmaps", "default")
+write_all(range(8), add_config_map)
+write_all(range({writes}), lambda api, n: api.patch(maps, f"c{{n % 8}}", {{"data": {{"n": str(n)}}}}))
+"""
+    up = f"up = {{ run = {json.dumps([sys.executable, '-c', script])} }}\n"
+    down = "down = { run = 'kubectl delete configmap c{0..7}' }\n"
+    ran = bench.run(f"iterations = 1\ncluster = {{ embedded = true }}\n{up}{down}")
+    records = list(
+        map(json.loads, (ran.out / "iterations/1/history.jsonl").read_text().splitlines())
+    )
+    changes = [r for r in records if r["record"] == "change" and r["id"]["kind"] == "ConfigMap"]
+    kept = sum("update" in change["edit"] for change in changes)
+    gaps = sum(record["record"] == "gap" for record in records)
+    rate = writes / ran.events("phase_ended", "up")[0]["seconds"]
+    figure = f"{kept} of {writes} changes at {rate:.0f} a second, {gaps} gaps marked"
+    report("the recorder under the fastest writes", figure, kept == writes or gaps > 0)
+
+
+def long_run(bench: Bench) -> None:
+    manifest = bench.folder / "app.json"
+    manifest.write_text('{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "app"}}')
+    note = json.dumps(
+        "case $SOAKLOOP_ITERATION in 100|10000) me=$(ps -o ppid= -p $PPID); cd /proc/$((me)); "
+        "echo $(awk '/VmRSS/ {print $2}' status) $(ls fd | wc -l) >> $OLDPWD/held; esac"
+    )
+    phases = [
+        f'up = {{ apply = "{manifest}"',
+        f"test = {{ run = {note}",
+        f'down = {{ delete = "{manifest}"',
+    ]
+    text = "".join(f"{phase}, slow = false }}\n" for phase in phases)
+    with bench.cluster() as cluster:
+        ran = bench.run(f"iterations = 10000\n{text}{QUICK}{cluster}")
+    early, late = (
+        [*map(int, line.split())] for line in (ran.out.parent / "held").read_text().splitlines()
+    )
+    figure = (
+        f"{early[0] / 1024:.1f} to {late[0] / 1024:.1f} MiB, {early[1]} to {late[1]} descriptors"
+    )
+    holds = all(then * 1.1 >= now for then, now in zip(early, late, strict=True))
+    report("iteration 100 to iteration 10,000", figure, holds)
+
+
+PARTS = {
+    part.__name__: part
+    for part in (idle_iterations, embedded_start, sizes, sleeping, recorder, long_run)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("soakloop", type=Path, help="a release build")
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=list(PARTS))
+    parser.add_argument("--small", action="store_true", help="leave out the 100,000 objects")
+    flags = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(flags.soakloop.resolve(), Path(folder))
+        for name in flags.only:
+            if name == "sizes":
+                sizes(bench, largest=not flags.small)
+            else:
+                PARTS[name](bench)
+    sys.exit(bool(missed))
+
+
+if __name__ == "__main__":
+    main()
