@@ -20,6 +20,7 @@ const RENEWAL: Duration = Duration::from_secs(15);
 const PATIENCE: Duration = Duration::from_secs(3);
 
 const PLACE: &str = "soakloop/place";
+const PROCESS: &str = "soakloop/process";
 
 /// Who wants the cluster.
 #[derive(Clone)]
@@ -27,7 +28,9 @@ pub struct Claimant {
     pub run: String,
     /// The machine and the run directory, for people to read.
     pub place: String,
-    /// Whether a run is known to have died on this machine.
+    /// Names the run's process, so that a later run on this machine need not wait for a dead one.
+    pub process: String,
+    /// Whether such a name is known to be of a process that has ended.
     pub is_dead: fn(&str) -> bool,
 }
 
@@ -111,7 +114,7 @@ async fn write(
 ) -> anyhow::Result<Result<Value, ApiError>> {
     let path = format!("{collection}/{NAME}");
     let mut lease = json!({
-        "metadata": {"name": NAME, "annotations": {PLACE: claimant.place}},
+        "metadata": {"name": NAME, "annotations": {PLACE: claimant.place, PROCESS: claimant.process}},
         "spec": {
             "holderIdentity": claimant.run,
             "leaseDurationSeconds": TERM.num_seconds(),
@@ -136,7 +139,8 @@ fn refuse_if_held(lease: &Value, claimant: &Claimant) -> anyhow::Result<()> {
     let renewed =
         lease["spec"]["renewTime"].as_str().and_then(|time| time.parse::<DateTime<Utc>>().ok());
     let is_fresh = renewed.is_some_and(|at| Utc::now() - at < TERM);
-    if is_fresh && holder != claimant.run && !(claimant.is_dead)(holder) {
+    let process = lease["metadata"]["annotations"][PROCESS].as_str().unwrap_or_default();
+    if is_fresh && holder != claimant.run && !(claimant.is_dead)(process) {
         let place = lease["metadata"]["annotations"][PLACE].as_str().unwrap_or("an unknown place");
         bail!(
             "the cluster is in use by run {holder} ({place}); wait for it to end, or end it there with \

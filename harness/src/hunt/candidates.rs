@@ -38,6 +38,7 @@ pub fn candidates(scenario: &Scenario, review: &Review) -> Vec<Candidate> {
     }
     let mut all: Vec<Candidate> =
         writes.iter().flat_map(|(key, at)| seen.around_write(key, at)).collect();
+    all.extend(seen.holds(&writes));
     for &(phase, _) in review.times.iter().filter(|(phase, _)| *phase <= Phase::Down) {
         all.extend(seen.in_phase(phase));
     }
@@ -120,16 +121,6 @@ impl<'a> Seen<'a> {
         let make = |act| self.provocation(act, *phase, *cluster, target.clone());
         let mut all =
             vec![(Provocation { count: at.len().min(3) as u32, ..make(Act::Delay) }, weight)];
-        // No later phase waits for a write in the last one before teardown, so it can be held that long.
-        let is_last = *phase == Phase::Test
-            || (*phase == Phase::Up && !self.scenario.phases.contains_key(&Phase::Test));
-        if is_last && is_controller {
-            let time = Duration::from_secs(2 * self.time_of(|other| other == *phase).as_secs() + 3);
-            all.push((
-                Provocation { time: time.min(Duration::from_secs(30)), ..make(Act::Hold) },
-                5.0 * weight,
-            ));
-        }
         let statuses: &[u16] = match (is_controller, call.verb.as_str()) {
             (true, "update" | "patch") => &[409, 429, 500],
             (true, _) => &[429, 500],
@@ -141,6 +132,44 @@ impl<'a> Seen<'a> {
                 .map(|&status| (Provocation { status, count: 1, ..make(Act::Refuse) }, LONG_SHOT)),
         );
         all
+    }
+
+    /// A controller that is held into teardown goes on with what it knew before.
+    ///
+    /// Only writes that `up` is not waiting for will do: those in `test`, and those that are repeated.
+    fn holds(&self, writes: &BTreeMap<Key, Vec<usize>>) -> Vec<Candidate> {
+        let mut merged = BTreeMap::<(usize, &Target), (Phase, Vec<usize>)>::new();
+        for ((phase, cluster, target), at) in
+            writes.iter().filter(|((phase, ..), _)| *phase < Phase::Down)
+        {
+            merged.entry((*cluster, target)).or_insert((*phase, Vec::new())).1.extend(at);
+        }
+        let seconds = |of: Phase| self.time_of(|phase| phase == of).as_secs();
+        let hold = |((cluster, target), (phase, at)): ((usize, &Target), (Phase, Vec<usize>))| {
+            let (last, _, call) = &self.review.calls[*at.last()?];
+            let is_spare = *last == Phase::Test || (at.len() > 1 && !call.name.is_empty());
+            let later =
+                self.review.calls[*at.last()? + 1..].iter().filter(|(phase, place, other)| {
+                    *phase < Phase::Down
+                        && *place == cluster
+                        && other.client == call.client
+                        && other.is_write()
+                });
+            // It promises most if the client still has a little to do afterwards.
+            let weight = match later.count() {
+                0 => 2.0,
+                count => 10.0 / count as f64,
+            };
+            let provocation = Provocation {
+                time: Duration::from_secs((2 * seconds(Phase::Test) + 3).min(30)),
+                release: Duration::from_secs((seconds(Phase::Down) + 2).min(30)),
+                count: (at.len() as u32 + 3).min(10),
+                ..self.provocation(Act::Hold, phase, cluster, target.clone())
+            };
+            (is_spare && self.controllers.contains(&(cluster, &call.client)))
+                .then_some((provocation, weight))
+        };
+        merged.into_iter().filter_map(hold).collect()
     }
 
     fn in_phase(&self, phase: Phase) -> Vec<Candidate> {

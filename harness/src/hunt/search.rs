@@ -12,7 +12,7 @@ use super::candidates::{Candidate, candidates};
 use crate::judge::stable;
 use crate::provoke;
 use crate::runner::Review;
-use crate::scenario::{Provocation, Provoke, Scenario};
+use crate::scenario::{Act, Provocation, Provoke, Scenario};
 
 /// What a try does to a candidate's weight: when it shows nothing new, a new order of writes, or a
 /// warning of a race.
@@ -41,6 +41,13 @@ struct Entry {
     tries: u32,
 }
 
+impl Entry {
+    /// The phase in which it is the one choice. A hold counts for `test`, which it lasts through.
+    fn slot(&self) -> Phase {
+        if self.table.least.act == Act::Hold { Phase::Test } else { self.table.least.phase }
+    }
+}
+
 impl Search {
     pub fn new(scenario: &Scenario, calm: &Review, dice: Xoshiro256PlusPlus) -> Self {
         let suggested = |(least, weight): Candidate| {
@@ -60,14 +67,13 @@ impl Search {
     pub fn next(&mut self) -> Vec<Provocation> {
         self.chosen.clear();
         for phase in [Phase::Up, Phase::Test, Phase::Down] {
-            let of_phase = Vec::from_iter(
-                (0..self.len()).filter(|at| self.entries[*at].table.least.phase == phase),
-            );
+            let of_phase =
+                Vec::from_iter((0..self.len()).filter(|at| self.entries[*at].slot() == phase));
             // Squaring favours the best guesses early, while tries wear them down to the rest.
             let weight = |at: &usize| self.entries[*at].weight.powi(2);
             self.chosen.extend(of_phase.choose_weighted(&mut self.dice, weight).ok());
         }
-        // A hold reaches into `down`, where another provocation could mask it.
+        // One provocation can mask another, so those that were tried in company also get a turn with less.
         if self.chosen.len() > 1
             && self.entries[self.chosen[0]].tries > 0
             && self.dice.random_bool(0.5)
@@ -108,9 +114,8 @@ impl Search {
         }
         // Weights only count against each other, and must not run down to zero in a long hunt.
         for phase in [Phase::Up, Phase::Test, Phase::Down] {
-            let mut own = Vec::from_iter(
-                self.entries.iter_mut().filter(|entry| entry.table.least.phase == phase),
-            );
+            let mut own =
+                Vec::from_iter(self.entries.iter_mut().filter(|entry| entry.slot() == phase));
             let most = own.iter().map(|entry| entry.weight).fold(f64::MIN_POSITIVE, f64::max);
             own.iter_mut().for_each(|entry| entry.weight /= most);
         }
@@ -133,7 +138,7 @@ mod tests {
 
     use super::*;
     use crate::provoke::proxy::Call;
-    use crate::scenario::{Act, Overrides, from_commands};
+    use crate::scenario::{Overrides, from_commands};
 
     fn call(phase: Phase, line: &str) -> (Phase, usize, Call) {
         let [client, verb, resource] =

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Role;
-use crate::process::Process;
+use crate::process::{Process, boot_id};
 
 /// What later commands need to know of a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -72,12 +72,6 @@ impl StateDir {
             .filter_map(|path| Some((read(&path.join("run.json"))?, Self(path))))
             .map(|(record, dir)| (dir, record))
             .collect())
-    }
-
-    /// Whether this user had a run of this id on this machine, and it is no longer running.
-    pub fn is_dead(run: &str) -> bool {
-        Self::all()
-            .is_ok_and(|all| all.iter().any(|(_, record)| record.id == run && !record.is_running()))
     }
 
     pub fn path(&self) -> &Path {
@@ -177,11 +171,6 @@ impl StateDir {
     fn keeper_file(&self, Process { pid, started }: Process, role: Role) -> PathBuf {
         self.0.join(format!("keepers/{pid}_{started}_{role:?}_{}", boot_id()))
     }
-}
-
-/// Linux counts start times from the boot, so after a reboot a stranger could match a record.
-pub fn boot_id() -> String {
-    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {

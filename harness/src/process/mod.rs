@@ -3,5 +3,5 @@
 mod table;
 mod tree;
 
-pub use table::{Process, Seen};
+pub use table::{Process, Seen, boot_id};
 pub use tree::{GRACE, Signaller, Unreached};

@@ -31,6 +31,21 @@ impl Process {
         Self::find(pid).unwrap_or(Self { pid, started: 0 })
     }
 
+    /// A name for this process that means the same on any machine.
+    pub fn own_name() -> String {
+        let Self { pid, started } = Self::this();
+        format!("{} {pid} {started}", scope())
+    }
+
+    /// Whether a name from [`Self::own_name`] is of a process that would be seen from here, and is gone.
+    pub fn has_ended(name: &str) -> bool {
+        let parse = || {
+            let (pid, started) = name.strip_prefix(&scope())?.strip_prefix(' ')?.split_once(' ')?;
+            Some(Self { pid: pid.parse().ok()?, started: started.parse().ok()? })
+        };
+        parse().is_some_and(|process| !process.is_alive())
+    }
+
     pub fn is_alive(self) -> bool {
         self.look().is_some()
     }
@@ -59,6 +74,18 @@ impl Process {
         }
         found
     }
+}
+
+/// Linux counts start times from the boot, so after a reboot a stranger could match a record.
+pub fn boot_id() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
+}
+
+/// Equal for processes that can see each other: the machine, its boot, the pid namespace and the user.
+fn scope() -> String {
+    let namespace = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
+    let (machine, user) = (rustix::system::uname(), rustix::process::getuid().as_raw());
+    format!("{}/{}/{}/{user}", machine.nodename().to_string_lossy(), boot_id(), namespace.display())
 }
 
 #[cfg(target_os = "linux")]

@@ -1,4 +1,4 @@
-//! Gets the scenario's clusters: vets and pins those that exist, starts the embedded ones.
+//! Connects to the scenario's clusters, and begins to observe them.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,34 +7,19 @@ use anyhow::{Context, bail};
 use serde_json::Value;
 use soakloop_reports::model::{Gap, Phase, Snapshot};
 
-use super::proxies::PROXY;
 use super::transient::Transient;
 use super::{Journal, Runner};
 use crate::cluster::in_use::{self, Claimant, InUse};
 use crate::cluster::kubeconfig::{self, Connection};
-use crate::cluster::{lock, safety};
-use crate::keeper::{self, ClusterRecord, StateDir};
+use crate::cluster::safety;
+use crate::embedded;
+use crate::keeper::ClusterRecord;
 use crate::observe::Feed;
 use crate::observe::kubernetes::Kubernetes;
+use crate::process::Process;
 use crate::record::Recorder;
 use crate::redact::Redactor;
-use crate::scenario::{self, Access, HelmVerb, Scenario, Work};
-use crate::{embedded, steps};
-
-/// The hidden subcommand that runs an embedded cluster.
-pub const CLUSTER_ARGUMENT: &str = "__cluster";
-
-/// A reason not to start that the user can put right. Nothing has run.
-#[derive(Debug)]
-pub struct Refusal(pub String);
-
-impl std::fmt::Display for Refusal {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Refusal {}
+use crate::scenario::{self, Access, Scenario};
 
 /// A cluster that is being observed.
 pub struct Cluster {
@@ -47,61 +32,15 @@ pub struct Cluster {
     in_use: Option<InUse>,
 }
 
-/// Pins the contexts and applies the safety rules, before anything runs.
-pub async fn vet(scenario: &Scenario, state: &StateDir, fresh_release: bool) -> anyhow::Result<()> {
-    for cluster in &scenario.clusters {
-        let Access::Kubeconfig { file, context } = &cluster.access else { continue };
-        let pinned = embedded::kubeconfig(&state.folder(folder(cluster))?);
-        let refuse = |error: anyhow::Error| Refusal(format!("{error:#}"));
-        match kubeconfig::pin(file.as_deref(), context.as_deref(), &pinned) {
-            Err(_) if may_come_with_setup(scenario, cluster) => continue,
-            other => other.map_err(refuse)?,
-        }
-        // A cluster that does not answer is reported as `blind`, in a run directory.
-        let Ok(connection) = answering(&pinned).await else { continue };
-        let context = &connection.context;
-        if !is_named(cluster) && !safety::is_disposable(&connection).await {
-            bail!(Refusal(format!(
-                "the current context, {context}, is not a local kind, k3d or minikube cluster, so it must be named: \
-                 pass `--context {context}`, or set `context` under [cluster]. To use no cluster, pass --no-cluster; \
-                 for one of soakloop's own, --embedded"
-            )));
-        }
-        refuse_if_taken(&connection, "").await?;
-        for step in
-            scenario.phases.values().flat_map(|phase| &phase.steps).filter(|_| fresh_release)
-        {
-            if let Work::Helm(helm) = &step.work
-                && helm.verb == HelmVerb::Install
-                && steps::release_exists(&connection.api, &helm.release, helm.namespace.as_deref())
-                    .await?
-            {
-                bail!(Refusal(format!(
-                    "the release {} exists already in {context}, and the loop would uninstall it; choose another name with --release",
-                    helm.release
-                )));
-            }
-        }
+pub fn claimant(run: &str, dir: &Path) -> Claimant {
+    let place =
+        format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), dir.display());
+    Claimant {
+        run: run.to_owned(),
+        place,
+        process: Process::own_name(),
+        is_dead: Process::has_ended,
     }
-    Ok(())
-}
-
-/// Refuses a cluster that a run other than `run` has locked or is using.
-pub async fn refuse_if_taken(connection: &Connection, run: &str) -> Result<(), Refusal> {
-    let context = &connection.context;
-    if let Some(holder) =
-        lock::holder(&connection.api).await.ok().flatten().filter(|holder| holder.run != run)
-    {
-        return Err(Refusal(format!(
-            "{context} has been frozen by run {} since {}; release it with `soakloop thaw --context {context}`",
-            holder.run, holder.since
-        )));
-    }
-    let claimant =
-        Claimant { run: run.to_owned(), place: String::new(), is_dead: StateDir::is_dead };
-    in_use::check(&connection.api, &claimant)
-        .await
-        .map_err(|error| Refusal(format!("{context}: {error}")))
 }
 
 /// What it takes to begin observing a cluster.
@@ -258,15 +197,7 @@ impl Runner {
             redactor: self.redactor.clone(),
             recorder: self.recorder.clone(),
             journal: self.journal.clone(),
-            claimant: Claimant {
-                run: self.record.id.clone(),
-                place: format!(
-                    "{}:{}",
-                    rustix::system::uname().nodename().to_string_lossy(),
-                    self.record.run_dir.display()
-                ),
-                is_dead: StateDir::is_dead,
-            },
+            claimant: claimant(&self.record.id, &self.record.run_dir),
         }
     }
 
@@ -283,58 +214,6 @@ impl Runner {
     pub(super) fn live_clusters(&self) -> Vec<Arc<Cluster>> {
         let passing = self.transients.iter().filter_map(|transient| transient.current());
         self.clusters.iter().flatten().cloned().chain(passing).collect()
-    }
-
-    async fn start_embedded(&mut self) -> anyhow::Result<()> {
-        let mut starting = Vec::new();
-        let scenario = Arc::clone(&self.scenario);
-        for (position, cluster) in scenario.clusters.iter().enumerate() {
-            let Access::Embedded { nodes, assets } = cluster.access.clone() else { continue };
-            let assets =
-                tokio::task::spawn_blocking(move || embedded::provide(assets.as_deref())).await??;
-            let is_new = !super::recover::has_baseline(&self.state);
-            if is_new {
-                // An earlier loop of a hunt, or a start that was killed, may have left one.
-                let _ = std::fs::remove_dir_all(self.state.path().join(folder(cluster)));
-            }
-            let dir = self.state.folder(folder(cluster))?;
-            if cluster.proxy_controllers {
-                self.start_proxy(position, &embedded::kubeconfig(&dir)).await?;
-            }
-            let controllers_in =
-                Path::new(if self.proxies.contains_key(&position) { PROXY } else { "" });
-            if is_new {
-                embedded::prepare(
-                    &dir,
-                    &format!("soakloop-{}", cluster.name),
-                    &assets,
-                    nodes,
-                    controllers_in,
-                )?;
-            }
-            // The user's own kubectl and helm come first: they are what the scenario was written for.
-            let path = self
-                .env
-                .get("PATH")
-                .cloned()
-                .or_else(|| std::env::var_os("PATH"))
-                .unwrap_or_default();
-            let mut folders: Vec<PathBuf> = std::env::split_paths(&path).collect();
-            folders.extend(
-                assets
-                    .tool_dirs()
-                    .into_iter()
-                    .filter(|tools| !std::env::split_paths(&path).any(|known| known == *tools)),
-            );
-            self.env.insert("PATH".into(), std::env::join_paths(folders)?);
-
-            starting
-                .push((&cluster.name, keeper::start_helper(CLUSTER_ARGUMENT, &dir, &self.state)?));
-        }
-        for (name, ready) in starting {
-            ready.await.with_context(|| format!("the embedded cluster {name} did not start"))?;
-        }
-        Ok(())
     }
 }
 
@@ -368,10 +247,10 @@ pub fn folder(cluster: &scenario::Cluster) -> PathBuf {
     Path::new("clusters").join(&cluster.name)
 }
 
-fn is_named(cluster: &scenario::Cluster) -> bool {
+pub fn is_named(cluster: &scenario::Cluster) -> bool {
     !matches!(cluster.access, Access::Kubeconfig { file: None, context: None })
 }
 
-fn may_come_with_setup(scenario: &Scenario, cluster: &scenario::Cluster) -> bool {
+pub fn may_come_with_setup(scenario: &Scenario, cluster: &scenario::Cluster) -> bool {
     cluster.transient || (is_named(cluster) && scenario.phases.contains_key(&Phase::Setup))
 }

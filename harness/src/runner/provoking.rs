@@ -83,8 +83,15 @@ impl Runner {
         }
         let due = self.provoking.due.extract_if(.., |provocation| provocation.phase == job.phase);
         let due = due.filter(|_| !self.interrupt.has_come());
-        let (rules, others): (Vec<_>, Vec<_>) =
+        let (mut rules, others): (Vec<_>, Vec<_>) =
             due.partition(|provocation| provocation.act.is_by_proxy());
+        // A hold from `up` stays in force until teardown.
+        let lasting = self
+            .provoking
+            .all
+            .iter()
+            .filter(|it| (it.act, it.phase, job.phase) == (Act::Hold, Phase::Up, Phase::Test));
+        rules.extend(lasting.map(|hold| Provocation { after: Duration::ZERO, ..hold.clone() }));
         self.order(job.phase, &rules).await;
         self.provoking.over.send_replace(false);
         for provocation in others {

@@ -184,7 +184,7 @@ async fn check_reach(record: &RunRecord) -> anyhow::Result<()> {
         let connection = super::clusters::answering(&cluster.kubeconfig).await;
         let connection =
             connection.context("cannot resume yet; try again when the cluster answers")?;
-        super::clusters::refuse_if_taken(&connection, &record.id).await?;
+        super::vet::refuse_if_taken(&connection, &record.id).await?;
     }
     Ok(())
 }

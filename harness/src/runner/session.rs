@@ -10,8 +10,8 @@ use super::budget::Budget;
 use super::signals::Interrupt;
 use super::{Director, Journal, Known, Proof, Runner};
 use crate::freeze;
-use crate::keeper::{self, RunRecord, StateDir};
-use crate::process::Process;
+use crate::keeper::{RunRecord, StateDir};
+use crate::process::{Process, boot_id};
 use crate::redact::Redactor;
 use crate::scenario::Scenario;
 
@@ -80,7 +80,7 @@ impl Session {
             scenario: self.scenario.name.clone(),
             run_dir: self.run_dir.clone(),
             runner: Process::this(),
-            boot: keeper::boot_id(),
+            boot: boot_id(),
             sudo: self.scenario.sudo,
             clusters: Vec::new(),
         }

@@ -12,7 +12,7 @@ use soakloop_reports::model::{Event, FORMAT};
 
 use super::budget::Budget;
 use super::signals::Signals;
-use super::{Journal, Known, Origin, Proof, Refusal, Session, clusters, jobs};
+use super::{Journal, Known, Origin, Proof, Refusal, Session, jobs, vet};
 use crate::keeper::StateDir;
 use crate::process::Signaller;
 use crate::provoke;
@@ -62,7 +62,7 @@ impl Session {
         states: Vec<StateDir>,
     ) -> anyhow::Result<Self> {
         let Loaded { scenario, warnings } = loaded;
-        clusters::vet(&scenario, &states[0], options.fresh_release).await?;
+        vet::vet(&scenario, &states[0], options.fresh_release).await?;
         let signals = Signals::catch()?;
         let run_dir = claim(options.out, &id)?;
         let key = rand::random::<[u8; 32]>();
