@@ -1,6 +1,6 @@
 //! Several runs of one scenario as one.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
@@ -71,11 +71,16 @@ fn missing_shards(parts: &[Part]) -> Vec<String> {
         let (index, count) = part.tally.shard()?.split_once('/')?;
         Some((count.parse::<u32>().ok()?, index.parse::<u32>().ok()?))
     };
-    let present = BTreeSet::from_iter(parts.iter().filter_map(numbers));
-    let counts = BTreeSet::from_iter(present.iter().map(|(count, _)| *count));
-    let first_gap = |count| (1..=count).find(|index| !present.contains(&(count, *index)));
-    let missing = counts.into_iter().filter_map(|count| Some((first_gap(count)?, count)));
-    missing.map(|(index, count)| format!("shard {index}/{count} is not among these runs")).collect()
+    let mut present = BTreeMap::<u32, BTreeMap<u32, usize>>::new();
+    for (count, index) in parts.iter().filter_map(numbers) {
+        *present.entry(count).or_default().entry(index).or_default() += 1;
+    }
+    // Over several nights each shard has to be there equally often.
+    let first_gap = |(count, runs): (u32, BTreeMap<u32, usize>)| {
+        let index = (1..=count).find(|index| runs.get(index) < runs.values().max())?;
+        Some(format!("a run of shard {index}/{count} is missing"))
+    };
+    present.into_iter().filter_map(first_gap).collect()
 }
 
 fn check(parts: &[Part], dir: &std::path::Path, tally: &Tally) -> Result<(), Error> {

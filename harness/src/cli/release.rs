@@ -15,6 +15,7 @@ use super::{bad_input, print, quoted};
 use crate::cluster::{kubeconfig, lock};
 use crate::keeper::{Role, RunRecord, StateDir};
 use crate::process::{Process, Signaller};
+use crate::runner::Origin;
 use crate::{freeze, pages};
 
 pub fn status() -> anyhow::Result<()> {
@@ -32,6 +33,8 @@ pub fn status() -> anyhow::Result<()> {
             _ if locked => "frozen",
             Some(State::Running) => "killed",
             Some(State::Finished) if state.is_held() => "thawed",
+            // After a signal the journal reads as finished while the run still cleans up.
+            Some(_) if state.path().join(Origin::FILE).exists() => "killed",
             _ if processes.is_empty() => {
                 state.remove();
                 continue;

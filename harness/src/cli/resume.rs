@@ -29,7 +29,9 @@ pub struct ResumeArgs {
 
 pub async fn resume(args: ResumeArgs) -> anyhow::Result<Exit> {
     let refuse = |why: String| bad_input(anyhow!("cannot resume {}: {why}", quoted(&args.run)));
-    let loops = find(&args.run)?;
+    let mut loops = find(&args.run)?;
+    // A loop that has ended may still own processes, and has nothing else left.
+    loops.sort_by_key(|(state, _)| !state.path().join(Origin::FILE).exists());
     let Some((state, record)) = loops.first() else {
         return Err(refuse("it has ended, was stopped, or ran as another user or on another machine; start a new run".into()));
     };

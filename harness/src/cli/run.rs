@@ -85,7 +85,7 @@ fn options(args: &LoopArgs) -> anyhow::Result<Options> {
 }
 
 fn proof(dir: &std::path::Path) -> anyhow::Result<Proof> {
-    Proof::against(tally(dir).map_err(bad_input)?.failure_rate()).ok_or_else(|| {
+    Proof::against(&tally(dir).map_err(bad_input)?).ok_or_else(|| {
         bad_input(anyhow::anyhow!(
             "--prove-fixed {}: that run has no failure, so no rate can be lower; name a run that had the fault",
             dir.display()

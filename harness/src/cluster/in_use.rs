@@ -61,7 +61,13 @@ pub async fn check(api: &Api, claimant: &Claimant) -> anyhow::Result<()> {
 }
 
 /// Takes the Lease. The inner error says why this user cannot have one, which is no reason not to run.
-pub async fn take(api: &Api, claimant: &Claimant) -> anyhow::Result<Result<InUse, ApiError>> {
+///
+/// `lost` is told if another run takes the cluster over, as it can after a long outage or a suspend.
+pub async fn take(
+    api: &Api,
+    claimant: &Claimant,
+    lost: impl FnOnce(String) + Send + 'static,
+) -> anyhow::Result<Result<InUse, ApiError>> {
     let mut refusal = ApiError::Unreachable(String::new());
     for collection in collections(api) {
         let mut written = write(api, &collection, claimant).await?;
@@ -77,8 +83,10 @@ pub async fn take(api: &Api, claimant: &Claimant) -> anyhow::Result<Result<InUse
         return Ok(Ok(InUse(tokio::spawn(async move {
             loop {
                 tokio::time::sleep(RENEWAL).await;
-                if let Ok(Err(error)) = write(&api, &collection, &claimant).await {
-                    tracing::debug!("cannot renew the Lease: {error}");
+                match write(&api, &collection, &claimant).await {
+                    Ok(Ok(_)) => {}
+                    Ok(Err(error)) => tracing::debug!("cannot renew the Lease: {error}"),
+                    Err(taken) => return lost(taken.to_string()),
                 }
             }
         }))));

@@ -196,7 +196,7 @@ impl Baseline {
     }
 
     /// A fault that comes back after it was mended is a new fault.
-    fn forget_what_is_mended(&mut self, now: &Snapshot) {
+    pub fn forget_what_is_mended(&mut self, now: &Snapshot) {
         let original = &self.original.resources;
         self.reported.retain(|id, reported| match (original.get(id), now.resources.get(id)) {
             _ if now.hides(id) => true,

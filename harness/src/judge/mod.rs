@@ -123,6 +123,10 @@ impl Judge {
         findings
     }
 
+    pub fn forget_what_is_mended(&mut self, now: &Snapshot) {
+        self.baseline.forget_what_is_mended(now);
+    }
+
     /// Takes `difference` for the world's own doing, and names the fields that are no longer compared.
     pub fn count_unrest(&mut self, difference: &Difference) -> Vec<String> {
         difference

@@ -77,7 +77,9 @@ impl Attacher {
         };
         let mut in_use = None;
         if !embedded && !spec.transient {
-            match in_use::take(&connection.api, &self.claimant).await? {
+            let journal = self.journal.clone();
+            let lost = move |why: String| journal.cannot_write(&why);
+            match in_use::take(&connection.api, &self.claimant, lost).await? {
                 Ok(lease) => in_use = Some(lease),
                 Err(error) => self.journal.note(format!(
                     "cannot mark {} as in use, so a second run there would not be refused: {error}",

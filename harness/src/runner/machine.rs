@@ -109,6 +109,10 @@ impl Machine {
         self.has_judged
     }
 
+    pub fn is_halted(&self) -> bool {
+        self.halted
+    }
+
     /// Whether something has happened that ends the run, for its other loops too.
     pub fn is_stopping(&self) -> bool {
         self.interrupted
@@ -182,6 +186,7 @@ impl Machine {
             }
             _ if self.is_freezing() && self.iteration.open => self.end(),
             _ if self.is_freezing() => Task::Freeze,
+            Task::Recover if self.halted => Task::Finish,
             Task::Run(Setup) if passed && !stopping => Task::Baseline,
             Task::Run(Setup) => Task::Run(Teardown),
             Task::Begin(_) if stopping => self.end(),

@@ -197,6 +197,7 @@ impl Runner {
             .next(|| is_wanted.then(|| session.budget().take(session.born.elapsed()))?);
         tracing::debug!("{task:?}");
         match task {
+            Task::Run(Phase::Reset) => self.reset().await,
             Task::Run(phase) => self.run_phase(phase).await,
             Task::Baseline => self.take_baseline().await,
             Task::Recover => self.recover().await,

@@ -27,8 +27,9 @@ impl Known {
 }
 
 /// The failure rate that a run has to beat.
-#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Proof {
+    signatures: HashSet<String>,
     hits: u64,
     trials: u64,
     /// The clean iterations that it takes. It is fixed in advance, because a test that is tried
@@ -38,12 +39,22 @@ pub struct Proof {
 
 impl Proof {
     /// Absent if the earlier run had no failure.
-    pub fn against(before: Rate) -> Option<Self> {
+    pub fn against(earlier: &Tally) -> Option<Self> {
+        let before = earlier.failure_rate();
+        let failures = earlier.findings().iter().filter(|finding| finding.is_failure());
+        let signatures = failures.map(|finding| finding.signature.clone()).collect();
         let needed = Rate::default().clean_needed_to_beat(before)?.max(1);
-        Some(Self { hits: before.hits, trials: before.trials, needed })
+        Some(Self { signatures, hits: before.hits, trials: before.trials, needed })
     }
 
-    pub fn announcement(self) -> String {
+    /// Keeps a fault of the earlier run from passing as a warning in this one.
+    pub fn insist(&self, finding: &mut Finding) {
+        if self.signatures.contains(&finding.signature) {
+            finding.action = finding.action.max(Action::Capture);
+        }
+    }
+
+    pub fn announcement(&self) -> String {
         format!(
             "the earlier run failed {} in {}; a lower rate at 95% takes {}",
             self.hits,
@@ -53,7 +64,7 @@ impl Proof {
     }
 
     /// A proof that was cut short makes the verdict `unknown`, so that exit 0 means proven.
-    pub fn conclusion(self, now: Rate, is_interrupted: bool) -> Event {
+    pub fn conclusion(&self, now: Rate, is_interrupted: bool) -> Event {
         let before = Rate { hits: self.hits, trials: self.trials };
         let rates =
             format!("{} in {} against {} in {}", now.hits, now.trials, self.hits, self.trials);

@@ -12,6 +12,7 @@ use super::Runner;
 use super::machine::Input;
 use super::steps::Job;
 use crate::keeper::Role;
+use crate::process::GRACE;
 use crate::provoke::proxy::Order;
 use crate::provoke::{self, load, pods};
 use crate::scenario::{Act, Provocation};
@@ -111,7 +112,15 @@ impl Runner {
             return;
         }
         self.provoking.over.send_replace(true);
-        while self.provoking.tasks.join_next().await.is_some() {}
+        let patience = async {
+            self.interrupt.clone().comes().await;
+            sleep(GRACE).await;
+        };
+        let tasks = &mut self.provoking.tasks;
+        tokio::select! {
+            () = async { while tasks.join_next().await.is_some() {} } => {}
+            () = patience => self.provoking.abandon(),
+        }
         self.end_load();
         // A write that is still on its way belongs in this iteration's verdict.
         while phase == Phase::Down

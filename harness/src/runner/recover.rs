@@ -71,7 +71,16 @@ impl Runner {
     }
 
     /// Takes the place of `setup` and of taking the baseline.
+    ///
+    /// If that fails, the loop ends with no `teardown` and stays fit for another attempt.
     pub(super) async fn recover(&mut self) {
+        self.pick_up().await;
+        if self.machine.is_halted() {
+            self.check_saved(self.state.hold());
+        }
+    }
+
+    async fn pick_up(&mut self) {
         if let Err(error) = self.restore().await {
             return self.halt(&error.context("cannot resume"));
         }
@@ -116,7 +125,7 @@ impl Runner {
         Ok(())
     }
 
-    /// Feeds the run's calm phases to the slow limits and the trends again.
+    /// Feeds the run's calm phases and its gauges to the slow limits and the trends again.
     fn relearn(&mut self) {
         let Session { past: Some(past), .. } = &*self.session else { return };
         for iteration in &past.run.iterations {
@@ -129,6 +138,12 @@ impl Runner {
                         self.learners.entry(phase).or_default().record(took);
                     }
                 }
+            }
+        }
+        // Services start afresh, and so do their own gauges.
+        for gauge in &self.scenario.gauges {
+            for (_, value) in past.run.gauges.get(&gauge.name).into_iter().flatten() {
+                self.climbs.gauge(&gauge.name, *value, 0.0);
             }
         }
         self.climbs.dismiss();
@@ -191,10 +206,16 @@ impl Runner {
                 .take(DIFFERENCES_SHOWN)
                 .map(|finding| format!("\n{}", finding_line(finding)));
             let things = count(findings.len(), "difference");
-            self.journal.note(format!(
+            let text = format!(
                 "{things} from before the resume joined the baseline:{}",
                 String::from_iter(lines)
-            ));
+            );
+            // After a kill it may be a leak that nothing has reported, and that later iterations now hide.
+            self.journal.emit(if self.was_frozen {
+                Event::Note { text }
+            } else {
+                Event::Trouble { text }
+            });
         }
         self.save_reported();
         self.journal.emit(Event::BaselineTaken { observes: self.world.describe() });

@@ -26,22 +26,24 @@ impl Runner {
             }
             finding.iteration = self.machine.iteration();
             judge::sign(&mut finding);
+            self.session.proof.iter().for_each(|proof| proof.insist(&mut finding));
             self.session.known.excuse(&mut finding);
             self.is_soiled |= finding.type_ == FindingType::Failed && finding.name.is_some();
             self.review.findings.push(finding.clone());
             strongest = strongest.max(finding.action);
-            self.machine
-                .hear(Input::Found { action: finding.action, anomaly: finding.is_anomaly() });
+            // A known fault needs no bundle, but it needs `reset` as much as any.
+            let action = if finding.known { Action::Capture } else { finding.action };
+            self.machine.hear(Input::Found { action, anomaly: finding.is_anomaly() });
             self.journal.emit(Event::Found { finding: Box::new(finding) });
         }
         strongest
     }
 
-    /// Records what the background has raised. A run that is being torn down only notes it.
+    /// Records what the background has raised. A run that is cleaning up only notes it.
     pub(super) fn raise_alarms(&mut self, phase: Phase) -> Action {
         let mut alarms = self.alarms.take();
         alarms.iter_mut().for_each(|alarm| alarm.phase = phase);
-        if phase == Phase::Teardown || self.interrupt.has_come() {
+        if phase == Phase::Teardown || self.recovering.is_some() || self.interrupt.has_come() {
             alarms.drain(..).for_each(|alarm| self.journal.note(render::finding_line(&alarm)));
         }
         self.raise(alarms, false)
@@ -110,10 +112,10 @@ impl Runner {
         }
         if !self.state.is_held() {
             self.forget_baseline();
+            self.services.stop_all().await;
         }
         self.release_clusters().await;
         self.pod_logs.end();
-        self.services.stop_all().await;
         self.world = Default::default();
         self.clusters.clear();
         self.transients.clear();

@@ -26,6 +26,8 @@ pub struct Origin {
     pub folder: PathBuf,
     pub arguments: Vec<std::ffi::OsString>,
     pub jobs: u64,
+    /// The variables that looked secret. The shell that resumes may lack them, and files may still have them.
+    pub secrets: Vec<(String, String)>,
     pub known: Known,
     pub proof: Option<Proof>,
 }
@@ -90,11 +92,14 @@ impl Session {
         }
         let redactor = Redactor::new(&key, &scenario.redact);
         redactor.learn_environment(&scenario.env);
+        origin.secrets.iter().for_each(|(name, value)| redactor.learn_variable(name, value));
         let journal = Journal::open(dir, &redactor)?;
         let (unfinished, issued) = (run.tally.unfinished(), run.highest_number());
         // A proof counts only iterations that came to a verdict.
-        let owed =
-            origin.proof.map(|proof| issued + proof.needed.saturating_sub(run.tally.judged()));
+        let owed = origin
+            .proof
+            .as_ref()
+            .map(|proof| issued + proof.needed.saturating_sub(run.tally.judged()));
         let iterations = changes.iterations.or(owed).or(planned.0);
         let duration = changes.duration.or(planned.1);
         journal.emit(Event::Resumed {

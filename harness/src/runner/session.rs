@@ -91,9 +91,16 @@ impl Session {
         for line in lock(&self.unused_rules).iter().flatten() {
             self.journal.note(format!("the [[allow]] rule at line {line} matched nothing"));
         }
-        if let Some(proof) = self.proof {
+        if let Some(proof) = &self.proof {
             let now = self.journal.read(|tally| tally.failure_rate());
             self.journal.emit(proof.conclusion(now, self.interrupt.has_come()));
+        }
+        if self.past.is_some()
+            && self.journal.read(|tally| tally.judged() == 0)
+            && !self.interrupt.has_come()
+        {
+            let text = "no iteration has come to a verdict; the kill took the last one".to_owned();
+            self.journal.emit(Event::Trouble { text });
         }
         self.journal.scrub_all();
         if self.journal.read(|tally| tally.state()) != State::Frozen {

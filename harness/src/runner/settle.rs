@@ -144,6 +144,13 @@ impl Runner {
         }
     }
 
+    /// Runs `reset`. What that mends is a new fault if it comes back.
+    pub(super) async fn reset(&mut self) {
+        self.run_phase(Phase::Reset).await;
+        self.judge.forget_what_is_mended(&self.world.look(Look::Confirmed).await);
+        self.save_reported();
+    }
+
     pub(super) async fn wait_for_baseline(&self, patience: Patience) -> Settled {
         let began = Instant::now();
         let settle = self.scenario.settle;

@@ -86,12 +86,15 @@ impl Session {
             iterations: scenario.iterations,
             duration_s: scenario.duration.map(|duration| duration.as_secs_f64()),
         };
+        let variables = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let origin = Origin {
             folder: std::env::current_dir().unwrap_or_else(|_| scenario.folder.clone()),
             arguments: std::env::args_os().collect(),
             jobs: states.len() as u64,
+            secrets: variables.filter(|(_, value)| redactor.text(value) != *value).collect(),
             known: options.known.clone(),
-            proof: options.proof,
+            proof: options.proof.clone(),
         };
         let signaller = Signaller { sudo: scenario.sudo };
         let budget = Budget {
@@ -126,7 +129,7 @@ impl Session {
         let Self { journal, redactor, .. } = &session;
         journal.emit(first);
         warnings.into_iter().for_each(|warning| journal.note(warning));
-        options.proof.iter().for_each(|proof| journal.note(proof.announcement()));
+        session.proof.iter().for_each(|proof| journal.note(proof.announcement()));
         if !redactor.is_enabled() {
             journal.note("warning: REDACTION IS OFF. The run directory will hold Secret values and credentials; do not share it");
         }

@@ -43,7 +43,9 @@ pub(super) fn verdict_line(tally: &Tally) -> String {
         warnings => format!(", {}", count(warnings, "warning")),
     };
     let (scenario, took) = (one_line(tally.scenario()), seconds(tally.seconds()));
-    format!("{verdict}: {scenario}, {iterations} in {took}{warnings}\n")
+    let shard =
+        tally.shard().map(|shard| format!(" (only shard {})", one_line(shard))).unwrap_or_default();
+    format!("{verdict}: {scenario}{shard}, {iterations} in {took}{warnings}\n")
 }
 
 /// What a run with no failure allows one to say.

@@ -81,6 +81,8 @@ fn shards_have_seeds_of_their_own_and_merge() {
     sandbox
         .soakloop(&["report", "c", "d"])
         .says("unknown: soak")
-        .says("shard 1/2 is not among these runs");
+        .says("a run of shard 1/2 is missing");
+    sandbox.soakloop(&["report", "a", "b", "c"]).says("a run of shard 1/2 is missing");
+    sandbox.soakloop(&["report", "a"]).says("clean: soak (only shard 1/2)");
     sandbox.soakloop(&["run", "soak.toml", "--shard=0/2"]).exits(2).says("I from 1 to N");
 }

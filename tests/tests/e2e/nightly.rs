@@ -134,3 +134,16 @@ fn github_gets_a_step_summary_and_annotations_and_no_command_from_a_log() {
     );
     assert!(sandbox.read("summary").starts_with("earlier\n\n## soakloop: anomaly in `commands`"));
 }
+
+#[test]
+fn a_leak_that_reset_removes_counts_each_time_and_is_reset_when_known() {
+    let sandbox = Sandbox::new();
+    let scenario = "iterations = 3\nhost = { files = ['disk'] }\nsettle = { quiet = '0s', timeout = '50ms' }\n\
+                    up = { run = 'mkdir disk' }\ndown = { run = 'true' }\nreset = { run = 'rmdir disk' }";
+    sandbox.run(scenario, &["--on-anomaly=capture"]).exits(1).says("3 in 3");
+    sandbox.soakloop(&["run", "soak.toml", "--known=out"]).exits(0).says("3 in 3");
+    sandbox
+        .soakloop(&["run", "soak.toml", "--prove-fixed=out", "--on-anomaly=warn"])
+        .exits(1)
+        .says("not fixed");
+}

@@ -169,3 +169,15 @@ fn a_bad_table_is_refused_with_the_fix() {
     let pods = scenario("true", "provoke = [{ type = 'delete-pods' }]");
     Sandbox::new().run(&pods, &["--embedded"]).exits(2).says("needs its pods named");
 }
+
+#[test]
+fn a_signal_does_not_wait_for_a_restart_that_never_ends() {
+    let sandbox = Sandbox::new();
+    let more = "setup = { start = { name = 'agent', ready = { log = 'up' }, run = 'mkdir lock && echo up || echo 1 > again; sleep 600' } }\n\
+                provoke = [{ type = 'kill', phase = 'up', service = 'agent' }]";
+    let run = sandbox.start(&scenario("sleep 600", more).replace("'2m'", "'1h'"), &[]);
+    sandbox.number("again");
+    signal(run.pid(), Signal::TERM);
+    run.wait().exits(130);
+    assert_eq!(sandbox.read("trace"), "down\n");
+}

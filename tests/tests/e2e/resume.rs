@@ -29,7 +29,6 @@ fn a_killed_run_goes_on_with_its_baseline_numbers_limits_and_seed() {
     let run = sandbox.start(scenario, &["--seed=5", "--env=FLAG=kept"]);
     sandbox.number("waiting");
     sandbox.soakloop(&["resume", "out"]).exits(2).says("is still running");
-    let id = run.printed("stderr");
     sandbox.soakloop(&["run", "soak.toml", "--out", "out"]).exits(2).says("it belongs to run 20");
     signal(run.pid(), Signal::KILL);
     run.wait();
@@ -38,7 +37,7 @@ fn a_killed_run_goes_on_with_its_baseline_numbers_limits_and_seed() {
     let ran = sandbox.soakloop(&["resume", "out"]).exits(1);
     assert!(
         !ran.stderr.contains("not yet learned") && !ran.stderr.contains("joined"),
-        "{id}{}",
+        "{}",
         ran.stderr
     );
     let leaks =
@@ -133,11 +132,86 @@ fn controllers_that_back_off_after_a_thaw_are_waited_for_and_a_second_run_is_ref
 #[test]
 fn several_loops_are_resumed_together() {
     let sandbox = Sandbox::new();
-    let scenario = "iterations = 8\nup = { run = '[ $SOAKLOOP_ITERATION != 2 ]' }\ndown = { run = 'sleep 0.2' }";
-    sandbox.run(scenario, &["--jobs=2"]).exits(1);
-    let ran =
-        sandbox.soakloop(&["resume", "out", "--iterations=20"]).exits(1).finds(&["2 failed up"]);
-    assert!(ran.outcomes().len() == 20 && sandbox.states().is_empty());
+    let scenario = "duration = '1h'\nsetup = { run = 'sleep 600 &' }\ndown = { run = 'true', slow = false }\n\
+                    up = { run = '[ $SOAKLOOP_WORKER = 1 ] || ! mkdir once', slow = false }";
+    let first = sandbox.run(scenario, &["--jobs=2"]).exits(1);
+    let total = first.outcomes().len() + 9;
+    let ran = sandbox.soakloop(&["resume", "out", &format!("--iterations={total}")]).exits(1);
+    assert_eq!((ran.outcomes().len(), ran.findings().len()), (total, 1));
+}
+
+/// Starts a scenario whose first iteration writes `waiting` and hangs, and kills the run then.
+fn killed(sandbox: &Sandbox, scenario: &str) {
+    let run = sandbox.start(scenario, &[]);
+    sandbox.number("waiting");
+    signal(run.pid(), Signal::KILL);
+    run.wait();
+}
+
+const HANG: &str = "[ -e waiting ] || { echo 1 > waiting; sleep 600; }";
+
+#[test]
+fn a_kill_hides_no_leak_and_leaves_no_clean_run_without_a_verdict() {
+    let sandbox = Sandbox::new();
+    let host = "host = { files = ['leak'] }\nsettle = { quiet = '0s', timeout = '50ms' }";
+    killed(
+        &sandbox,
+        &format!("{host}\nup = {{ run = 'touch leak; {HANG}' }}\ndown = {{ run = 'true' }}"),
+    );
+    sandbox.soakloop(&["resume", "out"]).exits(3).finds(&[]).says("joined the baseline");
+
+    let sandbox = Sandbox::new();
+    let rule = "iterations = 1\nlog = [{ pattern = 'ERROR' }]";
+    killed(
+        &sandbox,
+        &format!("{rule}\nup = {{ run = '{HANG}' }}\ndown = {{ run = 'echo ERROR; false' }}"),
+    );
+    sandbox
+        .soakloop(&["resume", "out"])
+        .exits(3)
+        .finds(&[])
+        .says("no iteration has come to a verdict");
+}
+
+#[test]
+fn a_run_that_is_killed_while_it_cleans_up_can_still_be_resumed() {
+    let sandbox = Sandbox::new();
+    let run = sandbox.start(&format!("up = {{ run = '[ -e begun ] || {{ echo 1 > begun; sleep 600; }}' }}\ndown = {{ run = '{HANG}' }}"), &[]);
+    sandbox.number("begun");
+    signal(run.pid(), Signal::TERM);
+    sandbox.number("waiting");
+    signal(run.pid(), Signal::KILL);
+    run.wait();
+    sandbox.soakloop(&["status"]).says("killed");
+    sandbox.soakloop(&["resume", "out"]).exits(0);
+}
+
+#[test]
+fn a_resume_that_cannot_start_loses_nothing_and_a_later_one_keeps_secrets_and_trends() {
+    let sandbox = Sandbox::new();
+    let scenario = r#"
+        iterations = 16
+        settle = { quiet = "0s" }
+        gauge = [{ name = "count", run = "echo $SOAKLOOP_ITERATION" }]
+        setup = { steps = [
+            { run = "echo $MY_TOKEN > stored" },
+            { start = { name = "agent", run = "[ ! -e broken ] && echo up >> trace && echo up && sleep 600", ready = { log = "up" } } },
+        ] }
+        up = { run = "cat stored; [ $SOAKLOOP_ITERATION != 9 ]", slow = false }
+        down = { run = "true", slow = false }
+        teardown = { run = "echo teardown >> trace" }
+    "#;
+    sandbox.write("soak.toml", scenario);
+    let mut command = sandbox.command(&["run", "soak.toml", "--out", "out"]);
+    command.env("MY_TOKEN", "canary-71c09e4d");
+    sandbox.finish(command).exits(1);
+    sandbox.write("broken", "");
+    sandbox.soakloop(&["resume", "out"]).says("cannot resume: service agent");
+    std::fs::remove_file(sandbox.path("broken")).unwrap();
+    let ran = sandbox.soakloop(&["resume", "out", "--iterations=17"]).exits(1);
+    let ran = ran.finds(&["9 failed up", "17 growth Gauge count"]);
+    assert!(ran.files_holding("canary-71c09e4d").is_empty());
+    assert_eq!(sandbox.read("trace"), "up\nup\nteardown\n");
 }
 
 #[test]
