@@ -1,11 +1,14 @@
 //! Where a run stands, folded from its entries without keeping its iterations.
 
+mod absorb;
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{DateTime, Utc};
 
 use crate::iteration::{Iteration, Open, PhaseTime, Phases, StepTime, seconds_between};
-use crate::merge::Part;
 use crate::model::{
     Entry, Event, Finding, FindingType, IterationOutcome, Outcome, Phase, State, Verdict,
 };
@@ -206,44 +209,6 @@ impl Tally {
         }
     }
 
-    /// Adds one of the runs of a merged run.
-    pub(crate) fn absorb(&mut self, part: &Part, is_first: bool) {
-        let other = &part.tally;
-        if is_first {
-            self.scenario.clone_from(&other.scenario);
-            (self.started_at, self.ended) = (other.started_at, other.ended);
-        }
-        self.version.clone_from(&other.version);
-        self.latest = self.latest.max(other.latest);
-        *self.summed_seconds.get_or_insert(0.0) += other.seconds();
-        // The least advanced state stands, so that one killed run leaves the whole with no verdict.
-        self.ended = self.ended.min(other.ended);
-        self.worst = self.worst.max(other.worst);
-        for (outcome, count) in &other.outcomes {
-            *self.outcomes.entry(*outcome).or_default() += count;
-        }
-        self.unjudged
-            .extend(other.unjudged.iter().chain(other.open.keys()).map(|n| part.shift(*n)));
-        self.clean_before.extend(other.clean_before.iter().map(|(n, c)| (part.shift(*n), *c)));
-        for (phase, timings) in &other.timings {
-            self.timings.entry(*phase).or_default().add(timings);
-        }
-        for (phase, timings) in &other.provoked_timings {
-            self.provoked_timings.entry(*phase).or_default().add(timings);
-        }
-        self.slow_limits.extend(&other.slow_limits);
-        self.observes.clone_from(&other.observes);
-        self.findings.extend(other.findings.iter().map(|finding| Finding {
-            iteration: finding.iteration.map(|number| part.shift(number)),
-            ..finding.clone()
-        }));
-        self.bundles
-            .extend(other.bundles.iter().map(|path| part.dir.join(path).display().to_string()));
-        other.locked.iter().for_each(|context| add_once(&mut self.locked, context));
-        other.notes.iter().for_each(|note| add_once(&mut self.notes, note));
-        other.troubles.iter().for_each(|trouble| add_once(&mut self.troubles, trouble));
-    }
-
     fn at_best(&mut self, verdict: Verdict) {
         self.worst = self.worst.max(Some(verdict));
     }
@@ -348,56 +313,5 @@ impl Tally {
 fn add_once(list: &mut Vec<String>, text: &str) {
     if !list.iter().any(|known| known == text) {
         list.push(text.to_owned());
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::Action;
-    use crate::script::{Script, finding, frozen};
-
-    fn verdict(events: impl IntoIterator<Item = Event>) -> Option<Verdict> {
-        events.into_iter().fold(Script::new().passing(1), Script::then).tally().verdict()
-    }
-
-    fn found(type_: FindingType, action: Action) -> Event {
-        Event::Found { finding: Box::new(Finding { action, ..finding(type_, "thing") }) }
-    }
-
-    #[test]
-    fn there_is_no_verdict_until_the_loop_ends() {
-        assert_eq!(verdict([]), None);
-        assert_eq!(verdict([found(FindingType::Leftover, Action::Capture)]), None);
-    }
-
-    #[test]
-    fn warnings_and_notes_leave_a_run_clean() {
-        let note = Event::Note { text: "by the way".into() };
-        let events = [found(FindingType::Leftover, Action::Warn), note, Event::Finished];
-        assert_eq!(verdict(events), Some(Verdict::Clean));
-    }
-
-    #[test]
-    fn anomaly_outranks_unknown_which_outranks_interrupted() {
-        assert_eq!(verdict([Event::Interrupted, Event::Finished]), Some(Verdict::Interrupted));
-        for doubt in [
-            found(FindingType::Blind, Action::Warn),
-            Event::Trouble { text: "teardown failed".into() },
-            Event::IterationEnded { number: 2, seconds: 1.0, outcome: IterationOutcome::Unknown },
-        ] {
-            assert_eq!(verdict([doubt.clone(), Event::Interrupted]), Some(Verdict::Unknown));
-            let leak = found(FindingType::Leftover, Action::Capture);
-            assert_eq!(verdict([leak, doubt, Event::Interrupted]), Some(Verdict::Anomaly));
-        }
-    }
-
-    #[test]
-    fn a_freeze_lasts_until_it_is_released() {
-        let script = Script::new().passing(1).then(frozen()).then(Event::Interrupted);
-        let held = script.tally();
-        let released = script.then(Event::Finished).tally();
-        assert_eq!((held.state(), released.state()), (State::Frozen, State::Finished));
-        assert_eq!(held.seconds(), released.seconds());
     }
 }

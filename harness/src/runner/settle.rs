@@ -1,5 +1,7 @@
 //! Waiting for the world: to hold still before the baseline, and to match it after `down`.
 
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
@@ -25,6 +27,9 @@ const AFTER_GRACE: Duration = Duration::from_secs(5);
 /// How often to glance when no change is announced, and how often to check that glances are current.
 const GLANCE_EVERY: Duration = Duration::from_millis(100);
 const CONFIRM_EVERY: Duration = Duration::from_secs(2);
+
+/// How long a watch may take to deliver what it had missed.
+const BURST: Duration = Duration::from_secs(3);
 
 /// The last look of a `settle`.
 pub struct Settled {
@@ -161,7 +166,7 @@ impl Runner {
         };
         let timeout = began + wait;
         let mut deadline = timeout;
-        let mut clean_since = None;
+        let (mut clean_since, mut first_breaks) = (None, HashMap::new());
         loop {
             let mut changes = self.world.changes();
             let looked = Instant::now();
@@ -172,11 +177,15 @@ impl Runner {
                 if quiet.is_zero() || looked >= since + quiet || self.world.is_inert() {
                     return Settled { now, difference, clean_since };
                 }
-                if is_broken_before(since + quiet, &mut changes, &mut now, &self.judge).await {
+                let broken = next_break(since + quiet, &mut changes, &mut now, &self.judge).await;
+                if let Some(kind) = broken {
                     clean_since = None;
-                    // Something that keeps coming back may be absent at every look.
+                    // Something that keeps coming back may be absent at every look. But a watch
+                    // that was cut off also brings back what has gone, in one burst.
+                    let is_recurring =
+                        first_breaks.entry(kind).or_insert_with(Instant::now).elapsed() > BURST;
                     let difference = self.judge.compare(&now);
-                    if Instant::now() > deadline + quiet && !difference.is_empty() {
+                    if is_recurring && Instant::now() > deadline + quiet && !difference.is_empty() {
                         return Settled { now, difference, clean_since };
                     }
                 }
@@ -243,23 +252,23 @@ impl Runner {
     }
 }
 
-/// Applies announced changes to `now`, and says whether one departed from the baseline before `end`.
-async fn is_broken_before(
+/// Applies announced changes to `now` until `end`, or until one departs from the baseline. Returns that one's kind.
+async fn next_break(
     end: Instant,
     changes: &mut Receiver<Change>,
     now: &mut Snapshot,
     judge: &Judge,
-) -> bool {
+) -> Option<Arc<str>> {
     while let Ok(change) = timeout_at(end, changes.recv()).await {
         // Changes came too fast to follow, so any of them may have been a break.
-        let Ok(Change { id, after, .. }) = change else { return true };
+        let Ok(Change { id, after, .. }) = change else { return Some("".into()) };
         match after {
             Some(resource) => now.insert(resource),
             None => drop(now.resources.remove(&id)),
         }
         if judge.is_disturbed(&id, now) {
-            return true;
+            return Some(id.kind);
         }
     }
-    false
+    None
 }

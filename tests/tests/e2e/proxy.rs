@@ -42,7 +42,7 @@ fn requests_are_delayed_refused_and_held_and_watches_lag_and_break() {
         let down = "while [ -e held ] && ! kubectl get cm a; do sleep 0.1; done; kubectl delete cm a --ignore-not-found";
         let scenario = format!(
             "iterations = 1\nprovoke = [{{ phase = 'up', {rule} }}]\nsettle = {{ quiet = '0s' }}\n\
-             up = {{ run = {:?} }}\ndown = {{ run = {down:?} }}\non_anomaly = {{ race = 'warn' }}\n{}",
+             up = {{ run = {:?}, timeout = '1m' }}\ndown = {{ run = {down:?} }}\non_anomaly = {{ race = 'warn' }}\n{}",
             format!("set -e; {check}"),
             cluster.table("")
         );

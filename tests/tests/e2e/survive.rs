@@ -9,7 +9,7 @@ fn scenario(cluster: &Cluster, table: &str, begin: &str, end: &str) -> String {
     let kubectl = format!("env -u LD_PRELOAD kubectl --kubeconfig {:?}", cluster.kubeconfig);
     let create = format!("{kubectl} create --field-manager=operator configmap");
     let up =
-        format!("{begin}; {create} brief; sleep 3; [ $SOAKLOOP_ITERATION = 1 ] || {create} leak");
+        format!("{begin}; {create} brief; sleep 3.5; [ $SOAKLOOP_ITERATION = 1 ] || {create} leak");
     let down = format!("{kubectl} delete configmap brief; {end}");
     format!(
         "iterations = 2\non_anomaly = {{ default = 'abort' }}\nenv = {{ PATH = {:?} }}\ncluster = {{ {table} }}\n\

@@ -24,7 +24,7 @@ use super::{allow::Subject, kin, managed};
 const WATCH_LAG: TimeDelta = TimeDelta::milliseconds(500);
 
 /// A creation time is in whole seconds. The rest is for a watch's usual lag.
-const STALE: TimeDelta = TimeDelta::seconds(2);
+const STALE: TimeDelta = TimeDelta::seconds(3);
 
 /// A source, a group and a kind.
 pub type KindKey = (Arc<str>, Arc<str>, Arc<str>);

@@ -1,0 +1,45 @@
+//! Adds up the tallies of a merged run.
+
+use super::{Tally, add_once};
+use crate::merge::Part;
+use crate::model::Finding;
+
+impl Tally {
+    /// Adds one of the runs of a merged run.
+    pub(crate) fn absorb(&mut self, part: &Part, is_first: bool) {
+        let other = &part.tally;
+        if is_first {
+            self.scenario.clone_from(&other.scenario);
+            (self.started_at, self.ended) = (other.started_at, other.ended);
+        }
+        self.version.clone_from(&other.version);
+        self.latest = self.latest.max(other.latest);
+        *self.summed_seconds.get_or_insert(0.0) += other.seconds();
+        // The least advanced state stands, so that one killed run leaves the whole with no verdict.
+        self.ended = self.ended.min(other.ended);
+        self.worst = self.worst.max(other.worst);
+        for (outcome, count) in &other.outcomes {
+            *self.outcomes.entry(*outcome).or_default() += count;
+        }
+        self.unjudged
+            .extend(other.unjudged.iter().chain(other.open.keys()).map(|n| part.shift(*n)));
+        self.clean_before.extend(other.clean_before.iter().map(|(n, c)| (part.shift(*n), *c)));
+        for (phase, timings) in &other.timings {
+            self.timings.entry(*phase).or_default().add(timings);
+        }
+        for (phase, timings) in &other.provoked_timings {
+            self.provoked_timings.entry(*phase).or_default().add(timings);
+        }
+        self.slow_limits.extend(&other.slow_limits);
+        self.observes.clone_from(&other.observes);
+        self.findings.extend(other.findings.iter().map(|finding| Finding {
+            iteration: finding.iteration.map(|number| part.shift(number)),
+            ..finding.clone()
+        }));
+        self.bundles
+            .extend(other.bundles.iter().map(|path| part.dir.join(path).display().to_string()));
+        other.locked.iter().for_each(|context| add_once(&mut self.locked, context));
+        other.notes.iter().for_each(|note| add_once(&mut self.notes, note));
+        other.troubles.iter().for_each(|trouble| add_once(&mut self.troubles, trouble));
+    }
+}
