@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{Cluster, Sandbox, eventually, signal};
 
-/// Iteration 2 is captured, and iteration 4 freezes. A whole run, with one resume, takes about 5 s.
+/// Iteration 2 is captured, and iteration 4 freezes.
 const PHASES: &str = r#"
 [setup]
 start = { name = "agent", run = "exec sleep 600" }
@@ -59,13 +59,15 @@ pub fn survives_kills(kills: usize) -> Vec<String> {
             } else {
                 &["resume", "out", "--wait=0s"]
             };
+            // The moment is counted in events first, so that a busy machine does not move all kills to the start.
+            let events = || sandbox.read("out/journal.jsonl").lines().count() as u64;
+            let moment = (events() + random((run, leg), 30)).max(2);
             let mut running = sandbox.spawn(sandbox.command(words));
-            if leg == 0 {
-                eventually("the run has begun", || {
-                    sandbox.path("out/result.json").exists().then_some(())
-                });
+            while events() < moment && !running.has_exited() {
+                std::thread::sleep(Duration::from_millis(2));
             }
-            std::thread::sleep(Duration::from_millis(random((run, leg), 3000)));
+            let longest = [10, 100, 1000][random((run, leg, 1), 3) as usize];
+            std::thread::sleep(Duration::from_millis(random((run, leg, 2), longest)));
             if !running.has_exited() {
                 signal(running.pid(), Signal::KILL);
             }
