@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 
 use crate::cluster::{in_use, kubeconfig, lock};
+use crate::embedded;
 use crate::keeper::{Role, RunRecord, StateDir};
 use crate::process::{GRACE, Process, Signaller, Unreached};
 
@@ -26,8 +27,10 @@ pub async fn stop(state: &StateDir, record: &mut RunRecord) -> anyhow::Result<()
     let lifted = lift_locks(state, record, false).await;
     end_processes(state, |role| role == Role::Cluster, signaller, GRACE).and(steps)?;
     lifted?;
-    for cluster in record.clusters.iter().filter(|cluster| !cluster.embedded) {
-        if let Ok(connection) = kubeconfig::connect(&cluster.kubeconfig).await {
+    // The folders tell, and not the record: a run can be killed between taking a Lease and recording it.
+    let folders = std::fs::read_dir(state.path().join("clusters")).into_iter().flatten().flatten();
+    for folder in folders.map(|entry| entry.path()).filter(|folder| !embedded::is_in(folder)) {
+        if let Ok(connection) = kubeconfig::connect(&embedded::kubeconfig(&folder)).await {
             in_use::release(&connection.api, &record.id).await;
         }
     }
