@@ -121,21 +121,13 @@ write_all(range({writes}), lambda api, n: api.patch(maps, f"c{{n % 8}}", {{"data
     report("the recorder under the fastest writes", figure, kept == writes or gaps > 0)
 
 
-def long_run(bench: Bench) -> None:
-    manifest = bench.folder / "app.json"
-    manifest.write_text('{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "app"}}')
+def long_run(bench: Bench, cluster: str = "") -> None:
     note = json.dumps(
         "case $SOAKLOOP_ITERATION in 100|10000) me=$(ps -o ppid= -p $PPID); cd /proc/$((me)); "
         "echo $(awk '/VmRSS/ {print $2}' status) $(ls fd | wc -l) >> $OLDPWD/held; esac"
     )
-    phases = [
-        f'up = {{ apply = "{manifest}"',
-        f"test = {{ run = {note}",
-        f'down = {{ delete = "{manifest}"',
-    ]
-    text = "".join(f"{phase}, slow = false }}\n" for phase in phases)
-    with bench.cluster() as cluster:
-        ran = bench.run(f"iterations = 10000\n{text}{QUICK}{cluster}")
+    phases = f"{IDLE}test = {{ run = {note}, slow = false }}\n"
+    ran = bench.run(f"iterations = 10000\n{phases}{QUICK}{cluster}")
     early, late = (
         [*map(int, line.split())] for line in (ran.out.parent / "held").read_text().splitlines()
     )
@@ -143,12 +135,25 @@ def long_run(bench: Bench) -> None:
         f"{early[0] / 1024:.1f} to {late[0] / 1024:.1f} MiB, {early[1]} to {late[1]} descriptors"
     )
     holds = all(then * 1.1 >= now for then, now in zip(early, late, strict=True))
-    report("iteration 100 to iteration 10,000", figure, holds)
+    report(f"iteration 100 to 10,000, {'with a' if cluster else 'no'} cluster", figure, holds)
+
+
+def long_run_on_cluster(bench: Bench) -> None:
+    with bench.cluster() as cluster:
+        long_run(bench, cluster)
 
 
 PARTS = {
     part.__name__: part
-    for part in (idle_iterations, embedded_start, sizes, sleeping, recorder, long_run)
+    for part in (
+        idle_iterations,
+        embedded_start,
+        sizes,
+        sleeping,
+        recorder,
+        long_run,
+        long_run_on_cluster,
+    )
 }
 
 

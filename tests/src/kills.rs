@@ -44,7 +44,7 @@ fn random(what: impl Hash, below: u64) -> u64 {
 
 /// Kills `run` or `resume` this many times, and returns the last event in the journal after each.
 pub fn survives_kills(kills: usize) -> Vec<String> {
-    let (cluster, mut last_events) = (Cluster::start(), Vec::new());
+    let (cluster, mut last_events) = (Cluster::with_nodes(0), Vec::new());
     for run in 0.. {
         let sandbox = Sandbox::new();
         sandbox.write("app.json", APP);
@@ -138,7 +138,9 @@ fn check(sandbox: &Sandbox, progress: &str, finished: &mut Vec<Value>) -> Value 
 fn assert_nothing_is_left(sandbox: &Sandbox, cluster: &Cluster) {
     let kinds = "validatingadmissionpolicies,validatingadmissionpolicybindings,leases";
     let objects = cluster.kubectl(&["get", kinds, "-A", "-oname"]).exits(0).stdout;
-    assert!(!objects.contains("soakloop") && sandbox.states().is_empty(), "{objects}");
+    assert!(!objects.contains("soakloop"), "{objects}");
+    let files = sandbox.states().into_iter().flat_map(|state| state.read_dir().unwrap());
+    assert_eq!(format!("{:?}", Vec::from_iter(files)), "[]");
     // `stop` runs no phase, so the next run's baseline needs this.
     cluster.kubectl(&["delete", "configmap", "app", "--ignore-not-found"]).exits(0);
     let mark = format!("SOAKLOOP_STATE_DIR={}", sandbox.path("state").display());

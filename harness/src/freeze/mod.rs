@@ -87,13 +87,7 @@ pub fn tidy(state: &StateDir) {
     if Process::descendants(&keepers).is_empty() {
         return state.remove();
     }
-    let entries = std::fs::read_dir(state.path()).into_iter().flatten().flatten();
-    for entry in entries
-        .filter(|entry| !["run.json", "keepers"].iter().any(|kept| entry.file_name() == *kept))
-    {
-        let _ =
-            std::fs::remove_dir_all(entry.path()).or_else(|_| std::fs::remove_file(entry.path()));
-    }
+    state.remove_all_but(&["run.json", "keepers"]);
 }
 
 /// An embedded cluster that is about to end, or has ended, needs no unlocking.

@@ -160,8 +160,17 @@ impl StateDir {
         let _ = fs::remove_file(self.keeper_file(keeper, role));
     }
 
+    pub fn remove_all_but(&self, kept: &[&str]) {
+        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        for entry in entries.filter(|entry| kept.iter().all(|kept| entry.file_name() != *kept)) {
+            let _ = fs::remove_dir_all(entry.path()).or_else(|_| fs::remove_file(entry.path()));
+        }
+    }
+
     /// Deletes the folder, credentials and cluster data included.
     pub fn remove(&self) {
+        // The record goes last, so that `stop` still finds the rest if this is killed halfway.
+        self.remove_all_but(&["run.json"]);
         if let Err(error) = fs::remove_dir_all(&self.0) {
             tracing::warn!("cannot remove {}: {error}", self.0.display());
         }
