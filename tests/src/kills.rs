@@ -43,9 +43,9 @@ fn random(what: impl Hash, below: u64) -> u64 {
 }
 
 /// Kills `run` or `resume` this many times, and returns the last event in the journal after each.
-pub fn survives_kills(kills: usize) -> Vec<String> {
+pub fn survives_kills(first_seed: u64, kills: usize) -> Vec<String> {
     let (cluster, mut last_events) = (Cluster::with_nodes(0), Vec::new());
-    for run in 0.. {
+    for run in first_seed.. {
         let sandbox = Sandbox::new();
         sandbox.write("app.json", APP);
         sandbox.write(

@@ -17,7 +17,7 @@ const TERM: TimeDelta = TimeDelta::seconds(60);
 const RENEWAL: Duration = Duration::from_secs(15);
 
 /// Giving the Lease back must not hold up a freeze or an exit: it runs out by itself.
-const PATIENCE: Duration = Duration::from_secs(3);
+const PATIENCE: Duration = Duration::from_secs(10);
 
 const PLACE: &str = "soakloop/place";
 const PROCESS: &str = "soakloop/process";

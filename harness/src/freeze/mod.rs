@@ -27,13 +27,7 @@ pub async fn stop(state: &StateDir, record: &mut RunRecord) -> anyhow::Result<()
     let lifted = lift_locks(state, record, false).await;
     end_processes(state, |role| role == Role::Cluster, signaller, GRACE).and(steps)?;
     lifted?;
-    // The folders tell, and not the record: a run can be killed between taking a Lease and recording it.
-    let folders = std::fs::read_dir(state.path().join("clusters")).into_iter().flatten().flatten();
-    for folder in folders.map(|entry| entry.path()).filter(|folder| !embedded::is_in(folder)) {
-        if let Ok(connection) = kubeconfig::connect(&embedded::kubeconfig(&folder)).await {
-            in_use::release(&connection.api, &record.id).await;
-        }
-    }
+    release_leases(state, record).await;
     state.remove();
     Ok(())
 }
@@ -54,6 +48,7 @@ pub async fn clear_for_resume(
         lift_locks(state, record, false).await?;
     }
     end_processes(state, |role| role == Role::Cluster, signaller, GRACE)?;
+    release_leases(state, record).await;
     state.let_go();
     Ok(())
 }
@@ -115,4 +110,14 @@ async fn lift_locks(
     }
     state.save(record)?;
     result
+}
+
+async fn release_leases(state: &StateDir, record: &RunRecord) {
+    // The folders tell, and not the record: a run can be killed between taking a Lease and recording it.
+    let folders = std::fs::read_dir(state.path().join("clusters")).into_iter().flatten().flatten();
+    for folder in folders.map(|entry| entry.path()).filter(|folder| !embedded::is_in(folder)) {
+        if let Ok(connection) = kubeconfig::connect(&embedded::kubeconfig(&folder)).await {
+            in_use::release(&connection.api, &record.id).await;
+        }
+    }
 }

@@ -216,5 +216,5 @@ fn a_resume_that_cannot_start_loses_nothing_and_a_later_one_keeps_secrets_and_tr
 
 #[test]
 fn a_dozen_kills_lose_nothing_and_leave_nothing() {
-    assert_eq!(survives_kills(12).len(), 12);
+    assert_eq!(survives_kills(0, 12).len(), 12);
 }
