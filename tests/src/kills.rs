@@ -6,7 +6,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::{Cluster, Sandbox, eventually, signal};
+use crate::{Cluster, FORMATS, Sandbox, eventually, signal};
 
 /// Iteration 2 is captured, and iteration 4 freezes.
 const PHASES: &str = r#"
@@ -33,8 +33,6 @@ log = "capture"
 "#;
 
 const APP: &str = r#"{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "app"}}"#;
-const FORMATS: [&str; 9] =
-    ["text", "json", "csv", "junit", "markdown", "html", "hdr", "prometheus", "trace"];
 
 fn random(what: impl Hash, below: u64) -> u64 {
     let mut hasher = DefaultHasher::new();

@@ -28,6 +28,10 @@ pub use reference::Reference;
 pub use sandbox::{Running, Sandbox};
 pub use soak_host::{SoakHost, SoakHosts};
 
+/// Every value of `report --format`.
+pub const FORMATS: [&str; 9] =
+    ["text", "json", "csv", "junit", "markdown", "html", "hdr", "prometheus", "trace"];
+
 /// The root of the checkout.
 pub fn repo() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("tests lies in the checkout").to_owned()

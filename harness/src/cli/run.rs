@@ -44,8 +44,8 @@ pub async fn run(args: RunArgs) -> anyhow::Result<Exit> {
 
 pub async fn hunt(args: HuntArgs) -> anyhow::Result<Exit> {
     let flags = Overrides { default_iterations: Some(HUNT_ITERATIONS), ..args.common.overrides() };
-    if scenario::base_of(&args.scenario) != args.scenario {
-        let base = quoted(&scenario::base_of(&args.scenario));
+    if let Some(base) = scenario::base_of(&args.scenario) {
+        let base = quoted(&base);
         return Err(bad_input(anyhow::anyhow!(
             "this file only adds provocations to {base}; hunt that, or run this"
         )));

@@ -22,15 +22,8 @@ impl Runner {
     }
 
     pub(super) fn observe_host(&mut self) {
-        if let Err(error) = self
-            .state
-            .keepers(|_| true)
-            .into_iter()
-            .try_for_each(|keeper| self.state.excuse(keeper))
-        {
-            self.journal
-                .cannot_write(&format!("cannot write in {}: {error}", self.state.path().display()));
-        }
+        let keepers = self.state.keepers(|_| true);
+        self.check_saved(keepers.into_iter().try_for_each(|keeper| self.state.excuse(keeper)));
         self.add_host_sources();
     }
 

@@ -39,7 +39,7 @@ impl Runner {
         self.state.path().join(name)
     }
 
-    fn check_saved(&self, saved: std::io::Result<()>) {
+    pub(super) fn check_saved(&self, saved: std::io::Result<()>) {
         if let Err(error) = saved {
             self.journal
                 .cannot_write(&format!("cannot write in {}: {error}", self.state.path().display()));

@@ -86,10 +86,9 @@ pub struct Loaded {
     pub warnings: Vec<String>,
 }
 
-/// The scenario that a file runs: its `base`, or else itself.
-pub fn base_of(path: &Path) -> PathBuf {
-    let base = source::Source::read(path).ok().and_then(|source| overlay::base(&source));
-    base.unwrap_or_else(|| path.to_owned())
+/// The scenario that a file names as its `base`, if it has one.
+pub fn base_of(path: &Path) -> Option<PathBuf> {
+    overlay::base(&source::Source::read(path).ok()?)
 }
 
 /// Reads and validates a scenario file.

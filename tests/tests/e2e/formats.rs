@@ -1,10 +1,7 @@
 //! Each report format in the hands of a real reader, and the statistics beside numpy and scipy.
 
 use serde_json::{Value, json};
-use soakloop_tests::{Sandbox, read_with};
-
-const FORMATS: [&str; 9] =
-    ["text", "json", "csv", "junit", "markdown", "html", "hdr", "prometheus", "trace"];
+use soakloop_tests::{FORMATS, Sandbox, read_with};
 
 const NASTY: &str = r#"=1+1,"q" 'r' <img src=x>]]>&amp; `t` ``` |c| [l](u) *e* \n"#;
 
