@@ -1,13 +1,14 @@
 //! Requests to one API server, as JSON, each with a deadline.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode, header};
 use kube::client::Body;
 use kube::{Client, Config};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -174,7 +175,7 @@ impl Api {
 
     /// kube refreshes tokens itself, but a client certificate from a plugin needs a new client.
     fn client(&self) -> Client {
-        let mut client = self.client.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut client = self.client.lock();
         let expired = client
             .valid_until()
             .is_some_and(|end| end.as_second() <= chrono::Utc::now().timestamp());

@@ -2,9 +2,10 @@
 //! the ones made during the loop, and any whose deletion has begun.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
+use parking_lot::Mutex;
 use serde_json::Value;
 use soakloop_reports::model::{Id, Resource};
 use tokio::sync::broadcast::Receiver;
@@ -67,7 +68,7 @@ impl Shared {
 
     /// Notes `text`, unless there has been a note on `topic`.
     pub fn note(&self, topic: String, text: String) {
-        let mut noted = self.noted.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut noted = self.noted.lock();
         if noted.len() < MOST_NOTES && noted.insert(topic) {
             let last = if noted.len() == MOST_NOTES { "; no more of these are noted" } else { "" };
             self.journal.note(text + last);

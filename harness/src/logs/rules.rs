@@ -1,8 +1,9 @@
 //! Counts the lines that match the scenario's log rules.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use soakloop_reports::model::text::count;
 use soakloop_reports::model::{Finding, FindingType, Id, Phase};
 
@@ -100,7 +101,7 @@ impl Rules {
     }
 
     fn counts(&self) -> MutexGuard<'_, Counts> {
-        self.0.counts.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.counts.lock()
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
+use parking_lot::{Mutex, MutexGuard};
 use soakloop_reports::model::{Id, Resource};
 
 use crate::keeper::Output;
@@ -83,7 +84,7 @@ impl Saved {
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<SavedLog>> {
-        self.logs.lock().unwrap_or_else(PoisonError::into_inner)
+        self.logs.lock()
     }
 }
 

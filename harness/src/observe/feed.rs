@@ -1,10 +1,11 @@
 //! Where sources that follow changes announce them.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
 use chrono::{DateTime, Utc};
+use parking_lot::{Mutex, MutexGuard};
 use soakloop_reports::model::{Id, Resource};
 use tokio::sync::{Notify, broadcast};
 
@@ -67,13 +68,12 @@ impl Default for Feed {
 impl Feed {
     /// The wall-clock time, without the jumps since [`Self::set_clock`]. They would put changes in the wrong phase.
     pub fn now(&self) -> DateTime<Utc> {
-        let (wall, steady) = *self.0.anchor.lock().unwrap_or_else(PoisonError::into_inner);
+        let (wall, steady) = *self.0.anchor.lock();
         wall + steady.elapsed()
     }
 
     pub fn set_clock(&self) {
-        *self.0.anchor.lock().unwrap_or_else(PoisonError::into_inner) =
-            (Utc::now(), Instant::now());
+        *self.0.anchor.lock() = (Utc::now(), Instant::now());
     }
 
     pub fn announce(&self, news: News) {
@@ -107,6 +107,6 @@ impl Feed {
     }
 
     fn news(&self) -> MutexGuard<'_, VecDeque<(DateTime<Utc>, News)>> {
-        self.0.news.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.news.lock()
     }
 }

@@ -7,10 +7,11 @@ mod tape;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
+use parking_lot::{Mutex, MutexGuard};
 use soakloop_reports::model::{Finding, Id, Phase, Record, Writer};
 
 use self::audit::{Request, Tail};
@@ -110,7 +111,7 @@ impl Recorder {
     }
 
     fn deck(&self) -> MutexGuard<'_, Deck> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

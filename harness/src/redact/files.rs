@@ -3,7 +3,6 @@
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::path::Path;
-use std::sync::PoisonError;
 
 use super::known::LONGEST;
 use super::{Redactor, patterns, pem};
@@ -73,7 +72,7 @@ impl LogFile {
 
     fn between_scrubs<T>(&mut self, work: impl FnOnce(&mut Filter<File>) -> T) -> T {
         let redactor = self.0.redactor.clone();
-        let _appending = redactor.0.files.read().unwrap_or_else(PoisonError::into_inner);
+        let _appending = redactor.0.files.read();
         work(&mut self.0)
     }
 }
@@ -102,7 +101,7 @@ impl Redactor {
         if !self.copy(File::open(path)?, io::sink())? {
             return Ok(());
         }
-        let _rewriting = self.0.files.write().unwrap_or_else(PoisonError::into_inner);
+        let _rewriting = self.0.files.write();
         let mut clean = tempfile::tempfile_in(path.parent().unwrap_or(path))?;
         self.copy(File::open(path)?, &mut clean)?;
         clean.rewind()?;
@@ -115,7 +114,7 @@ impl Redactor {
         path: &Path,
         values: Vec<serde_json::Value>,
     ) -> io::Result<u64> {
-        let _appending = self.0.files.read().unwrap_or_else(PoisonError::into_inner);
+        let _appending = self.0.files.read();
         let mut text = Vec::new();
         for mut value in values {
             self.json(&mut value);
@@ -140,7 +139,7 @@ impl Redactor {
 
     /// Redacts a file of JSON lines anew, by replacing it, and says whether that was needed.
     pub fn scrub_json_lines(&self, path: &Path) -> io::Result<bool> {
-        let _rewriting = self.0.files.write().unwrap_or_else(PoisonError::into_inner);
+        let _rewriting = self.0.files.write();
         let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
         let mut clean = BufWriter::new(draft.as_file());
         let mut changed = false;

@@ -15,10 +15,11 @@ mod tests;
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::ops::Range;
-use std::sync::{Arc, LazyLock, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, LazyLock};
 
 pub use files::LogFile;
 use known::Known;
+use parking_lot::{RwLock, RwLockReadGuard};
 use regex::bytes::Regex;
 use ring::hmac;
 
@@ -82,7 +83,7 @@ impl Redactor {
     pub fn learn(&self, value: &[u8]) {
         if self.is_enabled() && !is_mark(value) {
             let mark = self.mark(value.trim_ascii());
-            self.0.known.write().unwrap_or_else(PoisonError::into_inner).learn(value, &mark);
+            self.0.known.write().learn(value, &mark);
         }
     }
 
@@ -165,7 +166,7 @@ impl Redactor {
     }
 
     fn known(&self) -> RwLockReadGuard<'_, Known> {
-        self.0.known.read().unwrap_or_else(PoisonError::into_inner)
+        self.0.known.read()
     }
 }
 

@@ -1,8 +1,9 @@
 //! How a part that works in the background raises a finding.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use soakloop_reports::model::Finding;
 use tokio::sync::Notify;
 
@@ -30,6 +31,6 @@ impl Alarms {
     }
 
     fn queue(&self) -> MutexGuard<'_, VecDeque<Finding>> {
-        self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.0.lock()
     }
 }

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use chrono::Utc;
+use parking_lot::Mutex;
 use soakloop_reports::journal::FILE;
 use soakloop_reports::model::{Entry, Event};
 use soakloop_reports::tally::Tally;
@@ -71,7 +72,7 @@ impl Journal {
 
     pub fn emit(&self, event: Event) {
         // Redacting under the lock keeps a scrub from passing between it and the write.
-        let mut inner = self.lock();
+        let mut inner = self.inner.lock();
         let entry = Entry { at: Utc::now(), event: self.redacted(event) };
         match &entry.event {
             Event::Found { .. } | Event::Frozen { .. } => {
@@ -97,17 +98,17 @@ impl Journal {
 
     /// Records, once, that the run directory is incomplete. That ends the loop.
     pub fn cannot_write(&self, what: &str) {
-        if !std::mem::replace(&mut self.lock().broken, true) {
+        if !std::mem::replace(&mut self.inner.lock().broken, true) {
             self.emit(Event::Trouble { text: what.to_owned() });
         }
     }
 
     pub fn is_broken(&self) -> bool {
-        self.lock().broken
+        self.inner.lock().broken
     }
 
     pub fn read<T>(&self, reader: impl FnOnce(&Tally) -> T) -> T {
-        reader(self.lock().writer.tally())
+        reader(self.inner.lock().writer.tally())
     }
 
     /// Writes `junit.xml` and `report.html`.
@@ -116,7 +117,7 @@ impl Journal {
     }
 
     fn publish_by(&self, publish: fn(&Path) -> std::io::Result<()>) {
-        let mut due = self.pages_due.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut due = self.pages_due.lock();
         let began = Instant::now();
         let published = publish(&self.dir);
         *due = Instant::now() + PAGES_EVERY.max(100 * began.elapsed());
@@ -127,7 +128,7 @@ impl Journal {
 
     /// Keeps the pages of a run that may be killed from being far behind.
     pub fn publish_now_and_then(&self) {
-        if *self.pages_due.lock().unwrap_or_else(PoisonError::into_inner) <= Instant::now() {
+        if *self.pages_due.lock() <= Instant::now() {
             self.publish_by(pages::publish_apart);
         }
     }
@@ -135,7 +136,7 @@ impl Journal {
     /// Puts the journal and the pages on disk, and takes the live line off the terminal.
     pub fn close(&self) {
         self.publish();
-        let mut inner = self.lock();
+        let mut inner = self.inner.lock();
         inner.console.clear();
         let synced = inner.writer.sync();
         drop(inner);
@@ -147,7 +148,7 @@ impl Journal {
     /// Scrubs one folder, and the journal's lines since the last call, of the secrets learned since.
     pub fn scrub_recent(&self, folder: &Path) {
         let (generation, path) = (self.redactor.generation(), self.dir.join(FILE));
-        let mut inner = self.lock();
+        let mut inner = self.inner.lock();
         let length = path.metadata().map_or(0, |about| about.len());
         let offset = std::mem::replace(&mut inner.checked, length);
         if std::mem::replace(&mut inner.scrubbed.0, generation) == generation {
@@ -157,7 +158,7 @@ impl Journal {
         // The whole journal is read only in the rare case that its new lines hold a secret.
         if self.redactor.finds_in_json_lines(&path, offset).unwrap_or(true) {
             self.scrub_journal();
-            *self.pages_due.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+            *self.pages_due.lock() = Instant::now();
         }
         self.scrub_files(&self.dir.join(folder));
     }
@@ -165,16 +166,16 @@ impl Journal {
     /// Scrubs the whole run directory of the secrets learned since the last time.
     pub fn scrub_all(&self) {
         // A second signal must not end the program while the first caller is still at work.
-        let _alone = self.scrubbing.lock().unwrap_or_else(PoisonError::into_inner);
+        let _alone = self.scrubbing.lock();
         let generation = self.redactor.generation();
-        if std::mem::replace(&mut self.lock().scrubbed.1, generation) != generation {
+        if std::mem::replace(&mut self.inner.lock().scrubbed.1, generation) != generation {
             self.scrub_journal();
             self.scrub_files(&self.dir);
         }
     }
 
     fn scrub_journal(&self) {
-        let mut inner = self.lock();
+        let mut inner = self.inner.lock();
         let scrubbed = self.redactor.scrub_json_lines(&self.dir.join(FILE)).and_then(|replaced| {
             if replaced {
                 inner.checked = 0;
@@ -208,7 +209,7 @@ impl Journal {
     }
 
     fn is_outdated(&self, bundle: &Path) -> bool {
-        self.lock().bundles.get(bundle) != Some(&self.redactor.generation())
+        self.inner.lock().bundles.get(bundle) != Some(&self.redactor.generation())
     }
 
     fn redacted(&self, event: Event) -> Event {
@@ -219,9 +220,5 @@ impl Journal {
         serde_json::from_value(value).unwrap_or(Event::Trouble {
             text: "an event could not be redacted and was left out".into(),
         })
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Inner> {
-        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,11 +1,12 @@
 //! Opens the session of a run that was frozen or killed.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use chrono::{DateTime, Utc};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use soakloop_reports::journal;
 use soakloop_reports::model::{Entry, Event};

@@ -1,9 +1,10 @@
 //! What all the loops of one run share, and how the run as a whole ends.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
+use parking_lot::{Mutex, MutexGuard};
 use soakloop_reports::model::{Event, State};
 
 use super::budget::Budget;
@@ -88,7 +89,7 @@ impl Session {
 
     /// Ends the run once its loops have ended.
     pub async fn conclude(&self) {
-        for line in lock(&self.unused_rules).iter().flatten() {
+        for line in self.unused_rules.lock().iter().flatten() {
             self.journal.note(format!("the [[allow]] rule at line {line} matched nothing"));
         }
         if let Some(proof) = &self.proof {
@@ -112,16 +113,12 @@ impl Session {
     }
 
     pub(super) fn budget(&self) -> MutexGuard<'_, Budget> {
-        lock(&self.budget)
+        self.budget.lock()
     }
 
     pub(super) fn note_unused_rules(&self, mut lines: Vec<usize>) {
-        let mut unused = lock(&self.unused_rules);
+        let mut unused = self.unused_rules.lock();
         lines.retain(|line| unused.as_ref().is_none_or(|elsewhere| elsewhere.contains(line)));
         *unused = Some(lines);
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,11 +3,12 @@
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, bail};
 use chrono::Utc;
+use parking_lot::Mutex;
 use soakloop_reports::model::{Event, FORMAT};
 
 use super::budget::Budget;

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use futures::FutureExt;
+use parking_lot::{Mutex, MutexGuard};
 use soakloop_reports::model::{Event, Outcome, Phase};
 
 use super::Journal;
@@ -62,7 +63,7 @@ pub struct Ended {
 
 impl Job {
     pub fn status(&self) -> MutexGuard<'_, Status> {
-        self.status.lock().unwrap_or_else(PoisonError::into_inner)
+        self.status.lock()
     }
 
     pub async fn run(self: Arc<Self>) -> Ended {

@@ -2,11 +2,12 @@
 //! leftover if it is still there at the end.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use soakloop_reports::model::{Gap, Id, Resource, Snapshot};
 
@@ -45,7 +46,7 @@ impl Transient {
     }
 
     pub fn current(&self) -> Option<Arc<Cluster>> {
-        self.current.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.current.lock().clone()
     }
 
     /// Finds out whether it exists now. An error means that this cannot be told.
@@ -87,10 +88,7 @@ impl Transient {
 
     fn set(&self, cluster: Option<Arc<Cluster>>) {
         let has_gone = cluster.is_none();
-        let before = std::mem::replace(
-            &mut *self.current.lock().unwrap_or_else(PoisonError::into_inner),
-            cluster,
-        );
+        let before = std::mem::replace(&mut *self.current.lock(), cluster);
         if has_gone && before.is_some() {
             self.attacher.feed.announce(News::Gap {
                 source: self.name().into(),

@@ -6,11 +6,12 @@ mod watch;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use futures::future::join_all;
+use parking_lot::{Mutex, MutexGuard};
 use soakloop_reports::model::{Finding, FindingType, Id, Phase};
 
 use self::output::ServiceLog;
@@ -92,7 +93,7 @@ impl Services {
 
     /// Says that a phase begins, and where output goes from now on.
     pub fn enter(&self, phase: Phase, folder: &Path) {
-        *lock(&self.run.phase) = (phase, folder.to_owned());
+        *self.run.phase.lock() = (phase, folder.to_owned());
     }
 
     /// Returns when the service is ready. If it never is, it is left running, as evidence.
@@ -122,7 +123,7 @@ impl Services {
             .with_context(|| format!("cannot start service {name}"))?;
         keepers.extend(kept.keeper);
         let started = Started { watch: Arc::clone(&watch), command: kept.command, keepers };
-        lock(&self.started).insert(name.clone(), started);
+        self.started.lock().insert(name.clone(), started);
         ready::wait(service, &watch, check, progress).await?;
         watch.expect_to_live();
         Ok(())
@@ -149,7 +150,7 @@ impl Services {
 
     /// Ends the services that are left at the end of the run.
     pub async fn stop_all(&self) {
-        let names: Vec<String> = lock(&self.started).keys().cloned().collect();
+        let names: Vec<String> = self.started.lock().keys().cloned().collect();
         let progress = Progress::default();
         for stopped in join_all(names.iter().map(|name| self.stop(name, &progress))).await {
             if let Err(error) = stopped {
@@ -160,7 +161,7 @@ impl Services {
 
     /// Returns when every death so far has been judged, so that it falls in the right phase.
     pub async fn catch_up(&self) {
-        let started: Vec<Started> = lock(&self.started).values().cloned().collect();
+        let started: Vec<Started> = self.started.lock().values().cloned().collect();
         join_all(started.iter().map(Started::catch_up)).await;
     }
 
@@ -197,19 +198,19 @@ impl Services {
 
     /// Raises `failed` about a service.
     pub fn blame(&self, name: &str, message: String) {
-        let phase = lock(&self.run.phase).0;
+        let phase = self.run.phase.lock().0;
         self.run.alarms.raise(Finding::new(FindingType::Failed, phase, message).about(&id(name)));
     }
 
     /// The services that are alive, each with the roots of its processes.
     pub fn running(&self) -> Vec<(String, Vec<Process>)> {
-        let started = lock(&self.started);
+        let started = self.started.lock();
         let alive = started.iter().filter(|(_, started)| started.watch.exit().is_none());
         alive.map(|(name, started)| (name.clone(), started.keepers.clone())).collect()
     }
 
     fn find(&self, name: &str) -> Option<Started> {
-        lock(&self.started).get(name).cloned()
+        self.started.lock().get(name).cloned()
     }
 }
 
@@ -221,8 +222,4 @@ async fn wait_until_gone(keepers: &[Process]) {
         }
     };
     let _ = tokio::time::timeout(GRACE, gone).await;
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

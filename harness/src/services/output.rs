@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use regex::bytes::Regex;
 
-use super::lock;
 use super::watch::Watch;
 use crate::keeper::{Exit, Output};
 use crate::logs::{Lines, RunLog};
@@ -53,7 +52,7 @@ impl ServiceLog {
 
     fn follow_folder(&mut self) {
         let run = &self.watch.run;
-        let folder = lock(&run.phase).1.clone();
+        let folder = run.phase.lock().1.clone();
         if self.file.as_ref().is_none_or(|(_, old)| *old != folder) {
             let path = folder.join(format!("service-{}.log", self.watch.name));
             self.file = Some((RunLog::open(&path, &run.redactor, &run.journal), folder));

@@ -7,7 +7,7 @@ use std::time::Duration;
 use soakloop_reports::model::{Finding, FindingType, Phase};
 use tokio::sync::watch::Sender;
 
-use super::{Run, id, lock};
+use super::{Run, id};
 use crate::keeper::Exit;
 use crate::logs::tail;
 
@@ -84,7 +84,7 @@ impl Watch {
 
     fn judge(&self, exit: Exit, state: &State) {
         // `settle` counts as the `down` before it: `kill` returns before its target has ended.
-        let phase = lock(&self.run.phase).0;
+        let phase = self.run.phase.lock().0;
         let is_cleaning_up = matches!(phase, Phase::Down | Phase::Reset | Phase::Teardown);
         if is_cleaning_up && (exit.success() || exit.was_asked_to_end()) {
             return;

@@ -10,9 +10,10 @@ mod manifests;
 mod readiness;
 mod wait;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 
 pub use apply::apply;
@@ -31,11 +32,11 @@ pub struct Progress(Arc<Mutex<Option<String>>>);
 
 impl Progress {
     pub fn set(&self, text: String) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(text);
+        *self.0.lock() = Some(text);
     }
 
     pub fn get(&self) -> Option<String> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.0.lock().clone()
     }
 
     fn waiting(&self, goal: &str, seen: &str) {

@@ -7,10 +7,11 @@ use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use chrono::Utc;
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use ring::digest::{Context, SHA256};
 use rustix::fs::{Mode, OFlags};
 use serde_json::json;
@@ -71,7 +72,7 @@ impl Files {
     }
 
     fn read(&self) -> Snapshot {
-        let mut memory = self.memory.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut memory = self.memory.lock();
         let mut walk = Walk {
             files: self,
             before: std::mem::take(&mut memory),

@@ -1,10 +1,11 @@
 //! Keeps a copy of one kind's objects current by list and watch.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http_body_util::BodyExt;
+use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -92,7 +93,7 @@ impl Follower {
 
     /// Hears whether a consistent read was ahead of the watch. One that stays behind is opened again.
     pub fn note_lag(&self, is_behind: bool) {
-        let mut since = self.behind_since.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut since = self.behind_since.lock();
         *since = is_behind.then(|| since.unwrap_or_else(Instant::now));
         if since.take_if(|since| since.elapsed() > LONGEST_PAUSE).is_some() {
             self.stalled.notify_waiters();
@@ -104,7 +105,7 @@ impl Follower {
     }
 
     pub fn lock(&self) -> MutexGuard<'_, BTreeMap<Id, Arc<Resource>>> {
-        self.objects.lock().unwrap_or_else(PoisonError::into_inner)
+        self.objects.lock()
     }
 }
 

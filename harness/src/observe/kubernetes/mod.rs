@@ -5,11 +5,12 @@ mod follower;
 mod reader;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
+use parking_lot::{Mutex, MutexGuard};
 use soakloop_reports::model::text::count;
 use soakloop_reports::model::{Gap, Resource, Snapshot};
 use tokio::sync::Notify;
@@ -176,7 +177,7 @@ impl Kubernetes {
     }
 
     fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+        self.known.lock()
     }
 }
 

@@ -1,9 +1,9 @@
 //! The rules in force, and what they do to a request.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
@@ -44,10 +44,10 @@ impl Drop for Waiting<'_> {
 
 impl Rules {
     pub fn obey(&self, order: Order) -> Report {
-        *lock(&self.order) = (order.rules, Instant::now());
+        *self.order.lock() = (order.rules, Instant::now());
         self.teardown.send_replace(order.teardown);
         Report {
-            calls: std::mem::take(&mut lock(&self.calls)),
+            calls: std::mem::take(&mut self.calls.lock()),
             waiting: self.waiting.load(Ordering::Relaxed),
         }
     }
@@ -74,8 +74,8 @@ impl Rules {
     }
 
     fn claim(&self, call: &Call) -> Vec<Provocation> {
-        let (rules, since) = &mut *lock(&self.order);
-        let mut calls = lock(&self.calls);
+        let (rules, since) = &mut *self.order.lock();
+        let mut calls = self.calls.lock();
         if calls.len() < CALLS_KEPT {
             calls.push(Call { at: since.elapsed(), ..call.clone() });
         }
@@ -120,12 +120,8 @@ impl Rules {
 
     /// When each rule of this act begins, and its time.
     fn of_watch(&self, act: Act, call: &Call) -> Vec<(Instant, Duration)> {
-        let (rules, since) = &*lock(&self.order);
+        let (rules, since) = &*self.order.lock();
         let matching = rules.iter().filter(|rule| rule.act == act && call.matches(&rule.target));
         matching.filter_map(|rule| Some((since.checked_add(rule.after)?, rule.time))).collect()
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
