@@ -1,7 +1,7 @@
 //! Writes the archive. Nothing gets in but through the redactor.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use chrono::Utc;
@@ -12,6 +12,7 @@ use soakloop_reports::model::FORMAT;
 
 use tempfile::SpooledTempFile;
 
+use crate::logs::end_of;
 use crate::redact::Redactor;
 
 /// How much of the end of a file is kept. It bounds the time and memory of a capture.
@@ -106,7 +107,7 @@ impl<'a> Archive<'a> {
 
     /// Adds at most the last `limit` bytes, from the start of a line.
     pub fn end_of(&mut self, path: &str, bytes: &[u8], limit: u64) -> io::Result<()> {
-        let (end, skipped) = tail(io::Cursor::new(bytes), bytes.len() as u64, limit)?;
+        let (end, skipped) = end_of(io::Cursor::new(bytes), bytes.len() as u64, limit)?;
         self.rest(path, &end, skipped)
     }
 
@@ -174,23 +175,4 @@ impl<'a> Archive<'a> {
             .collect();
         self.tar.append_data(&mut header, format!("{}/{}", self.name, safe.join("/")), content)
     }
-}
-
-/// The end of a file from the start of a line, and the number of bytes before it.
-pub fn read_end(path: &Path, limit: u64) -> io::Result<(Vec<u8>, u64)> {
-    let file = File::open(path)?;
-    let length = file.metadata()?.len();
-    tail(BufReader::new(file), length, limit)
-}
-
-/// Half a line could hold half a secret, which no redaction would find.
-fn tail(mut from: impl BufRead + Seek, length: u64, limit: u64) -> io::Result<(Vec<u8>, u64)> {
-    let mut skipped = length.saturating_sub(limit);
-    if skipped > 0 {
-        from.seek(SeekFrom::Start(skipped))?;
-        skipped += from.skip_until(b'\n')? as u64;
-    }
-    let mut bytes = Vec::new();
-    from.take(limit).read_to_end(&mut bytes)?;
-    Ok((bytes, skipped))
 }

@@ -8,7 +8,8 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 use walkdir::WalkDir;
 
-use super::archive::{Archive, FILE_LIMIT, read_end};
+use super::archive::{Archive, FILE_LIMIT};
+use crate::logs::read_end;
 
 /// The most files of one collector.
 const MOST_FILES: usize = 2000;

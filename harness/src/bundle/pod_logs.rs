@@ -10,6 +10,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::archive::{Archive, FILE_LIMIT};
 use crate::cluster::{Api, escape};
+use crate::json::items;
 use crate::logs::SavedLog;
 use crate::observe::kubernetes::Contents;
 
@@ -100,7 +101,7 @@ fn logs_of(pod: &Resource) -> Vec<(String, String)> {
     let status = pod.value()["status"].take();
     let mut logs = Vec::new();
     for key in ["initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"] {
-        for container in status[key].as_array().into_iter().flatten() {
+        for container in items(&status[key]).iter() {
             let which = container["name"].as_str().unwrap_or_default();
             let url = format!(
                 "/api/v1/namespaces/{}/pods/{}/log?container={}&tailLines={TAIL_LINES}&limitBytes={FILE_LIMIT}",

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::api::{Api, ApiError, parse};
+use crate::json::{items, text, words};
 
 const AGGREGATED: &str =
     "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
@@ -27,6 +28,24 @@ pub struct Kind {
 }
 
 impl Kind {
+    /// The kinds in an `APIResourceList`, without subresources.
+    pub fn listed(group: &str, version: &str, list: &Value) -> impl Iterator<Item = Self> {
+        let resources = items(&list["resources"]).iter();
+        resources.filter(|resource| !text(&resource["name"]).contains('/')).map(move |resource| {
+            Self {
+                group: group.into(),
+                version: version.into(),
+                kind: text(&resource["kind"]).into(),
+                plural: text(&resource["name"]).into(),
+                singular: text(&resource["singularName"]).into(),
+                short_names: words(&resource["shortNames"]),
+                categories: words(&resource["categories"]),
+                namespaced: resource["namespaced"] == true,
+                verbs: words(&resource["verbs"]),
+            }
+        })
+    }
+
     /// The value of `apiVersion` in its objects.
     pub fn api_version(&self) -> String {
         match &*self.group {
@@ -136,11 +155,9 @@ impl Catalogue {
 
     /// Servers before 1.30 have no stable aggregated discovery.
     async fn ask_each_group(&mut self, api: &Api, list: &Value) {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let words = |value: &Value| value.as_array().into_iter().flatten().map(text).collect();
-        let mut places = vec![(String::new(), "v1".to_owned(), "/api/v1".to_owned())];
-        for group in list["groups"].as_array().into_iter().flatten() {
-            for version in group["versions"].as_array().into_iter().flatten() {
+        let mut places = vec![("", "v1", "/api/v1".to_owned())];
+        for group in items(&list["groups"]) {
+            for version in items(&group["versions"]) {
                 let path = format!("/apis/{}", text(&version["groupVersion"]));
                 places.push((text(&group["name"]), text(&version["version"]), path));
             }
@@ -148,26 +165,9 @@ impl Catalogue {
         let answers = join_all(places.iter().map(|(.., path)| api.get::<Value>(path))).await;
         for ((group, version, _), answer) in places.into_iter().zip(answers) {
             match answer {
-                Ok(list) => self.served.extend(
-                    list["resources"]
-                        .as_array()
-                        .into_iter()
-                        .flatten()
-                        .filter(|resource| !text(&resource["name"]).contains('/'))
-                        .map(|resource| Kind {
-                            group: group.as_str().into(),
-                            version: version.clone(),
-                            kind: text(&resource["kind"]).into(),
-                            plural: text(&resource["name"]),
-                            singular: text(&resource["singularName"]),
-                            short_names: words(&resource["shortNames"]),
-                            categories: words(&resource["categories"]),
-                            namespaced: resource["namespaced"] == true,
-                            verbs: words(&resource["verbs"]),
-                        }),
-                ),
+                Ok(list) => self.served.extend(Kind::listed(group, version, &list)),
                 Err(error) if error.code() == Some(404) => {}
-                Err(error) => self.dead_groups.push((group, error.to_string())),
+                Err(error) => self.dead_groups.push((group.into(), error.to_string())),
             }
         }
     }

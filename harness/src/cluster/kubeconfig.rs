@@ -1,6 +1,5 @@
 //! Pinning one context of the user's kubeconfig, and connecting through it.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,6 +9,8 @@ use serde_json::{Value, json};
 
 use super::safety::is_loopback;
 use super::{Api, yaml};
+use crate::json::{items, non_empty, text};
+use crate::private_file::write_private;
 
 /// Where the kubelet mounts a pod's credentials.
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -29,25 +30,35 @@ pub struct Connection {
 
 /// Finds the kubeconfig as kubectl does and writes a private copy that holds only one context.
 pub fn pin(file: Option<&Path>, context: Option<&str>, dest: &Path) -> anyhow::Result<()> {
+    write_private(dest, &extract(file, context)?)
+}
+
+/// The text that [`pin`] writes.
+pub fn extract(file: Option<&Path>, context: Option<&str>) -> anyhow::Result<String> {
     let configs = match file {
         Some(file) => vec![load(file)?],
         None => load_defaults()?,
     };
-    let pinned = select(&configs, context)?;
-    write_private(dest, &pinned).with_context(|| format!("cannot write {}", dest.display()))
+    Ok(format!("{:#}\n", select(&configs, context)?))
+}
+
+/// The server that a pinned kubeconfig leads to.
+pub fn server(pinned: &Path) -> anyhow::Result<String> {
+    Ok(text(&select(&[load(pinned)?], None)?["clusters"][0]["cluster"]["server"]).to_owned())
 }
 
 /// Prepares a connection through the current context of `pinned`. Nothing is sent yet.
 pub async fn connect(pinned: &Path) -> anyhow::Result<Connection> {
     let file = select(&[load(pinned)?], None)?;
-    let context = text(&file["current-context"]).unwrap_or_default().to_owned();
+    let context = text(&file["current-context"]).to_owned();
     let cluster = &file["clusters"][0]["cluster"];
-    let server = text(&cluster["server"]).unwrap_or_default().to_owned();
+    let server = text(&cluster["server"]).to_owned();
     let api = async {
         let kubeconfig = serde_json::from_value(file.clone())?;
         let options = KubeConfigOptions::default();
         let mut config = Config::from_custom_kubeconfig(kubeconfig, &options).await?;
-        config.proxy_url = proxy(text(&cluster["proxy-url"]), &server, config.proxy_url.take())?;
+        config.proxy_url =
+            proxy(non_empty(&cluster["proxy-url"]), &server, config.proxy_url.take())?;
         authenticate(config).await
     };
     let api = api.await.with_context(|| format!("cannot use the context {context:?}"))?;
@@ -141,7 +152,7 @@ fn load(path: &Path) -> anyhow::Result<Value> {
         for place in entries.filter_map(|entry| entry.pointer_mut(pointer)) {
             // A bare command is looked up in PATH.
             let is_path = |value: &&str| !pointer.ends_with("command") || value.contains('/');
-            if let Some(relative) = text(place).filter(is_path) {
+            if let Some(relative) = non_empty(place).filter(is_path) {
                 *place = folder.join(relative).to_string_lossy().into();
             }
         }
@@ -154,7 +165,8 @@ fn select(configs: &[Value], context: Option<&str>) -> anyhow::Result<Value> {
     let all = |list: &'static str| configs.iter().flat_map(move |config| items(&config[list]));
     let find = |list, name: &Value| all(list).find(|entry| entry["name"] == *name);
     let known = || {
-        let mut names: Vec<_> = all("contexts").filter_map(|entry| text(&entry["name"])).collect();
+        let mut names: Vec<_> =
+            all("contexts").filter_map(|entry| non_empty(&entry["name"])).collect();
         names.sort_unstable();
         names.dedup();
         if names.is_empty() {
@@ -163,18 +175,18 @@ fn select(configs: &[Value], context: Option<&str>) -> anyhow::Result<Value> {
         format!("name one of these with --context: {}", names.join(", "))
     };
     let name = context
-        .or_else(|| configs.iter().find_map(|config| text(&config["current-context"])))
+        .or_else(|| configs.iter().find_map(|config| non_empty(&config["current-context"])))
         .with_context(|| format!("the kubeconfig has no current context; {}", known()))?;
     let entry = find("contexts", &json!(name))
         .with_context(|| format!("the kubeconfig has no context {name:?}; {}", known()))?;
     let (cluster_name, user_name) = (&entry["context"]["cluster"], &entry["context"]["user"]);
     let cluster = find("clusters", cluster_name)
-        .filter(|cluster| text(&cluster["cluster"]["server"]).is_some())
+        .filter(|cluster| non_empty(&cluster["cluster"]["server"]).is_some())
         .with_context(|| {
             format!("the kubeconfig has no server for {cluster_name}, the cluster of {name:?}")
         })?;
     let user = find("users", user_name);
-    if user.is_none() && text(user_name).is_some() {
+    if user.is_none() && non_empty(user_name).is_some() {
         bail!("the kubeconfig has no entry for {user_name}, the user of {name:?}");
     }
     let mut pinned = json!({
@@ -191,14 +203,6 @@ fn select(configs: &[Value], context: Option<&str>) -> anyhow::Result<Value> {
     Ok(pinned)
 }
 
-/// A temporary file has mode 0600 from the start, whatever stood at `dest` before.
-fn write_private(dest: &Path, config: &Value) -> anyhow::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(dest.parent().unwrap_or(Path::new(".")))?;
-    file.write_all(format!("{config:#}\n").as_bytes())?;
-    file.persist(dest)?;
-    Ok(())
-}
-
 fn credentials(pinned: &Value) -> Vec<String> {
     let user = &pinned["users"][0]["user"];
     let provider = &user["auth-provider"]["config"];
@@ -206,15 +210,16 @@ fn credentials(pinned: &Value) -> Vec<String> {
     let provided =
         ["id-token", "refresh-token", "access-token", "client-secret"].map(|key| &provider[key]);
     let for_plugin = items(&user["exec"]["env"])
-        .filter(|variable| text(&variable["name"]).is_some_and(names_a_secret))
+        .iter()
+        .filter(|variable| non_empty(&variable["name"]).is_some_and(names_a_secret))
         .map(|variable| &variable["value"]);
     let in_files = ["tokenFile", "client-key"]
         .into_iter()
-        .filter_map(|key| std::fs::read_to_string(text(&user[key])?).ok());
-    let for_proxy = text(&pinned["clusters"][0]["cluster"]["proxy-url"])
+        .filter_map(|key| std::fs::read_to_string(non_empty(&user[key])?).ok());
+    let for_proxy = non_empty(&pinned["clusters"][0]["cluster"]["proxy-url"])
         .and_then(|proxy| Some(url::Url::parse(proxy).ok()?.password()?.to_owned()));
     (inline.into_iter().chain(provided).chain(for_plugin))
-        .filter_map(|value| text(value).map(str::to_owned))
+        .filter_map(|value| non_empty(value).map(str::to_owned))
         .chain(in_files.map(|content| content.trim().to_owned()))
         .chain(for_proxy)
         .filter(|secret| !secret.is_empty())
@@ -224,14 +229,6 @@ fn credentials(pinned: &Value) -> Vec<String> {
 fn names_a_secret(variable: &str) -> bool {
     let variable = variable.to_ascii_uppercase();
     ["TOKEN", "SECRET", "PASSWORD", "KEY"].iter().any(|word| variable.ends_with(word))
-}
-
-fn text(value: &Value) -> Option<&str> {
-    value.as_str().filter(|text| !text.is_empty())
-}
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use anyhow::{Context, anyhow, bail};
 use chrono::{DateTime, SecondsFormat, Utc};
 use http::Method;
 use serde_json::{Value, json};
+use soakloop_reports::model::Id;
 use tokio::time::{Instant, sleep};
 
 use super::{Api, ApiError, escape};
@@ -27,6 +28,11 @@ const POLL: Duration = Duration::from_millis(50);
 pub struct Holder {
     pub run: String,
     pub since: String,
+}
+
+/// Whether an object is the lock's policy or its binding.
+pub fn is_lock(id: &Id) -> bool {
+    id.kind.starts_with("ValidatingAdmissionPolicy") && &*id.name == NAME
 }
 
 /// Sets the lock, and returns once it has refused a write. A failure takes back what was set.

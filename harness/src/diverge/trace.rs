@@ -223,8 +223,7 @@ pub fn hash(value: impl Hash) -> u64 {
 
 /// Events and the lock of a freeze follow from what went wrong, and never lead to it.
 fn is_commentary(id: &Id) -> bool {
-    let is_lock = id.kind.starts_with("ValidatingAdmissionPolicy") && &*id.name == lock::NAME;
-    is_lock || id.is("", "Event") || id.is("events.k8s.io", "Event")
+    lock::is_lock(id) || id.is("", "Event") || id.is("events.k8s.io", "Event")
 }
 
 fn owners(object: &Value) -> Vec<Owner> {

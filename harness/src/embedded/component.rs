@@ -12,6 +12,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use soakloop_reports::model::text::{printable, shortened};
 
 use super::{Assets, folder};
+use crate::private_file::write_private;
 
 /// A log is this long at most, and so is the one before it. That is days of a quiet component.
 const LOG_BYTES: u64 = 8 << 20;
@@ -50,7 +51,7 @@ impl Component {
         let copier = thread::spawn(move || writer.copy(output));
         let component =
             Self { name, child, copier, log, pid_file: dir.join(format!("{name}.pid")) };
-        folder::write_private(&component.pid_file, &format!("{}\n", component.child.id()))?;
+        write_private(&component.pid_file, &format!("{}\n", component.child.id()))?;
         Ok(component)
     }
 

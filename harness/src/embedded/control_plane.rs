@@ -19,6 +19,7 @@ use super::credentials::{
 use super::folder::{self, AUDIT_POLICY, Ports, Spec};
 use super::{nodes, readiness};
 use crate::cluster::Api;
+use crate::private_file::write_private;
 use crate::process::Process;
 
 /// etcd insists on `host:port`. The name is relative, as a socket's path has at most 107 bytes.
@@ -78,10 +79,7 @@ impl ControlPlane {
     async fn run(&mut self) -> Result<()> {
         let mut child_ended = signal(SignalKind::child())?;
         let mut restart = signal(SignalKind::user_defined1())?;
-        folder::write_private(
-            &self.dir.join(OWN_PROCESS),
-            &serde_json::to_string(&Process::this())?,
-        )?;
+        write_private(&self.dir.join(OWN_PROCESS), &serde_json::to_string(&Process::this())?)?;
         self.start().await?;
         writeln!(std::io::stdout(), "ready")?;
         loop {

@@ -1,8 +1,7 @@
 //! The private folder that holds everything about one embedded cluster.
 
-use std::fs::{self, OpenOptions, Permissions};
-use std::io::Write;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -11,6 +10,7 @@ use serde_json::json;
 
 use super::Assets;
 use super::credentials::{self, Tokens};
+use crate::private_file::write_private;
 
 const SPEC: &str = "cluster.json";
 pub const AUDIT_POLICY: &str = "audit-policy.json";
@@ -103,16 +103,4 @@ pub fn audit_log(dir: &Path) -> PathBuf {
 /// The folder with each component's log.
 pub fn logs(dir: &Path) -> PathBuf {
     dir.join("logs")
-}
-
-/// Replaces a file in one step with one that only this user can read.
-pub fn write_private(path: &Path, text: &str) -> Result<()> {
-    let draft = path.with_added_extension("new");
-    let write = || {
-        let mut options = OpenOptions::new();
-        options.write(true).create(true).truncate(true).mode(0o600);
-        options.open(&draft)?.write_all(text.as_bytes())?;
-        fs::rename(&draft, path)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -17,4 +17,4 @@ pub use assets::{Assets, provide};
 pub use control_plane::{restart_api_server, serve};
 pub use credentials::{CA_CERT, controller_kubeconfigs, create_certificates, serving_config};
 pub use download::http_agent;
-pub use folder::{audit_log, is_in, kubeconfig, logs, prepare, write_private};
+pub use folder::{audit_log, is_in, kubeconfig, logs, prepare};

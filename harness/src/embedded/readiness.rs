@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::nodes;
 use crate::cluster::Api;
+use crate::json::items;
 
 const PODS: &str = "/api/v1/namespaces/kube-system/pods";
 
@@ -31,7 +32,7 @@ pub async fn api_server(api: &Api) {
 pub async fn nodes(api: &Api, count: u32) {
     let usable = |node: &&Value| nodes::is_healthy(node) && node["spec"]["taints"].is_null();
     until(api, "/api/v1/nodes", |list| {
-        nodes::items(&list["items"]).filter(usable).count() >= count as usize
+        items(&list["items"]).iter().filter(usable).count() >= count as usize
     })
     .await;
     for namespace in ["default", "kube-system"] {

@@ -6,6 +6,7 @@ use serde_json::Value;
 use soakloop_reports::model::{Id, Resource, Snapshot};
 
 use super::kin;
+use crate::json::items;
 
 /// Why a deletion does not finish.
 pub struct Chain<'a> {
@@ -91,7 +92,8 @@ fn may_block(
 
 fn mounts(pod: &Resource, claim: &str) -> bool {
     pod.id.is("", "Pod")
-        && list(&pod.value()["spec"]["volumes"])
+        && items(&pod.value()["spec"]["volumes"])
+            .iter()
             .any(|volume| volume["persistentVolumeClaim"]["claimName"] == claim)
 }
 
@@ -153,9 +155,11 @@ pub fn hindrance(resource: &Resource, world: &Snapshot) -> Option<String> {
         ));
     }
     let webhook = dead_webhooks(resource, world).into_iter().next()?;
-    let words =
-        |value: &Value| list(value).filter_map(Value::as_str).collect::<Vec<_>>().join(", ");
-    let blocked: Vec<String> = list(&webhook["rules"])
+    let words = |value: &Value| {
+        items(value).iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", ")
+    };
+    let blocked: Vec<String> = items(&webhook["rules"])
+        .iter()
         .map(|rule| format!("{} of {}", words(&rule["operations"]), words(&rule["resources"])))
         .collect();
     let service = service_of(&resource.id, &webhook)?;
@@ -177,7 +181,7 @@ fn dead_webhooks(configuration: &Resource, world: &Snapshot) -> Vec<Value> {
         webhook["failurePolicy"] != "Ignore"
             && service_of(&configuration.id, webhook).is_some_and(is_gone)
     };
-    list(&configuration.value()["webhooks"]).filter(is_dead).cloned().collect()
+    items(&configuration.value()["webhooks"]).iter().filter(is_dead).cloned().collect()
 }
 
 fn service_of(configuration: &Id, webhook: &Value) -> Option<Id> {
@@ -201,9 +205,12 @@ fn guards(webhook: &Value, id: &Id) -> bool {
         kind,
     ];
     let has = |value: &Value, wanted: &dyn Fn(&str) -> bool| {
-        list(value).filter_map(Value::as_str).any(|word| word.starts_with('*') || wanted(word))
+        items(value)
+            .iter()
+            .filter_map(Value::as_str)
+            .any(|word| word.starts_with('*') || wanted(word))
     };
-    list(&webhook["rules"]).any(|rule| {
+    items(&webhook["rules"]).iter().any(|rule| {
         has(&rule["operations"], &|verb| verb == "UPDATE" || verb == "DELETE")
             && has(&rule["apiGroups"], &|group| *group == *id.group)
             && has(&rule["resources"], &|plural| plurals.iter().any(|ours| ours == plural))
@@ -213,11 +220,8 @@ fn guards(webhook: &Value, id: &Id) -> bool {
 /// The message of a condition, if it has this status.
 fn condition(resource: &Resource, type_: &str, status: &str) -> Option<String> {
     let value = resource.value();
-    let found = list(&value["status"]["conditions"])
+    let found = items(&value["status"]["conditions"])
+        .iter()
         .find(|condition| condition["type"] == type_ && condition["status"] == status)?;
     Some(found["message"].as_str().unwrap_or_default().to_owned())
-}
-
-fn list(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
-use soakloop_reports::model::text::shortened;
+use soakloop_reports::model::text::{count, shortened};
 use soakloop_reports::model::{Consequence, Finding, FindingType, Gap, Phase, Resource, Snapshot};
 
 use super::allow::Subject;
@@ -206,7 +206,7 @@ fn line_diff(change: &FieldChange) -> Vec<String> {
         .collect();
     if lines.len() > DIFF_LINES {
         let more = lines.split_off(DIFF_LINES).len();
-        lines.push(format!("  and {more} more lines"));
+        lines.push(format!("  and {}", count(more, "more line")));
     }
     lines
 }

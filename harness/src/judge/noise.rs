@@ -8,6 +8,7 @@ use soakloop_reports::model::{FindingType, Id, Owner, Resource, Snapshot};
 use super::baseline::Baseline;
 use super::fields::FieldChange;
 use super::kin;
+use crate::json::items;
 
 /// Kinds whose objects are made and expire with no installer's doing.
 const FLEETING: [(&str, &str); 7] = [
@@ -262,7 +263,7 @@ fn is_provider_state(id: &Id) -> bool {
 /// The controller manager writes a workload's scale only for a HorizontalPodAutoscaler.
 fn is_autoscaled(resource: &Resource) -> bool {
     let managers = resource.value()["metadata"]["managedFields"].take();
-    managers.as_array().into_iter().flatten().any(|entry| {
+    items(&managers).iter().any(|entry| {
         entry["subresource"] == "scale" && entry["manager"] == "kube-controller-manager"
     })
 }
@@ -296,7 +297,7 @@ fn drop_provider_selectors(configuration: &mut Value) {
 fn conditions(status: &Value) -> Vec<Value> {
     let bare =
         |condition: &Value| json!({"type": condition["type"], "status": condition["status"]});
-    status["conditions"].as_array().into_iter().flatten().map(bare).collect()
+    items(&status["conditions"]).iter().map(bare).collect()
 }
 
 fn remove(value: &mut Value, parent: &str, keys: &[&str]) {

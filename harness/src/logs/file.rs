@@ -1,9 +1,9 @@
 //! The logs in a run directory.
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use super::read_end;
 use crate::keeper::Output;
 use crate::redact::{LogFile, Redactor};
 use crate::runner::Journal;
@@ -50,16 +50,11 @@ impl Output for RunLog {
     }
 }
 
-/// The last whole lines of a log. A line is never cut, because half a secret could not be scrubbed later.
+/// The last whole lines of a log.
 pub fn tail(log: &Path) -> std::io::Result<Vec<String>> {
-    let mut file = File::open(log)?;
-    let start = file.metadata()?.len().saturating_sub(TAIL_BYTES);
-    file.seek(SeekFrom::Start(start))?;
-    let mut bytes = Vec::new();
-    file.take(TAIL_BYTES).read_to_end(&mut bytes)?;
+    let (bytes, _) = read_end(log, TAIL_BYTES)?;
     let text = String::from_utf8_lossy(&bytes);
-    let lines: Vec<&str> =
-        text.lines().skip(usize::from(start > 0)).filter(|line| !line.trim().is_empty()).collect();
+    let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
     Ok(lines[lines.len().saturating_sub(TAIL_LINES)..]
         .iter()
         .map(|line| format!("| {line}"))

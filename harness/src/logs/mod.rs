@@ -2,6 +2,7 @@
 //! pods' logs for the bundle.
 
 mod container;
+mod end;
 mod file;
 mod lines;
 mod pods;
@@ -9,6 +10,7 @@ mod rules;
 mod saved;
 mod stamps;
 
+pub use end::{end_of, read_end};
 pub use file::{RunLog, tail};
 pub use lines::Lines;
 pub use pods::PodLogs;

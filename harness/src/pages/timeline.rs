@@ -128,9 +128,7 @@ impl Reader {
 }
 
 fn is_noise(id: &Id) -> bool {
-    id.is("", "Event")
-        || &*id.name == lock::NAME
-        || id.namespace.as_deref() == Some("kube-node-lease")
+    id.is("", "Event") || lock::is_lock(id) || id.namespace.as_deref() == Some("kube-node-lease")
 }
 
 fn diff(before: Option<Value>, after: Option<Value>) -> Vec<String> {

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use crate::cluster::{Api, ApiError, escape};
+use crate::json::items;
 use crate::scenario::Provocation;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -24,7 +25,7 @@ pub async fn delete(api: &Api, provocation: &Provocation, seed: u64) -> Result<(
     let mut names = Vec::new();
     while names.is_empty() {
         let list: Value = api.get(&format!("{pods}{query}")).await?;
-        let running = list["items"].as_array().into_iter().flatten().filter(|pod| {
+        let running = items(&list["items"]).iter().filter(|pod| {
             pod["status"]["phase"] == "Running" && pod["metadata"]["deletionTimestamp"].is_null()
         });
         names.extend(

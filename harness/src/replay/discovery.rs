@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::json::{items, text, words};
 use crate::cluster::Kind;
+use crate::json::{items, text, words};
 
 /// The verbs of every custom resource, in the API server's order.
 const CUSTOM_VERBS: [&str; 8] =
@@ -19,20 +19,7 @@ pub fn listed(lists: &Value) -> Vec<Kind> {
     let mut kinds = Vec::new();
     for list in items(lists) {
         let (group, version) = split(text(&list["groupVersion"]));
-        let resources = items(&list["resources"]).iter();
-        kinds.extend(resources.filter(|resource| !text(&resource["name"]).contains('/')).map(
-            |resource| Kind {
-                group: group.into(),
-                version: version.into(),
-                kind: text(&resource["kind"]).into(),
-                plural: text(&resource["name"]).into(),
-                singular: text(&resource["singularName"]).into(),
-                short_names: words(&resource["shortNames"]),
-                categories: words(&resource["categories"]),
-                namespaced: resource["namespaced"] == true,
-                verbs: words(&resource["verbs"]),
-            },
-        ));
+        kinds.extend(Kind::listed(group, version, list));
     }
     kinds
 }

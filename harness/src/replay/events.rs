@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::json::fields;
+use crate::json::fields;
 
 pub const GROUP: &str = "events.k8s.io";
 

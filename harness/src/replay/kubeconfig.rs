@@ -1,10 +1,12 @@
 //! The kubeconfig that leads to a served bundle.
 
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use serde_json::json;
+
+use crate::private_file::write_private;
 
 /// kubectl drops comments when it edits a file, so one that the user has added to loses this mark.
 const MARK: &str = "# Written by soakloop serve, which removes it when it ends.\n";
@@ -43,14 +45,7 @@ impl Kubeconfig {
             "contexts": [{"name": "bundle", "context": {"cluster": "bundle", "user": "bundle"}}],
         });
         let text = format!("{MARK}{config:#}\n");
-        let write = || -> std::io::Result<()> {
-            let path = std::path::absolute(path)?;
-            let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-            draft.write_all(text.as_bytes())?;
-            draft.persist(&path)?;
-            Ok(())
-        };
-        write().with_context(|| format!("cannot write {}", path.display()))?;
+        write_private(path, &text)?;
         Ok(Self { path: path.to_owned(), text })
     }
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::discovery::split;
-use super::json::{key, text};
 use super::world::Objects;
 use crate::cluster::Kind;
+use crate::json::{key, text};
 
 /// Reads every file of objects. What cannot be read is added to `notes`, and the rest is served.
 pub fn objects(

@@ -5,8 +5,8 @@ use http::{StatusCode, header};
 use serde_json::Value;
 
 use super::World;
-use super::json::{items, key, text};
 use super::reply::{Query, failure, warn};
+use crate::json::{items, key, text};
 
 pub fn answer(world: &World, pod: &Value, query: &Query) -> Response {
     let container = match (query.get("container"), items(&pod["spec"]["containers"])) {

@@ -7,7 +7,6 @@ mod bundle;
 mod discovery;
 mod events;
 mod files;
-mod json;
 mod kubeconfig;
 mod load;
 mod logs;

@@ -10,12 +10,12 @@ use futures::{StreamExt, stream};
 use http::{Method, StatusCode, header};
 use serde_json::{Value, json};
 
-use super::json::text;
 use super::reply::{self, Query, failure, warn};
 use super::selector::Selector;
 use super::table::Layout;
 use super::{World, discovery, logs};
 use crate::cluster::Kind;
+use crate::json::text;
 
 const READ_ONLY: &str = "this is a bundle served by soakloop, and it is read-only: \
                          writes, exec, attach and port-forward need a live cluster";

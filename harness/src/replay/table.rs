@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::discovery::split;
-use super::json::{items, key, same_version, text};
 use super::printers::{Printer, age};
 use super::{World, events};
 use crate::cluster::Kind;
+use crate::json::{items, key, same_version, text};
 
 /// A table that the API server gave at the capture.
 pub struct Stored {

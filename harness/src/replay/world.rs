@@ -8,12 +8,12 @@ use chrono::{DateTime, Utc};
 use serde_json::Value;
 
 use super::bundle::{Bundle, RESOURCES};
-use super::json::{items, same_version, text, time};
 use super::moment::{Past, stamp};
 use super::table::Stored;
 use super::{discovery, events, load};
 use crate::bundle::table_path;
 use crate::cluster::Kind;
+use crate::json::{items, same_version, text, time};
 
 /// Objects by group and kind, and then by [`super::json::key`]. Each is a JSON object.
 pub type Objects = HashMap<(Arc<str>, Arc<str>), BTreeMap<String, Value>>;

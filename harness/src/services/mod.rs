@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use futures::future::join_all;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use soakloop_reports::model::{Finding, FindingType, Id, Phase};
 
 use self::output::ServiceLog;

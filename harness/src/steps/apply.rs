@@ -9,8 +9,9 @@ use tokio::time::Instant;
 
 use super::manifests::{self, Object, Tier};
 use super::readiness::{self, State};
-use super::{Backoff, Log, Progress, items, text, title};
+use super::{Backoff, Log, Progress, title};
 use crate::cluster::{Api, ApiError, Catalogue, Kind};
+use crate::json::{items, text};
 use crate::scenario::Manifests;
 
 /// Unknown fields are refused, as by kubectl.
@@ -71,7 +72,7 @@ impl Step<'_> {
                 Err(error) => bail!("{}: cannot apply {what}: {error}", object.place),
             }
         };
-        let name = text(&stored["metadata"]["name"]).unwrap_or_default();
+        let name = text(&stored["metadata"]["name"]);
         (self.log)(&format!("applied {}", title(&kind.kind, namespace, name)));
         Ok((kind, stored))
     }
@@ -93,7 +94,7 @@ impl Step<'_> {
     }
 
     async fn await_served(&mut self, kind: &Kind, definition: &Value) -> anyhow::Result<()> {
-        let name = text(&definition["metadata"]["name"]).unwrap_or_default();
+        let name = text(&definition["metadata"]["name"]);
         let goal = format!("{} to be served", title(&kind.kind, None, name));
         let mut backoff = Backoff::new();
         loop {
@@ -142,7 +143,7 @@ fn is_too_early(error: &ApiError) -> bool {
 
 fn is_listed(definition: &Value, catalogue: &Catalogue) -> bool {
     let spec = &definition["spec"];
-    items(&spec["versions"]).filter(|version| version["served"] == true).all(|version| {
+    items(&spec["versions"]).iter().filter(|version| version["served"] == true).all(|version| {
         catalogue.served.iter().any(|kind| {
             spec["group"] == *kind.group
                 && spec["names"]["plural"] == kind.plural
@@ -159,6 +160,6 @@ fn unknown_kind(object: &Object, catalogue: &Catalogue) -> anyhow::Error {
         (None, Some(other)) => format!("it has {} in {}", other.kind, other.api_version()),
         (None, None) => "check the spelling, or apply its CRD first".to_owned(),
     };
-    let version = text(&object.body["apiVersion"]).unwrap_or_default();
+    let version = text(&object.body["apiVersion"]);
     anyhow!("{}: the cluster serves no {} in {version}; {hint}", object.place, object.kind)
 }

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
-use super::{Backoff, Progress, items, list_metadata, text, title};
+use super::{Backoff, Progress, list_metadata, title};
 use crate::cluster::{Api, ApiError, Catalogue, Kind};
+use crate::json::{items, non_empty, text};
 
 /// Each list in flight takes a connection of its own.
 const PARALLEL_LISTS: usize = 8;
@@ -73,8 +74,8 @@ impl<'a> Doomed<'a> {
 
 impl Owners {
     fn add(&mut self, metadata: &Value) {
-        if let Some(uid) = text(&metadata["uid"]) {
-            self.0.insert(uid.to_owned(), text(&metadata["namespace"]).is_some());
+        if let Some(uid) = non_empty(&metadata["uid"]) {
+            self.0.insert(uid.to_owned(), non_empty(&metadata["namespace"]).is_some());
         }
     }
 
@@ -95,9 +96,9 @@ impl Owners {
     /// The collector spares an object that has an owner left, and one outside any namespace that
     /// names an owner inside one.
     fn take_along(&self, metadata: &Value) -> bool {
-        let in_namespace = text(&metadata["namespace"]).is_some();
-        items(&metadata["ownerReferences"]).all(|reference| {
-            let owner = text(&reference["uid"]).and_then(|uid| self.0.get(uid));
+        let in_namespace = non_empty(&metadata["namespace"]).is_some();
+        items(&metadata["ownerReferences"]).iter().all(|reference| {
+            let owner = non_empty(&reference["uid"]).and_then(|uid| self.0.get(uid));
             owner.is_some_and(|&owner_in_namespace| in_namespace || !owner_in_namespace)
         })
     }
@@ -109,11 +110,11 @@ async fn list_owned(api: &Api, kind: &Kind) -> Result<Vec<Owned>, ApiError> {
         Err(error) if error.code().is_some_and(|code| code != 429) => Vec::new(),
         answer => answer?,
     };
-    let owned = all.into_iter().filter(|metadata| items(&metadata["ownerReferences"]).count() > 0);
+    let owned = all.into_iter().filter(|metadata| !items(&metadata["ownerReferences"]).is_empty());
     Ok(owned
         .map(|metadata| {
-            let name = text(&metadata["name"]).unwrap_or_default();
-            Owned { title: title(&kind.kind, text(&metadata["namespace"]), name), metadata }
+            let name = text(&metadata["name"]);
+            Owned { title: title(&kind.kind, non_empty(&metadata["namespace"]), name), metadata }
         })
         .collect())
 }

@@ -6,8 +6,9 @@ use anyhow::{Context, bail};
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use super::{items, text, title};
+use super::title;
 use crate::cluster::{Api, Catalogue, Kind, yaml};
+use crate::json::{items, non_empty};
 use crate::scenario::Manifests;
 
 /// Objects of an earlier tier make room for those of a later one.
@@ -33,8 +34,9 @@ pub struct Object {
 
 impl Object {
     fn new(place: String, body: Value) -> anyhow::Result<Self> {
-        let required =
-            |key| text(&body[key]).with_context(|| format!("{place}: this object needs a `{key}`"));
+        let required = |key| {
+            non_empty(&body[key]).with_context(|| format!("{place}: this object needs a `{key}`"))
+        };
         let (api_version, kind) = (required("apiVersion")?, required("kind")?.to_owned());
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         let metadata = &body["metadata"];
@@ -43,8 +45,8 @@ impl Object {
                 bail!("{place}: `metadata.{key}` is not read as text; put it in quotes");
             }
         }
-        let name = text(&metadata["name"]).map(str::to_owned);
-        if name.is_none() && text(&metadata["generateName"]).is_none() {
+        let name = non_empty(&metadata["name"]).map(str::to_owned);
+        if name.is_none() && non_empty(&metadata["generateName"]).is_none() {
             bail!("{place}: this {kind} needs a `metadata.name`");
         }
         Ok(Self { place, group: group.into(), version: version.into(), kind, name, body })
@@ -70,12 +72,13 @@ impl Object {
         manifests: &'a Manifests,
         api: &'a Api,
     ) -> Option<&'a str> {
-        let stated = text(&self.body["metadata"]["namespace"]).or(manifests.namespace.as_deref());
+        let stated =
+            non_empty(&self.body["metadata"]["namespace"]).or(manifests.namespace.as_deref());
         kind.namespaced.then(|| stated.unwrap_or(api.default_namespace()))
     }
 
     pub fn title(&self, namespace: Option<&str>) -> String {
-        let prefix = text(&self.body["metadata"]["generateName"]);
+        let prefix = non_empty(&self.body["metadata"]["generateName"]);
         title(&self.kind, namespace, self.name.as_deref().or(prefix).unwrap_or_default())
     }
 }
@@ -115,12 +118,12 @@ fn files(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
 }
 
 fn unpack(place: String, body: Value, objects: &mut Vec<Object>) -> anyhow::Result<()> {
-    let item_kind = text(&body["kind"]).and_then(|kind| kind.strip_suffix("List"));
+    let item_kind = non_empty(&body["kind"]).and_then(|kind| kind.strip_suffix("List"));
     let Some(item_kind) = item_kind.filter(|_| body.get("items").is_some()) else {
         objects.push(Object::new(place, body)?);
         return Ok(());
     };
-    for (index, item) in items(&body["items"]).enumerate() {
+    for (index, item) in items(&body["items"]).iter().enumerate() {
         let mut item = item.clone();
         // The items of a typed list, such as a PodList, may leave their type to the list.
         if let Some(fields) = item.as_object_mut().filter(|_| !item_kind.is_empty()) {

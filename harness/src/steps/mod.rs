@@ -22,6 +22,7 @@ pub use helm::{helm_argv, release_exists};
 pub use wait::{TimedOut, wait};
 
 use crate::cluster::{Api, ApiError, parse};
+use crate::json::items;
 
 /// Writes one line to the phase's log.
 pub type Log<'a> = &'a (dyn Fn(&str) + Sync);
@@ -66,7 +67,7 @@ async fn list_metadata(api: &Api, path: &str) -> Result<Vec<Value>, ApiError> {
     let accept =
         "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
     let list: Value = parse(&api.get_as(path, accept).await?)?;
-    Ok(items(&list["items"]).map(|item| item["metadata"].clone()).collect())
+    Ok(items(&list["items"]).iter().map(|item| item["metadata"].clone()).collect())
 }
 
 /// Names an object as findings do.
@@ -75,12 +76,4 @@ fn title(kind: &str, namespace: Option<&str>, name: &str) -> String {
         Some(namespace) => format!("{kind} {namespace}/{name}"),
         None => format!("{kind} {name}"),
     }
-}
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
-
-fn text(value: &Value) -> Option<&str> {
-    value.as_str().filter(|text| !text.is_empty())
 }

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::{items, text};
 use crate::cluster::Kind;
+use crate::json::{items, non_empty};
 
 /// How a wait stands.
 #[derive(Debug, PartialEq, Eq)]
@@ -26,7 +26,7 @@ pub fn ready(kind: &Kind, object: &Value) -> State {
     if !object["metadata"]["deletionTimestamp"].is_null() {
         return State::Pending(presence(object));
     }
-    let phase = text(&object["status"]["phase"]).unwrap_or("not set");
+    let phase = non_empty(&object["status"]["phase"]).unwrap_or("not set");
     let in_phase = |wanted| State::when(phase == wanted, format!("its phase is {phase}"));
     match (&*kind.group, &*kind.kind) {
         ("apps", "Deployment" | "DaemonSet" | "StatefulSet" | "ReplicaSet") => {
@@ -53,7 +53,9 @@ pub fn ready(kind: &Kind, object: &Value) -> State {
 /// an earlier generation does not count.
 pub fn condition(object: &Value, type_: &str, status: &str) -> State {
     let Some(found) = find(object, type_) else {
-        let all = items(&object["status"]["conditions"]).filter_map(|other| text(&other["type"]));
+        let all = items(&object["status"]["conditions"])
+            .iter()
+            .filter_map(|other| non_empty(&other["type"]));
         let all = all.collect::<Vec<_>>().join(", ");
         let others = if all.is_empty() { all } else { format!(", only {all}") };
         return State::Pending(format!("it has no {type_} condition{others}"));
@@ -71,8 +73,9 @@ pub fn presence(object: &Value) -> String {
     if metadata["deletionTimestamp"].is_null() {
         return "it exists and is not being deleted".into();
     }
-    let finalizers = items(&metadata["finalizers"]).chain(items(&object["spec"]["finalizers"]));
-    match finalizers.filter_map(text).collect::<Vec<_>>().as_slice() {
+    let finalizers =
+        items(&metadata["finalizers"]).iter().chain(items(&object["spec"]["finalizers"]));
+    match finalizers.filter_map(non_empty).collect::<Vec<_>>().as_slice() {
         [] => "it is being deleted".into(),
         names => format!("it is being deleted, held by the finalizer {}", names.join(" and ")),
     }
@@ -106,7 +109,7 @@ fn rolled_out(kind: &str, object: &Value) -> State {
         _ => (replicas, count("availableReplicas"), count("updatedReplicas"), count("replicas")),
     };
     let strategy = &spec["updateStrategy"];
-    let held_back = match text(&strategy["type"]) {
+    let held_back = match non_empty(&strategy["type"]) {
         Some("OnDelete") => wanted,
         _ => strategy["rollingUpdate"]["partition"].as_i64().unwrap_or(0),
     };
@@ -123,8 +126,9 @@ fn pod_ready(pod: &Value, phase: &str) -> State {
     let State::Pending(seen) = condition(pod, "Ready", "True") else { return State::Reached };
     let status = &pod["status"];
     let waiting = items(&status["initContainerStatuses"])
+        .iter()
         .chain(items(&status["containerStatuses"]))
-        .find_map(|container| text(&container["state"]["waiting"]["reason"]));
+        .find_map(|container| non_empty(&container["state"]["waiting"]["reason"]));
     let unscheduled = find(pod, "PodScheduled").filter(|found| has_status(found, "False"));
     let why = waiting.map(str::to_owned).or(unscheduled.map(describe)).unwrap_or(seen);
     State::Pending(format!("its phase is {phase}: {why}"))
@@ -138,16 +142,17 @@ fn unless(object: &Value, (fatal, status): (&str, &str), wanted: &str) -> State 
 }
 
 fn find<'a>(object: &'a Value, type_: &str) -> Option<&'a Value> {
-    items(&object["status"]["conditions"])
-        .find(|found| text(&found["type"]).is_some_and(|name| name.eq_ignore_ascii_case(type_)))
+    items(&object["status"]["conditions"]).iter().find(|found| {
+        non_empty(&found["type"]).is_some_and(|name| name.eq_ignore_ascii_case(type_))
+    })
 }
 
 fn has_status(condition: &Value, status: &str) -> bool {
-    text(&condition["status"]).is_some_and(|found| found.eq_ignore_ascii_case(status))
+    non_empty(&condition["status"]).is_some_and(|found| found.eq_ignore_ascii_case(status))
 }
 
 fn describe(condition: &Value) -> String {
-    let field = |key: &str| text(&condition[key]);
+    let field = |key: &str| non_empty(&condition[key]);
     let why: Vec<_> = ["reason", "message"].into_iter().filter_map(field).collect();
     let why = if why.is_empty() { String::new() } else { format!(" ({})", why.join(": ")) };
     format!("{} is {}{why}", field("type").unwrap_or_default(), field("status").unwrap_or("empty"))

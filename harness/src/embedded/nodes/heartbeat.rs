@@ -8,8 +8,9 @@ use http::Method;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{ADDRESS, STRATEGIC, condition, items, now, text};
+use super::{ADDRESS, STRATEGIC, condition, now};
 use crate::cluster::{Api, ApiError};
+use crate::json::{items, text};
 
 /// The kubelet's defaults: a Lease of 40 s, renewed four times in that span.
 const LEASE_SECONDS: u64 = 40;
@@ -59,7 +60,7 @@ async fn beat<'a>(
 ) -> Result<(), ApiError> {
     let list: Value = api.get("/api/v1/nodes").await?;
     let present: HashMap<_, _> =
-        items(&list["items"]).map(|node| (text(&node["metadata"]["name"]), node)).collect();
+        items(&list["items"]).iter().map(|node| (text(&node["metadata"]["name"]), node)).collect();
     let mut outcome = Ok(());
     for name in names {
         let node = match present.get(name.as_str()) {

@@ -13,6 +13,7 @@ pub use heartbeat::is_healthy;
 pub use kubelet::answer_as_kubelet;
 
 use crate::cluster::Api;
+use crate::json::items;
 
 /// Every node's address.
 const ADDRESS: &str = "127.0.0.1";
@@ -25,18 +26,9 @@ pub async fn simulate(api: Api, count: u32, kubelet_port: u16) {
     tokio::join!(heartbeat::keep(&api, &names, kubelet_port), pods::run(&api, &names));
 }
 
-/// The elements of an array; none if it is absent.
-pub fn items(array: &Value) -> impl Iterator<Item = &Value> {
-    array.as_array().into_iter().flatten()
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
 /// The condition of this type in a status, or null.
 fn condition<'a>(status: &'a Value, type_: &str) -> &'a Value {
-    items(&status["conditions"]).find(|it| it["type"] == type_).unwrap_or(&Value::Null)
+    items(&status["conditions"]).iter().find(|it| it["type"] == type_).unwrap_or(&Value::Null)
 }
 
 fn now() -> String {

@@ -12,8 +12,9 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::lifecycle::{self, Step};
-use super::{ADDRESS, STRATEGIC, items, now, status, text};
+use super::{ADDRESS, STRATEGIC, now, status};
 use crate::cluster::{Api, ApiError};
+use crate::json::{items, text};
 
 const BOUND_PODS: &str = "/api/v1/pods?fieldSelector=spec.nodeName!%3D";
 /// A refused write is tried again after as long as it has been refused, within these bounds. The
@@ -82,7 +83,8 @@ impl Pods<'_> {
     }
 
     fn replace(&mut self, list: &Value) {
-        let listed: HashMap<_, _> = items(&list["items"]).map(|pod| (uid(pod), pod)).collect();
+        let listed: HashMap<_, _> =
+            items(&list["items"]).iter().map(|pod| (uid(pod), pod)).collect();
         self.by_uid.retain(|uid, _| listed.contains_key(uid.as_str()));
         // After a restart, addresses go on from the highest one in use.
         let in_use = listed.values().filter_map(|pod| {

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::lifecycle::State;
-use super::{ADDRESS, condition, items, text};
+use super::{ADDRESS, condition};
+use crate::json::{items, text};
 
 /// The patch that brings the pod's status to `state`, unless it is there already. Times that the
 /// status has are kept, so that the same state always gives the same status.
@@ -16,9 +17,9 @@ pub fn patch(pod: &Value, state: &State, ip: &str, now: &str) -> Option<Value> {
         _ if started || old["phase"] == "Running" => "Running",
         _ => "Pending",
     };
-    let main = items(&pod["spec"]["containers"]);
+    let main = items(&pod["spec"]["containers"]).iter();
     let main = main.map(|spec| container(spec, &old["containerStatuses"], state, now));
-    let init = items(&pod["spec"]["initContainers"]).map(|spec| {
+    let init = items(&pod["spec"]["initContainers"]).iter().map(|spec| {
         let is_sidecar = spec["restartPolicy"] == "Always";
         let state = if started && !is_sidecar { &State::Exited(0) } else { state };
         container(spec, &old["initContainerStatuses"], state, now)
@@ -41,12 +42,13 @@ fn is_reported(new: &Value, old: &Value) -> bool {
     let same_condition = |it: &Value| condition(old, text(&it["type"]))["status"] == it["status"];
     let containers = |status: &Value| -> Vec<_> {
         items(&status["containerStatuses"])
-            .chain(items(&status["initContainerStatuses"]))
+            .iter()
+            .chain(items(&status["initContainerStatuses"]).iter())
             .map(|it| [it["image"].clone(), it["state"].clone()])
             .collect()
     };
     new["phase"] == old["phase"]
-        && items(&new["conditions"]).all(same_condition)
+        && items(&new["conditions"]).iter().all(same_condition)
         && containers(new) == containers(old)
 }
 
@@ -55,6 +57,7 @@ fn conditions(pod: &Value, state: &State, started: bool, now: &str) -> [Value; 5
     let running = *state == State::Running;
     let ended = matches!(state, State::Exited(_));
     let gates_open = items(&pod["spec"]["readinessGates"])
+        .iter()
         .all(|gate| condition(status, text(&gate["conditionType"]))["status"] == "True");
     let reason = match state {
         State::Running => "ReadinessGatesNotReady",
@@ -83,7 +86,7 @@ fn conditions(pod: &Value, state: &State, started: bool, now: &str) -> [Value; 5
 }
 
 fn container(spec: &Value, statuses: &Value, state: &State, now: &str) -> Value {
-    let old = items(statuses).find(|it| it["name"] == spec["name"]).unwrap_or(&Value::Null);
+    let old = items(statuses).iter().find(|it| it["name"] == spec["name"]).unwrap_or(&Value::Null);
     let time = |key: &str| {
         let kept = |state: &str| old["state"][state][key].as_str();
         kept("running").or(kept("terminated")).unwrap_or(now)

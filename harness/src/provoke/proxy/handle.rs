@@ -40,7 +40,7 @@ impl Proxy {
             routes: kubeconfigs.iter().map(|file| (token(), file.clone())).collect(),
         };
         embedded::create_certificates(dir)?;
-        embedded::write_private(&dir.join(SPEC), &serde_json::to_string(&spec)?)?;
+        crate::private_file::write_private(&dir.join(SPEC), &serde_json::to_string(&spec)?)?;
         let said = keeper::start_helper(ARGUMENT, dir, state)?
             .await
             .context("the API proxy did not start")?;
@@ -89,5 +89,5 @@ fn write_kubeconfig(
             "certificate-authority-data": BASE64_STANDARD.encode(std::fs::read(dir.join(embedded::CA_CERT))?),
         }}],
     });
-    embedded::write_private(to, &format!("{config:#}\n"))
+    crate::private_file::write_private(to, &format!("{config:#}\n"))
 }

@@ -8,8 +8,8 @@ mod workloads;
 use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::{Value, json};
 
-use super::json::{fields, items, text, time};
 use crate::cluster::Kind;
+use crate::json::{fields, items, text, time};
 
 type Now = DateTime<Utc>;
 

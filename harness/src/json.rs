@@ -7,6 +7,10 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+pub fn non_empty(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| !text.is_empty())
+}
+
 pub fn number(value: &Value) -> i64 {
     value.as_i64().unwrap_or_default()
 }
