@@ -17,7 +17,8 @@ use crate::journal::{self, Reader};
 use crate::model::{Entry, Event};
 use crate::tally::Tally;
 
-/// A sync can take longer than a short iteration, so those share one.
+/// A sync can take longer than a short iteration, so those share one. So it is with
+/// rewriting a large `result.json`.
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The only writer of a run's journal, and of the files that follow from it.
@@ -77,9 +78,13 @@ impl RunWriter {
             | Event::PhaseEnded { .. }
             | Event::Measured { .. } => Ok(()),
             Event::IterationEnded { .. } => {
-                self.publish()?;
-                let due = self.synced.is_none_or(|at| at.elapsed() >= SYNC_INTERVAL);
-                if due { self.sync() } else { Ok(()) }
+                if self.synced.is_none_or(|at| at.elapsed() >= SYNC_INTERVAL) {
+                    self.publish().and_then(|()| self.sync())
+                } else if self.result.is_large() {
+                    self.table.publish(&self.tally.cut_short())
+                } else {
+                    self.publish()
+                }
             }
             _ => self.publish(),
         }

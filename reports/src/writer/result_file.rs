@@ -10,6 +10,9 @@ use crate::iteration::Iteration;
 use crate::render::json;
 use crate::tally::Tally;
 
+/// About 3,000 iterations, which take a millisecond to copy.
+const LARGE: u64 = 1 << 20;
+
 #[derive(Debug)]
 pub struct ResultFile {
     path: PathBuf,
@@ -40,6 +43,10 @@ impl ResultFile {
 
     pub fn add(&mut self, iteration: Iteration) {
         self.pending.push(iteration);
+    }
+
+    pub fn is_large(&self) -> bool {
+        self.published.as_ref().is_some_and(|published| published.findings.bytes.end > LARGE)
     }
 
     pub fn publish(&mut self, tally: &Tally, cut_short: &[Iteration]) -> io::Result<()> {

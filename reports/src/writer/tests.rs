@@ -94,3 +94,22 @@ fn a_failed_write_is_made_good_by_the_next() {
     writer.append(last).unwrap();
     assert_files_follow_from_the_journal(dir.path());
 }
+
+#[test]
+fn a_large_result_skips_short_iterations_and_catches_up() {
+    let dir = tempfile::tempdir().unwrap();
+    let script = Script::new().passing(5000).then(Event::Finished);
+    let (last, rest) = script.entries.split_last().unwrap();
+    let (old, new) = rest.split_at(rest.len() - 100);
+    let lines = old.iter().map(|entry| serde_json::to_string(entry).unwrap() + "\n");
+    fs::write(dir.path().join(journal::FILE), String::from_iter(lines)).unwrap();
+    let mut writer = RunWriter::open(dir.path()).unwrap();
+    let read = |name| fs::read_to_string(dir.path().join(name)).unwrap();
+    let before = read("result.json");
+    writer.synced = Some(Instant::now() + Duration::from_secs(3600));
+    new.iter().for_each(|entry| writer.append(entry).unwrap());
+    assert!(read("result.json") == before);
+    assert_eq!(read("iterations.csv").lines().count(), 5001);
+    writer.append(last).unwrap();
+    assert_files_follow_from_the_journal(dir.path());
+}
