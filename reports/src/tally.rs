@@ -5,10 +5,12 @@ mod absorb;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use chrono::{DateTime, Utc};
 
 use crate::iteration::{Iteration, Open, PhaseTime, Phases, StepTime, seconds_between};
+use crate::journal;
 use crate::model::{
     Entry, Event, Finding, FindingType, IterationOutcome, Outcome, Phase, State, Verdict,
 };
@@ -58,6 +60,15 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// Reads the run in `dir`.
+    pub fn load(dir: &Path) -> Result<Self, journal::Error> {
+        let mut tally = Self::default();
+        for entry in journal::read(dir)? {
+            tally.apply(&entry?);
+        }
+        Ok(tally)
+    }
+
     /// Takes the next entry into account.
     pub fn apply(&mut self, entry: &Entry) {
         self.advance(entry);

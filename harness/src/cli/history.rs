@@ -6,8 +6,10 @@ use std::path::Path;
 use anyhow::{Context, anyhow, bail};
 use chrono::{DateTime, Utc};
 use serde_json::Value;
+use soakloop_reports::model::text::count;
 use soakloop_reports::model::{Edit, Finding, Id, Phase, Record};
 use soakloop_reports::render::one_line;
+use soakloop_reports::tally::Tally;
 
 use super::{bad_input, print};
 use crate::judge::{FieldChange, changed_fields};
@@ -48,7 +50,7 @@ pub fn history(run: &Path, object: &str) -> anyhow::Result<()> {
             .and_then(|findings| print_lives(object, &kept, &findings, read))
             .map_err(bad_input);
     }
-    let tally = super::release::tally(run).map_err(bad_input)?;
+    let tally = Tally::load(run).map_err(bad_input)?;
     print_lives(object, &playback::kept(run), tally.findings(), |path, label| {
         life(label, playback::open(path)?, &wanted)
     })
@@ -204,7 +206,7 @@ fn change(
         .len()
         .checked_sub(FIELDS_SHOWN)
         .filter(|more| *more > 0)
-        .map(|more| format!("and {more} more fields"));
+        .map(|more| format!("and {}", count(more, "more field")));
     let details = fields.iter().take(FIELDS_SHOWN).map(ToString::to_string).chain(more);
     row(at, Some(phase), &head)
         + &details.map(|line| format!("{:26}{}\n", "", one_line(&line))).collect::<String>()

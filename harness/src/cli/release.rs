@@ -1,29 +1,32 @@
 //! `status`, `thaw` and `stop`.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use chrono::Utc;
-use soakloop_reports::journal;
 use soakloop_reports::model::text::count;
 use soakloop_reports::model::{Entry, Event, State};
 use soakloop_reports::render::one_line;
 use soakloop_reports::tally::Tally;
 use soakloop_reports::writer::RunWriter;
 
-use super::{bad_input, print, quoted};
+use super::{bad_input, print, quoted, tell};
 use crate::cluster::{kubeconfig, lock};
 use crate::keeper::{Role, RunRecord, StateDir};
 use crate::process::{Process, Signaller};
 use crate::runner::Origin;
 use crate::{freeze, pages};
 
+/// How long a run may take to scrub its directory before `stop` kills it.
+const SCRUB: Duration = Duration::from_secs(60);
+
 pub fn status() -> anyhow::Result<()> {
     let mut text = String::new();
     for (state, record) in StateDir::all()? {
         let processes = Process::descendants(&state.keepers(|_| true));
         let locked = record.clusters.iter().any(|cluster| cluster.locked);
-        let standing = match tally(&record.run_dir)
+        let standing = match Tally::load(&record.run_dir)
             .ok()
             .filter(|tally| tally.run_id() == record.id)
             .map(|tally| tally.state())
@@ -33,13 +36,14 @@ pub fn status() -> anyhow::Result<()> {
             _ if locked => "frozen",
             Some(State::Running) => "killed",
             Some(State::Finished) if state.is_held() => "thawed",
-            // After a signal the journal reads as finished while the run still cleans up.
-            Some(_) if state.path().join(Origin::FILE).exists() => "killed",
+            None if state.is_held() => "frozen",
+            // After a signal the journal reads as finished while the run still cleans up. A run
+            // directory that cannot be read may only have been moved.
+            _ if state.path().join(Origin::FILE).exists() => "killed",
             _ if processes.is_empty() => {
                 state.remove();
                 continue;
             }
-            _ if state.is_held() => "thawed",
             _ => "finished",
         };
         let held = processes.iter().filter(|process| process.stopped).count();
@@ -99,9 +103,13 @@ pub async fn thaw_context(file: Option<&Path>, context: Option<&str>) -> anyhow:
 
 pub async fn stop(run: &Path) -> anyhow::Result<()> {
     let Some((_, first)) = find(run)?.pop() else { return nothing_held(run) };
-    // A signal that it could handle would make it uninstall, and `stop` runs no phase.
+    // SIGTERM would make it uninstall, and `stop` runs no phase.
     if first.is_running() {
-        Signaller { sudo: first.sudo }.kill(first.runner)?;
+        Signaller { sudo: first.sudo }.dismiss(first.runner, SCRUB)?;
+    } else if Tally::load(&first.run_dir).is_ok_and(|tally| tally.state() == State::Running) {
+        tell(
+            "warning: the run was killed, so secrets that it learned late may still be in its logs\n",
+        );
     }
     let mut stopped = Ok(());
     for (state, mut record) in find(run).unwrap_or_default() {
@@ -116,7 +124,7 @@ pub async fn stop(run: &Path) -> anyhow::Result<()> {
 /// Finds what each of a run's loops owns, by the run's directory or its id.
 pub fn find(run: &Path) -> anyhow::Result<Vec<(StateDir, RunRecord)>> {
     let mut all = StateDir::all()?;
-    let logged = tally(run);
+    let logged = Tally::load(run);
     let place = std::path::absolute(run).ok();
     let is_it = |record: &RunRecord| match &logged {
         Ok(tally) if !tally.run_id().is_empty() => record.id == tally.run_id(),
@@ -132,7 +140,7 @@ pub fn find(run: &Path) -> anyhow::Result<Vec<(StateDir, RunRecord)>> {
 }
 
 fn nothing_held(run: &Path) -> anyhow::Result<()> {
-    let tally = tally(run)?;
+    let tally = Tally::load(run)?;
     if let (State::Frozen, [context, ..]) = (tally.state(), tally.locked()) {
         bail!(
             "run {} was frozen by another user or on another machine; lift its lock with `soakloop thaw --context {context}`",
@@ -145,7 +153,7 @@ fn nothing_held(run: &Path) -> anyhow::Result<()> {
 
 /// Records in the journal, if it is still there, that the run is over.
 fn close(given: &Path, record: &RunRecord) -> anyhow::Result<()> {
-    let is_its = |dir: &&Path| tally(dir).is_ok_and(|tally| tally.run_id() == record.id);
+    let is_its = |dir: &&Path| Tally::load(dir).is_ok_and(|tally| tally.run_id() == record.id);
     let Some(dir) = [given, &record.run_dir].into_iter().find(is_its) else { return Ok(()) };
     let mut writer = RunWriter::open(dir)?;
     let events = match writer.tally().state() {
@@ -156,12 +164,4 @@ fn close(given: &Path, record: &RunRecord) -> anyhow::Result<()> {
     events.into_iter().try_for_each(|event| writer.append(&Entry { at: Utc::now(), event }))?;
     writer.sync()?;
     Ok(pages::publish(dir)?)
-}
-
-pub fn tally(dir: &Path) -> Result<Tally, journal::Error> {
-    let mut tally = Tally::default();
-    for entry in journal::read(dir)? {
-        tally.apply(&entry?);
-    }
-    Ok(tally)
 }

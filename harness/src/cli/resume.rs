@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use clap::{Args, Parser};
+use soakloop_reports::tally::Tally;
 
 use super::args::{Cli, Command};
-use super::release::{find, tally};
+use super::release::find;
 use super::{Exit, bad_input, quoted, run};
 use crate::runner::{Changes, Origin, Session};
 use crate::scenario::parse_duration;
@@ -45,7 +46,7 @@ pub async fn resume(args: ResumeArgs) -> anyhow::Result<Exit> {
     }
     let origin: Origin = (state.load(Origin::FILE))
         .ok_or_else(|| refuse("it has ended, or is a hunt; start a new run".into()))?;
-    let is_its = |dir: &&PathBuf| tally(dir).is_ok_and(|tally| tally.run_id() == record.id);
+    let is_its = |dir: &&PathBuf| Tally::load(dir).is_ok_and(|tally| tally.run_id() == record.id);
     let dir = [&args.run, &record.run_dir].into_iter().find(is_its);
     let dir = dir.ok_or_else(|| {
         refuse("its journal is gone or empty; end it with `soakloop stop`".into())

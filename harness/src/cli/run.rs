@@ -7,7 +7,6 @@ use soakloop_reports::render::{self, one_line};
 use soakloop_reports::tally::Tally;
 
 use super::args::{HuntArgs, LoopArgs, RunArgs};
-use super::release::tally;
 use super::{Exit, bad_input, github, logging, print, quoted};
 use crate::hunt::{Hunt, REPRO};
 use crate::keeper::StateDir;
@@ -69,7 +68,7 @@ pub async fn see_through(session: &Session, loops: impl Future<Output = ()>) -> 
 fn options(args: &LoopArgs) -> anyhow::Result<Options> {
     let mut known = Known::default();
     for dir in &args.known {
-        known.learn(&tally(dir).map_err(bad_input)?);
+        known.learn(&Tally::load(dir).map_err(bad_input)?);
     }
     Ok(Options {
         out: args.out.clone(),
@@ -85,7 +84,7 @@ fn options(args: &LoopArgs) -> anyhow::Result<Options> {
 }
 
 fn proof(dir: &std::path::Path) -> anyhow::Result<Proof> {
-    Proof::against(&tally(dir).map_err(bad_input)?).ok_or_else(|| {
+    Proof::against(&Tally::load(dir).map_err(bad_input)?).ok_or_else(|| {
         bad_input(anyhow::anyhow!(
             "--prove-fixed {}: that run has no failure, so no rate can be lower; name a run that had the fault",
             dir.display()

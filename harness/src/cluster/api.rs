@@ -114,9 +114,12 @@ impl Api {
             .into_body())
     }
 
-    /// Sends another client's request with this connection's credentials, and no deadline.
+    /// Sends any request with this connection's credentials, and no deadline.
     pub async fn relay(&self, request: Request<Body>) -> Result<Response<Body>, ApiError> {
-        self.client().send(request).await.map_err(ApiError::from_transport)
+        let response = self.client().send(request).await.map_err(ApiError::from_transport)?;
+        // A token can be revoked, or rotated in its file, before the time that it was given for.
+        self.is_stale.fetch_or(response.status() == StatusCode::UNAUTHORIZED, Ordering::Relaxed);
+        Ok(response)
     }
 
     async fn send_json(
@@ -158,13 +161,11 @@ impl Api {
             .header(name, value)
             .body(Body::from(body))
             .map_err(ApiError::from_transport)?;
-        let response = self.client().send(request).await.map_err(ApiError::from_transport)?;
+        let response = self.relay(request).await?;
         let code = response.status();
         if code.is_success() {
             return Ok(response);
         }
-        // A token can be revoked, or rotated in its file, before the time that it was given for.
-        self.is_stale.fetch_or(code == StatusCode::UNAUTHORIZED, Ordering::Relaxed);
         let text = response.into_body().collect_bytes().await.unwrap_or_default();
         let message = serde_json::from_slice::<Value>(&text)
             .ok()

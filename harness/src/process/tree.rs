@@ -73,8 +73,14 @@ impl Signaller {
         denied
     }
 
-    /// Kills one process, and not its descendants.
-    pub fn kill(self, process: Process) -> Result<(), Unreached> {
+    /// Ends one process, and not its descendants: SIGUSR1, and SIGKILL after `grace`.
+    pub fn dismiss(self, process: Process, grace: Duration) -> Result<(), Unreached> {
+        let (asked, seen) = (Instant::now(), Vec::from_iter(process.look()));
+        let is_reached = self.send(&seen, Signal::USR1).is_empty();
+        self.send(&seen, Signal::CONT);
+        while is_reached && asked.elapsed() < grace && process.is_alive() {
+            sleep(POLL);
+        }
         self.insist(|| Vec::from_iter(process.look()), Signal::KILL, "end", |_| true)
     }
 

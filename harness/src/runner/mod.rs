@@ -128,13 +128,12 @@ impl Runner {
             until_anomaly: session.proof.is_some(),
             phases: scenario.phases.keys().copied().collect(),
         };
-        let (was_frozen, backoff) =
-            session.past.as_ref().map(|past| past.freezes[position]).unwrap_or_default();
+        let backoff = session.past.as_ref().and_then(|past| past.backoffs[position]);
         Self {
             services: Services::new(journal, redactor, &alarms, &log_rules, &state, scenario.sudo),
             recovering: None,
-            was_frozen,
-            backoff,
+            was_frozen: backoff.is_some(),
+            backoff: backoff.unwrap_or_default(),
             session: Arc::clone(session),
             worker: (session.states.len() > 1).then_some(position + 1),
             scenario: Arc::clone(scenario),
@@ -182,6 +181,7 @@ impl Runner {
 
     /// Does one task, and says whether more follow.
     async fn step(&mut self) -> bool {
+        self.interrupt.stay_if_stopped().await;
         if self.interrupt.has_come() {
             self.machine.hear(Input::Interrupt);
         }

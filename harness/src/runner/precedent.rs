@@ -30,8 +30,7 @@ impl Known {
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Proof {
     signatures: HashSet<String>,
-    hits: u64,
-    trials: u64,
+    before: Rate,
     /// The clean iterations that it takes. It is fixed in advance, because a test that is tried
     /// after every iteration passes by chance far more often than one time in twenty.
     pub needed: u64,
@@ -44,7 +43,7 @@ impl Proof {
         let failures = earlier.findings().iter().filter(|finding| finding.is_failure());
         let signatures = failures.map(|finding| finding.signature.clone()).collect();
         let needed = Rate::default().clean_needed_to_beat(before)?.max(1);
-        Some(Self { signatures, hits: before.hits, trials: before.trials, needed })
+        Some(Self { signatures, before, needed })
     }
 
     /// Keeps a fault of the earlier run from passing as a warning in this one.
@@ -57,17 +56,17 @@ impl Proof {
     pub fn announcement(&self) -> String {
         format!(
             "the earlier run failed {} in {}; a lower rate at 95% takes {}",
-            self.hits,
-            self.trials,
+            self.before.hits,
+            self.before.trials,
             count(self.needed as usize, "clean iteration")
         )
     }
 
     /// A proof that was cut short makes the verdict `unknown`, so that exit 0 means proven.
     pub fn conclusion(&self, now: Rate, is_interrupted: bool) -> Event {
-        let before = Rate { hits: self.hits, trials: self.trials };
+        let before = self.before;
         let rates =
-            format!("{} in {} against {} in {}", now.hits, now.trials, self.hits, self.trials);
+            format!("{} in {} against {} in {}", now.hits, now.trials, before.hits, before.trials);
         if now.hits > 0 {
             return Event::Note { text: format!("not fixed: {rates}") };
         }

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 use soakloop_reports::model::text::{count, seconds};
@@ -14,6 +14,7 @@ use super::machine::Patience;
 use super::{Runner, Session};
 use crate::cluster::lock;
 use crate::keeper::StateDir;
+use crate::observe::Look;
 use crate::steps::Progress;
 
 /// The baseline as it was taken, and what has been reported since.
@@ -22,6 +23,10 @@ const REPORTED: &str = "reported.json";
 
 /// The number of the iteration that has begun and has not been uninstalled.
 const INSTALLED: &str = "installed";
+
+/// Stands from a freeze until a resume has got as far as the next iteration. It holds the time until
+/// which controllers may be backing off, once that is known.
+const FROZEN: &str = "frozen.json";
 
 /// The longest pause of client-go's default rate limiter.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(1000);
@@ -32,6 +37,24 @@ const DIFFERENCES_SHOWN: usize = 10;
 /// Whether the loop got as far as its baseline, and not as far as the end of `teardown`.
 pub fn has_baseline(state: &StateDir) -> bool {
     state.path().join(BASELINE).exists()
+}
+
+/// Records that the loop is frozen: what it has left in the world has been reported.
+pub fn mark_frozen(state: &StateDir) -> std::io::Result<()> {
+    fs::write(state.path().join(FROZEN), "")
+}
+
+/// For how long the controllers of a frozen loop may be backing off; absent if it is not frozen.
+///
+/// They were `refused` for so long. The answer is kept for the next resume, in case this one fails.
+pub fn backoff(state: &StateDir, refused: Duration) -> std::io::Result<Option<Duration>> {
+    if !state.path().join(FROZEN).exists() {
+        return Ok(None);
+    }
+    let now = SystemTime::now();
+    let until = (now + refused.min(LONGEST_BACKOFF)).max(state.load(FROZEN).unwrap_or(now));
+    state.replace(FROZEN, &until)?;
+    Ok(Some(until.duration_since(now).unwrap_or_default()))
 }
 
 impl Runner {
@@ -47,6 +70,7 @@ impl Runner {
     }
 
     pub(super) fn save_baseline(&self) {
+        let _ = fs::remove_file(self.file(FROZEN));
         self.check_saved(self.state.replace(BASELINE, &self.judge.original()));
     }
 
@@ -65,7 +89,7 @@ impl Runner {
     }
 
     pub(super) fn forget_baseline(&self) {
-        [BASELINE, REPORTED, INSTALLED]
+        [BASELINE, REPORTED, INSTALLED, FROZEN]
             .into_iter()
             .for_each(|name| drop(fs::remove_file(self.file(name))));
     }
@@ -122,6 +146,9 @@ impl Runner {
                 self.backoff = self.backoff.max(self.began.elapsed());
             }
         }
+        // A killed run has not scrubbed its last iteration, and `down` is about to delete the Secrets.
+        self.world.look(Look::Confirmed).await;
+        self.journal.scrub_all();
         Ok(())
     }
 
@@ -217,7 +244,15 @@ impl Runner {
                 Event::Trouble { text }
             });
         }
+        // What was logged while the world came to rest is no iteration's fault either.
+        for alarm in self.alarms.take() {
+            match alarm.type_ {
+                FindingType::Log => self.journal.note(finding_line(&alarm)),
+                _ => self.alarms.raise(alarm),
+            }
+        }
         self.save_reported();
+        let _ = fs::remove_file(self.file(FROZEN));
         self.journal.emit(Event::BaselineTaken { observes: self.world.describe() });
     }
 }

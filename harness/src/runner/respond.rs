@@ -5,8 +5,8 @@ use futures::future::join_all;
 use soakloop_reports::model::{Action, Event, Finding, FindingType, Phase};
 use soakloop_reports::render;
 
-use super::Runner;
 use super::machine::Input;
+use super::{Runner, recover};
 use crate::cluster::lock;
 use crate::keeper::{ClusterRecord, Role};
 use crate::process::{GRACE, Process, Signaller};
@@ -58,7 +58,7 @@ impl Runner {
             self.journal.note(unreached.to_string());
         }
         self.end_load();
-        if let Err(error) = self.state.hold() {
+        if let Err(error) = self.state.hold().and_then(|()| recover::mark_frozen(&self.state)) {
             self.journal.cannot_write(&format!(
                 "cannot record the hold in {}: {error}",
                 self.state.path().display()

@@ -40,8 +40,8 @@ impl Origin {
 /// What the run was before it was resumed.
 pub struct Earlier {
     pub run: Run,
-    /// For each loop: whether it was frozen, and for how long controllers that live on were refused.
-    pub freezes: Vec<(bool, Duration)>,
+    /// For each loop that was frozen, how long its controllers may be backing off.
+    pub backoffs: Vec<Option<Duration>>,
     /// The user's own time to wait for those.
     pub wait: Option<Duration>,
 }
@@ -73,7 +73,7 @@ impl Session {
         let (id, key) =
             (run.tally.run_id().to_owned(), first.redaction_key(&rand::random::<[u8; 32]>())?);
         let signals = Signals::catch()?;
-        let (mut states, mut freezes) = (Vec::new(), Vec::new());
+        let (mut states, mut backoffs) = (Vec::new(), Vec::new());
         for worker in 1..=origin.jobs {
             let state = StateDir::create(&id, worker)?;
             let record = loops
@@ -82,7 +82,8 @@ impl Session {
                 .map(|(_, record)| record.clone());
             let outlives =
                 record.iter().flat_map(|it| &it.clusters).any(|it| it.was_locked && !it.embedded);
-            freezes.push((state.is_held(), if outlives { refused } else { Duration::ZERO }));
+            backoffs
+                .push(recover::backoff(&state, if outlives { refused } else { Duration::ZERO })?);
             if let Some(mut record) = record {
                 freeze::clear_for_resume(&state, &mut record, recover::has_baseline(&state))
                     .await?;
@@ -130,7 +131,7 @@ impl Session {
             budget: Mutex::new(Budget { iterations, duration, issued, began: None, is_closed }),
             born: Instant::now(),
             unused_rules: Mutex::default(),
-            past: Some(Earlier { run, freezes, wait: changes.wait }),
+            past: Some(Earlier { run, backoffs, wait: changes.wait }),
         };
         session.states.iter().try_for_each(|state| state.save(&session.record()))?;
         let signaller = Signaller { sudo: session.scenario.sudo };

@@ -159,7 +159,7 @@ impl Runner {
     pub(super) async fn wait_for_baseline(&self, patience: Patience) -> Settled {
         let began = Instant::now();
         let settle = self.scenario.settle;
-        let (wait, quiet) = match patience {
+        let (wait, mut quiet) = match patience {
             Patience::Full => (settle.timeout, settle.quiet),
             Patience::Brief => (settle.timeout.min(BRIEF), settle.quiet.min(BRIEF)),
             Patience::None => (Duration::ZERO, Duration::ZERO),
@@ -184,9 +184,13 @@ impl Runner {
                     // that was cut off also brings back what has gone, in one burst.
                     let is_recurring =
                         first_breaks.entry(kind).or_insert_with(Instant::now).elapsed() > BURST;
-                    let difference = self.judge.compare(&now);
-                    if is_recurring && Instant::now() > deadline + quiet && !difference.is_empty() {
-                        return Settled { now, difference, clean_since };
+                    if is_recurring && Instant::now() > deadline + quiet {
+                        let difference = self.judge.compare(&now);
+                        if !difference.is_empty() {
+                            return Settled { now, difference, clean_since };
+                        }
+                        // Changes keep coming too fast to follow, so the next look alone decides.
+                        quiet = Duration::ZERO;
                     }
                 }
                 continue;

@@ -1,7 +1,10 @@
 //! Ctrl-C and SIGTERM: the first ends the loop in good order, the second ends the run now.
+//! SIGUSR1 comes from `stop`: the run scrubs its directory and exits, and `stop` does the rest.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use rustix::process::{getpid, kill_process};
 use soakloop_reports::model::{Event, State};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
@@ -14,6 +17,8 @@ use crate::process::Signaller;
 /// `timeout` and `sudo` deliver one signal twice: to the process and to its group.
 const ECHO: Duration = Duration::from_millis(100);
 
+static IS_STOPPED: AtomicBool = AtomicBool::new(false);
+
 /// Tells whether the first signal has come.
 #[derive(Clone)]
 pub struct Interrupt(watch::Receiver<bool>);
@@ -21,6 +26,13 @@ pub struct Interrupt(watch::Receiver<bool>);
 impl Interrupt {
     pub fn has_come(&self) -> bool {
         *self.0.borrow()
+    }
+
+    /// Keeps the loop from beginning anything once `stop` has been heard.
+    pub async fn stay_if_stopped(&self) {
+        if IS_STOPPED.load(Ordering::Relaxed) {
+            std::future::pending().await
+        }
     }
 
     pub async fn comes(mut self) {
@@ -61,6 +73,16 @@ impl Signals {
         signaller: Signaller,
         exit: fn(&Journal) -> !,
     ) {
+        // Until here the signal ends the program by itself, and there is nothing to scrub.
+        if let Ok(mut stop) = signal(SignalKind::user_defined1()) {
+            let journal = journal.clone();
+            tokio::spawn(async move {
+                stop.recv().await;
+                IS_STOPPED.store(true, Ordering::Relaxed);
+                journal.scrub_all();
+                let _ = kill_process(getpid(), rustix::process::Signal::KILL);
+            });
+        }
         tokio::spawn(async move {
             self.next().await;
             let first = Instant::now();

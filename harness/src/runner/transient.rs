@@ -14,6 +14,7 @@ use soakloop_reports::model::{Gap, Id, Resource, Snapshot};
 use super::clusters::{Attacher, Cluster};
 use crate::cluster::kubeconfig;
 use crate::observe::{Look, News, Source};
+use crate::private_file::write_private;
 use crate::scenario::{self, Access};
 
 const POLL: Duration = Duration::from_millis(250);
@@ -24,7 +25,7 @@ pub struct Transient {
     attacher: Attacher,
     current: Mutex<Option<Arc<Cluster>>>,
     /// The pinned kubeconfig of the current cluster. Its lock keeps two checks from overlapping.
-    checking: tokio::sync::Mutex<Vec<u8>>,
+    checking: tokio::sync::Mutex<String>,
 }
 
 impl Transient {
@@ -53,14 +54,15 @@ impl Transient {
     pub async fn check(&self) -> Result<Option<Arc<Cluster>>, String> {
         let Access::Kubeconfig { file, context } = &self.spec.access else { return Ok(None) };
         let mut known = self.checking.lock().await;
-        let pinned = kubeconfig::pin(file.as_deref(), context.as_deref(), &self.pinned)
-            .ok()
-            .and_then(|()| std::fs::read(&self.pinned).ok());
-        if pinned.as_ref() != Some(&known) {
+        let Ok(pinned) = kubeconfig::extract(file.as_deref(), context.as_deref()) else {
             self.set(None);
+            return Ok(None);
+        };
+        if pinned != *known {
+            self.set(None);
+            write_private(&self.pinned, &pinned).map_err(|error| format!("{error:#}"))?;
+            *known = pinned;
         }
-        let Some(pinned) = pinned else { return Ok(None) };
-        *known = pinned;
         let answered = match self.current() {
             Some(cluster) => cluster
                 .connection

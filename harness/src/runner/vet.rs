@@ -3,11 +3,13 @@
 use std::path::Path;
 
 use anyhow::bail;
+use soakloop_reports::model::State;
+use soakloop_reports::tally::Tally;
 
 use super::clusters::{answering, claimant, folder, is_named, may_come_with_setup};
 use crate::cluster::kubeconfig::{self, Connection};
 use crate::cluster::{in_use, lock, safety};
-use crate::keeper::StateDir;
+use crate::keeper::{ClusterRecord, RunRecord, StateDir};
 use crate::scenario::{Access, HelmVerb, Scenario, Work};
 use crate::{embedded, steps};
 
@@ -62,7 +64,7 @@ pub async fn vet(scenario: &Scenario, state: &StateDir, fresh_release: bool) -> 
     Ok(())
 }
 
-/// Refuses a cluster that a run other than `run` has locked or is using.
+/// Refuses a cluster that a run other than `run` has locked, has frozen or is using.
 pub async fn refuse_if_taken(connection: &Connection, run: &str) -> Result<(), Refusal> {
     let context = &connection.context;
     if let Some(holder) =
@@ -73,8 +75,28 @@ pub async fn refuse_if_taken(connection: &Connection, run: &str) -> Result<(), R
             holder.run, holder.since
         )));
     }
+    if let Some(RunRecord { id, .. }) = frozen_on(&connection.server, run) {
+        return Err(Refusal(format!(
+            "{context} holds the evidence of the frozen run {id}; go on with `soakloop resume {id}`, or end it with `soakloop stop {id}`"
+        )));
+    }
     let claimant = claimant(run, Path::new(""));
     in_use::check(&connection.api, &claimant)
         .await
         .map_err(|error| Refusal(format!("{context}: {error}")))
+}
+
+/// Another of this user's runs that is frozen there. Without a lock, the cluster shows no sign of it.
+fn frozen_on(server: &str, run: &str) -> Option<RunRecord> {
+    let is_there = |cluster: &ClusterRecord| {
+        !cluster.embedded && kubeconfig::server(&cluster.kubeconfig).is_ok_and(|its| its == server)
+    };
+    let held = StateDir::all().ok()?.into_iter().filter(|(state, _)| state.is_held());
+    held.map(|(_, record)| record).find(|record| {
+        let is_frozen =
+            |tally: Tally| tally.run_id() == record.id && tally.state() == State::Frozen;
+        record.id != run
+            && record.clusters.iter().any(is_there)
+            && Tally::load(&record.run_dir).is_ok_and(is_frozen)
+    })
 }

@@ -101,4 +101,12 @@ run = '[ "$SOAKLOOP_ITERATION" = 2 ] || rm made'
         .says("removed");
     sandbox.soakloop(&["stop", "out"]).exits(0);
     cluster.kubectl(&["create", "configmap", "taken"]).exits(0);
+
+    // A cluster whose kubeconfig cannot be copied has not gone.
+    let blocked = r#"
+        cluster = { name = "workload", kubeconfig = "made", transient = true }
+        up = { run = 'cd "$SOAKLOOP_STATE_DIR"/*/clusters/workload; mkdir kubeconfig; cd -; cp "$REAL" made' }
+        down = { run = "true" }
+    "#;
+    Sandbox::new().run(&format!("{blocked}{QUICK}{env}"), &[]).exits(3);
 }

@@ -1,7 +1,7 @@
 //! `resume`, and a second run where there is one already.
 
 use rustix::process::Signal;
-use soakloop_tests::{Cluster, Sandbox, process_state, signal, survives_kills};
+use soakloop_tests::{Cluster, Sandbox, eventually, process_state, signal, survives_kills};
 
 #[test]
 fn a_killed_run_goes_on_with_its_baseline_numbers_limits_and_seed() {
@@ -121,10 +121,14 @@ fn controllers_that_back_off_after_a_thaw_are_waited_for_and_a_second_run_is_ref
     run.wait().exits(1);
     other.run(&idle, &[]).exits(2).says("soakloop thaw --context");
     std::thread::sleep(std::time::Duration::from_secs(8));
-    let ran = sandbox
-        .soakloop(&["resume", "out"])
-        .exits(1)
-        .says("for controllers that the lock made back off");
+    let waits = "for controllers that the lock made back off";
+    let first = sandbox.spawn(sandbox.command(&["resume", "out"]));
+    eventually("the resume waits", || {
+        sandbox.read("out/journal.jsonl").contains(waits).then_some(())
+    });
+    signal(first.pid(), Signal::KILL);
+    first.wait();
+    let ran = sandbox.soakloop(&["resume", "out"]).exits(1).says(waits);
     assert_eq!(ran.finds(&["1 failed up"]).outcomes(), ["anomaly", "ok"]);
     other.run(&idle, &["--iterations=1"]).exits(0);
 }
@@ -171,6 +175,95 @@ fn a_kill_hides_no_leak_and_leaves_no_clean_run_without_a_verdict() {
         .exits(3)
         .finds(&[])
         .says("no iteration has come to a verdict");
+}
+
+#[test]
+fn a_resume_that_fails_does_not_turn_a_kill_into_a_freeze_and_status_keeps_a_moved_run() {
+    let sandbox = Sandbox::new();
+    let agent =
+        "name = 'agent', run = '[ ! -e broken ] && echo up && sleep 600', ready = { log = 'up' }";
+    killed(
+        &sandbox,
+        &format!(
+            "host = {{ files = ['leak'] }}\nsettle = {{ quiet = '0s', timeout = '50ms' }}\nsetup = {{ start = {{ {agent} }} }}\n\
+             up = {{ run = 'touch leak; {HANG}' }}\ndown = {{ run = 'true' }}"
+        ),
+    );
+    eventually("the run's processes have ended", || {
+        sandbox.soakloop(&["status"]).stdout.contains("0 processes").then_some(())
+    });
+    std::fs::rename(sandbox.path("out"), sandbox.path("moved")).unwrap();
+    sandbox.soakloop(&["status"]).says("killed");
+    std::fs::rename(sandbox.path("moved"), sandbox.path("out")).unwrap();
+    sandbox.write("broken", "");
+    sandbox.soakloop(&["resume", "out"]).says("cannot resume: service agent");
+    std::fs::remove_file(sandbox.path("broken")).unwrap();
+    let troubles = sandbox.soakloop(&["resume", "out"]).exits(3).result()["troubles"].to_string();
+    assert!(troubles.contains("joined the baseline"), "{troubles}");
+}
+
+#[test]
+fn what_is_logged_while_a_resume_waits_is_no_finding() {
+    let sandbox = Sandbox::new();
+    let scenario = r#"
+        iterations = 2
+        log = [{ pattern = "ERROR" }]
+        setup = { start = { name = "agent", run = "echo up; [ ! -e resumed ] || echo ERROR; sleep 600", ready = { log = "up" } } }
+        up = { run = "[ $SOAKLOOP_ITERATION = 1 ] || sleep 0.2" }
+        down = { run = "true" }
+        probe = [{ name = "leak", run = "[ ! -e out/iterations/1 ] || echo leak" }]
+        settle = { quiet = "0s", timeout = "50ms" }
+    "#;
+    sandbox.run(scenario, &[]).exits(1);
+    sandbox.write("resumed", "");
+    let ran = sandbox.soakloop(&["resume", "out", "--wait=2s"]).exits(1).says("ERROR");
+    assert_eq!(ran.outcomes(), ["anomaly", "ok"]);
+}
+
+#[test]
+fn a_secret_of_the_last_iteration_is_scrubbed_by_stop_and_by_resume() {
+    let cluster = Cluster::with_nodes(0);
+    let canary = "canary-5be1d7a0";
+    let scenario = format!(
+        "iterations = 1\nsettle = {{ quiet = '0s' }}\ndown = {{ run = 'kubectl delete secret late' }}\n\
+         up = {{ run = '''cat value; until grep -qf value out/iterations/1/up.log; do sleep 0.1; done
+           kubectl create secret generic late --from-file=value
+           until grep -q '\"late\"' out/iterations/1/history.jsonl; do sleep 0.1; done; {HANG}''' }}\n{}",
+        cluster.table("")
+    );
+    let sandbox = Sandbox::new();
+    sandbox.write("value", format!("{canary}\n"));
+    killed(&sandbox, &scenario);
+    assert!(sandbox.read("out/iterations/1/up.log").contains(canary));
+    let ran = sandbox.soakloop(&["resume", "out", "--iterations=1"]);
+    assert!(ran.files_holding(canary).is_empty());
+
+    let sandbox = Sandbox::new();
+    sandbox.write("value", format!("{canary}\n"));
+    let run = sandbox.start(&scenario, &[]);
+    sandbox.number("waiting");
+    sandbox.soakloop(&["stop", "out"]).exits(0);
+    assert!(run.wait().files_holding(canary).is_empty());
+    cluster.kubectl(&["get", "secret", "late"]).exits(0);
+}
+
+#[test]
+fn a_freeze_without_a_lock_keeps_other_runs_off_and_the_proxy_keeps_its_address() {
+    let (cluster, sandbox) = (Cluster::with_nodes(0), Sandbox::new());
+    let scenario = format!(
+        "iterations = 2\nsettle = {{ quiet = '0s' }}\nprovoke = [{{ type = 'delay', time = '1ms' }}]\n\
+         setup = {{ run = 'cp \"$KUBECONFIG\" kept' }}\ndown = {{ run = 'true' }}\n\
+         up = {{ run = 'kubectl --kubeconfig kept get ns && [ $SOAKLOOP_ITERATION = 2 ]' }}\n{}",
+        cluster.table("")
+    );
+    sandbox.run(&scenario, &[]).exits(1).says("is not locked");
+    let id = sandbox.states()[0].file_name().unwrap().to_string_lossy().into_owned();
+    let second = ["run", "soak.toml", "--out", "second"];
+    sandbox.soakloop(&second).exits(2).says(&format!("soakloop stop {id}"));
+    assert_eq!(sandbox.soakloop(&["resume", "out"]).exits(1).outcomes(), ["anomaly", "ok"]);
+    sandbox.soakloop(&second).exits(1);
+    sandbox.soakloop(&["thaw", "second"]).exits(0);
+    sandbox.soakloop(&["run", "soak.toml", "--out", "third"]).exits(1);
 }
 
 #[test]

@@ -12,42 +12,51 @@ use super::{ARGUMENT, Order, Report, SPEC, Spec};
 use crate::cluster::{Api, kubeconfig};
 use crate::embedded;
 use crate::keeper::{self, StateDir};
+use crate::private_file::write_private;
 use crate::redact::Redactor;
 
 /// A running proxy in front of one cluster.
 pub struct Proxy {
     control: Api,
     dir: PathBuf,
-    port: u16,
     spec: Spec,
 }
 
 impl Proxy {
     /// Starts one in `dir`, with a token for each of the kubeconfigs, which need not exist yet.
+    ///
+    /// After a resume it has its old port and tokens, for what `setup` has left running.
     pub async fn start(
         dir: &Path,
         kubeconfigs: &[PathBuf],
         state: &StateDir,
         redactor: &Redactor,
     ) -> anyhow::Result<Self> {
-        let token = || {
-            let token = BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>());
-            redactor.learn(token.as_bytes());
-            token
+        let token = || BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>());
+        let mut spec = match std::fs::read(dir.join(SPEC)) {
+            Ok(earlier) => serde_json::from_slice(&earlier)?,
+            Err(_) => {
+                embedded::create_certificates(dir)?;
+                Spec { port: 0, control: token(), routes: Default::default() }
+            }
         };
-        let spec = Spec {
-            control: token(),
-            routes: kubeconfigs.iter().map(|file| (token(), file.clone())).collect(),
-        };
-        embedded::create_certificates(dir)?;
-        crate::private_file::write_private(&dir.join(SPEC), &serde_json::to_string(&spec)?)?;
+        for file in kubeconfigs {
+            if spec.routes.values().all(|known| known != file) {
+                spec.routes.insert(token(), file.clone());
+            }
+        }
+        spec.routes.keys().chain([&spec.control]).for_each(|it| redactor.learn(it.as_bytes()));
+        let save = |spec: &Spec| write_private(&dir.join(SPEC), &serde_json::to_string(spec)?);
+        save(&spec)?;
         let said = keeper::start_helper(ARGUMENT, dir, state)?
             .await
             .context("the API proxy did not start")?;
-        let (port, file) = (said.parse()?, dir.join("control"));
-        write_kubeconfig(dir, port, &spec.control, &json!({"name": "control"}), &file)?;
+        spec.port = said.parse()?;
+        save(&spec)?;
+        let file = dir.join("control");
+        write_kubeconfig(dir, spec.port, &spec.control, &json!({"name": "control"}), &file)?;
         let control = kubeconfig::connect(&file).await?.api;
-        Ok(Self { control, dir: dir.to_owned(), port, spec })
+        Ok(Self { control, dir: dir.to_owned(), spec })
     }
 
     /// Writes the kubeconfig that leads through the proxy to `real`, and returns its path.
@@ -61,7 +70,7 @@ impl Proxy {
             Err(_) => json!({"name": "proxy"}),
         };
         let file = self.dir.join(real.file_name().unwrap_or_default());
-        write_kubeconfig(&self.dir, self.port, token, &context, &file).map(|()| file)
+        write_kubeconfig(&self.dir, self.spec.port, token, &context, &file).map(|()| file)
     }
 
     pub async fn order(&self, order: &Order) -> anyhow::Result<Report> {
@@ -89,5 +98,5 @@ fn write_kubeconfig(
             "certificate-authority-data": BASE64_STANDARD.encode(std::fs::read(dir.join(embedded::CA_CERT))?),
         }}],
     });
-    crate::private_file::write_private(to, &format!("{config:#}\n"))
+    write_private(to, &format!("{config:#}\n"))
 }

@@ -27,6 +27,8 @@ const SPEC: &str = "proxy.json";
 
 #[derive(Serialize, Deserialize)]
 struct Spec {
+    /// The port of an earlier proxy in this folder, or 0.
+    port: u16,
     /// The token that gives orders, and reaches no cluster.
     control: String,
     /// For each token, the kubeconfig by which its requests go on.

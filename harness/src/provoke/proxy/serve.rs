@@ -44,7 +44,10 @@ pub async fn serve(dir: &Path) -> anyhow::Result<()> {
         rules: Arc::default(),
     });
     let tls = TlsAcceptor::from(Arc::new(embedded::serving_config(dir)?));
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+    let listener = match TcpListener::bind((Ipv4Addr::LOCALHOST, spec.port)).await {
+        Ok(listener) => listener,
+        Err(_) => TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?,
+    };
     writeln!(std::io::stdout(), "ready {}", listener.local_addr()?.port())?;
     loop {
         let Ok((stream, _)) = listener.accept().await else {
