@@ -121,12 +121,12 @@ write_all(range({writes}), lambda api, n: api.patch(maps, f"c{{n % 8}}", {{"data
     report("the recorder under the fastest writes", figure, kept == writes or gaps > 0)
 
 
-def long_run(bench: Bench, cluster: str = "") -> None:
+def long_run(bench: Bench, cluster: str = "", install: str = IDLE) -> None:
     note = json.dumps(
         "case $SOAKLOOP_ITERATION in 100|10000) me=$(ps -o ppid= -p $PPID); cd /proc/$((me)); "
         "echo $(awk '/VmRSS/ {print $2}' status) $(ls fd | wc -l) >> $OLDPWD/held; esac"
     )
-    phases = f"{IDLE}test = {{ run = {note}, slow = false }}\n"
+    phases = f"{install}test = {{ run = {note}, slow = false }}\n"
     ran = bench.run(f"iterations = 10000\n{phases}{QUICK}{cluster}")
     early, late = (
         [*map(int, line.split())] for line in (ran.out.parent / "held").read_text().splitlines()
@@ -139,8 +139,14 @@ def long_run(bench: Bench, cluster: str = "") -> None:
 
 
 def long_run_on_cluster(bench: Bench) -> None:
+    manifest = bench.folder / "settings.yaml"
+    manifest.write_text("{apiVersion: v1, kind: ConfigMap, metadata: {name: soak}, data: {a: b}}")
+    install = "".join(
+        f"{phase} = {{ {step} = {json.dumps(str(manifest))}, slow = false }}\n"
+        for phase, step in (("up", "apply"), ("down", "delete"))
+    )
     with bench.cluster() as cluster:
-        long_run(bench, cluster)
+        long_run(bench, cluster, install)
 
 
 PARTS = {
