@@ -19,14 +19,8 @@ fn scenario(cluster: &Cluster, table: &str, begin: &str, end: &str) -> String {
     )
 }
 
-/// Runs through a front. `user` is the kubeconfig's entry, and `patience` the timeout of `settle`.
-fn through_front(
-    cluster: &Cluster,
-    sandbox: &Sandbox,
-    user: &str,
-    (begin, end): (&str, &str),
-    patience: &str,
-) -> Ran {
+/// Starts a front, and writes the kubeconfig `config` for it. `user` is the entry there.
+fn front(cluster: &Cluster, sandbox: &Sandbox, user: &str) -> Front {
     let front = Front::start(cluster, sandbox);
     sandbox.write(
         "config",
@@ -36,6 +30,18 @@ fn through_front(
             front.server
         ),
     );
+    front
+}
+
+/// Runs through a front. `patience` is the timeout of `settle`.
+fn through_front(
+    cluster: &Cluster,
+    sandbox: &Sandbox,
+    user: &str,
+    (begin, end): (&str, &str),
+    patience: &str,
+) -> Ran {
+    let _front = front(cluster, sandbox, user);
     let settle = format!("settle = {{ quiet = '1s', timeout = '{patience}' }}");
     sandbox.run(&(scenario(cluster, "kubeconfig = 'config'", begin, end) + &settle), &[])
 }
@@ -75,8 +81,7 @@ fn connections_that_hang_without_closing_are_replaced() {
 fn credentials_that_expire_are_fetched_again() {
     let (cluster, sandbox) = (Cluster::with_nodes(0), Sandbox::new());
     sandbox.write("token", "first-token");
-    let status =
-        r#"{\"token\": \"$(cat token)\", \"expirationTimestamp\": \"2099-01-01T00:00:00Z\"}"#;
+    let status = r#"{\"token\": \"$(cat ${0%/*}/token)\", \"expirationTimestamp\": \"2099-01-01T00:00:00Z\"}"#;
     let answer = format!(
         r#"{{\"apiVersion\": \"client.authentication.k8s.io/v1\", \"kind\": \"ExecCredential\", \"status\": {status}}}"#
     );
@@ -84,6 +89,17 @@ fn credentials_that_expire_are_fetched_again() {
     let user = "{exec: {apiVersion: client.authentication.k8s.io/v1, command: ./login, interactiveMode: Never}}";
     let rotate = "echo token-number-$SOAKLOOP_ITERATION > token";
     assert_only_the_leak(through_front(&cluster, &sandbox, user, (rotate, "true"), "4s"));
+
+    // The API proxy has a connection of its own. Its first request after a rotation is refused.
+    let _front = front(&cluster, &sandbox, user);
+    let get = "kubectl get --raw /api";
+    let proxied = format!(
+        "iterations = 1\nenv = {{ PATH = {:?} }}\ncluster = {{ kubeconfig = 'config' }}\nprovoke = [{{ type = 'delay', time = '1ms' }}]\n\
+         up = {{ run = '{get} && echo last-token > token && {{ {get} || {get}; }}' }}\ndown = {{ run = 'true' }}",
+        Cluster::path()
+    );
+    sandbox.write("proxied.toml", proxied);
+    sandbox.soakloop(&["run", "proxied.toml", "--out", "proxied"]).exits(0);
 }
 
 #[test]

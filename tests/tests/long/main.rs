@@ -12,4 +12,5 @@ mod reference_a;
 mod reference_bde;
 mod services;
 mod ship;
+mod sudo;
 mod third_party;
