@@ -101,7 +101,7 @@ fn logs_of(pod: &Resource) -> Vec<(String, String)> {
     let status = pod.value()["status"].take();
     let mut logs = Vec::new();
     for key in ["initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"] {
-        for container in items(&status[key]).iter() {
+        for container in items(&status[key]) {
             let which = container["name"].as_str().unwrap_or_default();
             let url = format!(
                 "/api/v1/namespaces/{}/pods/{}/log?container={}&tailLines={TAIL_LINES}&limitBytes={FILE_LIMIT}",
