@@ -109,13 +109,16 @@ fn logs_of(pod: &Resource) -> Vec<(String, String)> {
                 escape(name),
                 escape(which)
             );
-            if container["lastState"]["terminated"].is_object() {
+            let has_ended_before = container["lastState"]["terminated"].is_object();
+            if has_ended_before {
                 logs.push((
                     format!("{namespace}/{name}/{which}-previous.log"),
                     format!("{url}&previous=true"),
                 ));
             }
-            if container["state"]["waiting"].is_null() {
+            // A container that was seen waiting may have crashed again since. The kubelet then
+            // removes the previous log, and only the current one holds the crash.
+            if has_ended_before || container["state"]["waiting"].is_null() {
                 logs.push((format!("{namespace}/{name}/{which}.log"), url));
             }
         }
