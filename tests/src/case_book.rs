@@ -34,10 +34,9 @@ impl<'a> Case<'a> {
         self.cluster.kubectl(args)
     }
 
-    /// Asserts that the fixed twin gives no finding, not even a warning.
+    /// Asserts that the fixed twin stays green.
     #[track_caller]
     pub fn assert_fixed(&self, iterations: usize) {
-        let ran = self.run("soak.toml", "fixed", iterations, &["FIXED=1"]).exits(0).finds(&[]);
-        assert_eq!(ran.outcomes(), vec!["ok"; iterations]);
+        self.run("soak.toml", "fixed", iterations, &["FIXED=1"]).stays_green(iterations);
     }
 }

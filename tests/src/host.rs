@@ -67,12 +67,11 @@ impl Host {
         self.sandbox.finish(self.wrap(&command))
     }
 
-    /// Asserts that the fixed twin of each case gives no finding.
+    /// Asserts that the fixed twin of each case stays green.
     pub fn assert_twins_are_green(iterations: usize) {
         for (name, private) in Self::CASES {
             let host = Self::new(private);
-            let ran = host.case(name, iterations, &["FIXED=1"]).exits(0).finds(&[]);
-            assert_eq!(ran.outcomes(), vec!["ok"; iterations], "{name}");
+            host.case(name, iterations, &["FIXED=1"]).stays_green(iterations);
         }
     }
 

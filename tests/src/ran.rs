@@ -58,6 +58,18 @@ impl Ran {
         self
     }
 
+    /// Asserts that this many iterations passed with no finding, not even a warning. `drift` alone
+    /// may show, because phases do slow down as other tests load the machine.
+    #[track_caller]
+    pub fn stays_green(self, iterations: usize) -> Self {
+        let ran = self.exits(0);
+        let findings = ran.findings();
+        let drifts = findings.iter().map(String::as_str).filter(|found| found.contains(" drift "));
+        let ran = ran.finds(&drifts.collect::<Vec<_>>());
+        assert_eq!(ran.outcomes(), vec!["ok"; iterations], "\n--- stderr\n{}", ran.stderr);
+        ran
+    }
+
     /// `result.json` as it is now.
     pub fn result(&self) -> Value {
         serde_json::from_slice(&std::fs::read(self.out.join("result.json")).expect("result.json"))

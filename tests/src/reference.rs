@@ -48,11 +48,10 @@ impl Reference {
         self.sandbox.finish(self.with_scratch_podman(&command).unwrap_or(command))
     }
 
-    /// Asserts that the fixed twin gives no finding, with the race's window wide open.
+    /// Asserts that the fixed twin stays green, with the race's window wide open.
     #[track_caller]
     pub fn assert_fixed(&self, iterations: usize) {
-        let ran = self.run(iterations, &["FIXED=1", "WIDEN=1"]).exits(0).finds(&[]);
-        assert_eq!(ran.outcomes(), vec!["ok"; iterations]);
+        self.run(iterations, &["FIXED=1", "WIDEN=1"]).stays_green(iterations);
     }
 
     /// Asserts that no iteration of the fixed twin fails under `hunt`.

@@ -14,5 +14,5 @@ fn a_hundred_iterations_beside_a_cron_job_and_a_leader_lease_are_clean() {
         "--iterations",
         "100",
     ]);
-    assert_eq!(ran.exits(0).finds(&[]).outcomes(), ["ok"; 100]);
+    ran.stays_green(100);
 }

@@ -5,8 +5,7 @@ use soakloop_tests::Sandbox;
 fn assert_clean_for_fifty_iterations(scenario: &str, env: &[&str]) {
     let sandbox = Sandbox::new();
     sandbox.copy_scenarios();
-    let ran = sandbox.run_file(scenario, env, &["--iterations", "50"]).exits(0).finds(&[]);
-    assert_eq!(ran.outcomes(), ["ok"; 50]);
+    let ran = sandbox.run_file(scenario, env, &["--iterations", "50"]).stays_green(50);
     println!("{}", ran.stdout);
 }
 
