@@ -1,9 +1,8 @@
 //! Seeded mutation fuzzing for the parsers' tests. `SOAKLOOP_FUZZ_ROUNDS` makes it run for longer.
 
-use rand::RngExt;
+use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::IndexedRandom;
-
-use crate::provoke::dice;
+use rand::{RngExt, SeedableRng};
 
 /// What tends to break parsers: delimiters, escapes, wide characters and numbers at the limits.
 const PIECES: [&str; 24] = [
@@ -36,7 +35,7 @@ const PIECES: [&str; 24] = [
 /// Calls `parse` with damaged forms of the samples, and names the input on which it panics.
 pub fn fuzz(samples: &[&str], parse: impl Fn(&str)) {
     let rounds = std::env::var("SOAKLOOP_FUZZ_ROUNDS").ok().and_then(|rounds| rounds.parse().ok());
-    let mut dice = dice(1, "fuzz");
+    let mut dice = Xoshiro256PlusPlus::seed_from_u64(1);
     for _ in 0..rounds.unwrap_or(2000) {
         let mut text: Vec<char> = samples.choose(&mut dice).unwrap().chars().collect();
         for _ in 0..dice.random_range(1..5) {

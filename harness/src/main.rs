@@ -11,10 +11,11 @@ mod freeze;
 mod fuzz;
 mod gauges;
 mod hunt;
-mod json;
+mod journal;
 mod judge;
 mod keeper;
 mod logs;
+mod net;
 mod observe;
 mod pages;
 mod private_file;
@@ -26,6 +27,7 @@ mod replay;
 mod runner;
 mod scenario;
 mod services;
+mod settings;
 mod steps;
 
 fn main() -> std::process::ExitCode {

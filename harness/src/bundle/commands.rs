@@ -7,8 +7,9 @@ use futures::{StreamExt, stream};
 
 use super::archive::{Archive, FILE_LIMIT};
 use super::files;
-use crate::observe::host::{Failure, Shell};
-use crate::scenario::{Collect, Engine, Scenario, What};
+use crate::process::{Failure, Shell};
+use crate::scenario::Scenario;
+use crate::settings::{Collect, Engine, What};
 
 /// The time for each built-in command.
 const TIME_LIMIT: Duration = Duration::from_secs(15);

@@ -20,8 +20,8 @@ pub use self::host::process_tree;
 pub use self::run::Run;
 pub use self::tables::table_path;
 use crate::cluster::Api;
-use crate::observe::host::Shell;
 use crate::observe::kubernetes::Kubernetes;
+use crate::process::Shell;
 use crate::redact::Redactor;
 use crate::scenario::Scenario;
 

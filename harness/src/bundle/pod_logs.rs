@@ -10,9 +10,9 @@ use tokio::time::{Instant, timeout_at};
 
 use super::archive::{Archive, FILE_LIMIT};
 use crate::cluster::{Api, escape};
-use crate::json::items;
 use crate::logs::SavedLog;
 use crate::observe::kubernetes::Contents;
+use soakloop_reports::model::json::items;
 
 /// troubleshoot's default.
 const TAIL_LINES: usize = 10_000;

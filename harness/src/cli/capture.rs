@@ -11,8 +11,8 @@ use super::{bad_input, print, tell};
 use crate::bundle::{self, Request};
 use crate::cluster::kubeconfig;
 use crate::observe::Feed;
-use crate::observe::host::Shell;
 use crate::observe::kubernetes::Kubernetes;
+use crate::process::Shell;
 use crate::redact::Redactor;
 use crate::scenario::{self, Access, Overrides, Patterns};
 

@@ -11,7 +11,7 @@ use super::{Exit, bad_input, github, logging, print, quoted};
 use crate::hunt::{Hunt, REPRO};
 use crate::keeper::StateDir;
 use crate::record::playback;
-use crate::runner::{Journal, Known, Options, Proof, Session};
+use crate::runner::{Known, Options, Proof, Publisher, Session};
 use crate::scenario::{self, Loaded, Overrides, ScenarioError};
 
 /// One iteration may have a bundle for `up`, for `down` and for `settle`.
@@ -62,7 +62,7 @@ pub async fn see_through(session: &Session, loops: impl Future<Output = ()>) -> 
     let _log = logging::start(session.journal.dir(), &session.redactor);
     loops.await;
     session.conclude().await;
-    conclude(&session.journal)
+    conclude(&session.publisher)
 }
 
 fn options(args: &LoopArgs) -> anyhow::Result<Options> {
@@ -114,12 +114,14 @@ pub fn load(args: &RunArgs) -> Result<Loaded, ScenarioError> {
     }
 }
 
-pub fn exit_now(journal: &Journal) -> ! {
-    std::process::exit(conclude(journal) as i32)
+pub fn exit_now(publisher: &Publisher) -> ! {
+    std::process::exit(conclude(publisher) as i32)
 }
 
 /// Prints the result, and returns the exit code.
-fn conclude(journal: &Journal) -> Exit {
+fn conclude(publisher: &Publisher) -> Exit {
+    let journal = &publisher.journal;
+    publisher.publish();
     journal.close();
     let verdict = journal.read(|tally| {
         print(&format!("{}\n{}", render::summary(tally), next_steps(tally, journal.dir())));

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::safety::is_loopback;
 use super::{Api, yaml};
-use crate::json::{items, non_empty, text};
 use crate::private_file::write_private;
+use soakloop_reports::model::json::{items, non_empty, text};
 
 /// Where the kubelet mounts a pod's credentials.
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";

@@ -13,12 +13,12 @@ use tokio::time::{Instant, sleep};
 
 use super::component::Component;
 use super::credentials::{
-    self, ACCOUNT_KEY, ACCOUNT_PUBLIC_KEY, CA_CERT, CA_KEY, CONTROLLERS, SCHEDULER, SERVING_CERT,
-    SERVING_KEY, TOKEN_FILE,
+    self, ACCOUNT_KEY, ACCOUNT_PUBLIC_KEY, CONTROLLERS, SCHEDULER, TOKEN_FILE,
 };
 use super::folder::{self, AUDIT_POLICY, Ports, Spec};
 use super::{nodes, readiness};
 use crate::cluster::Api;
+use crate::net::tls::{CA_CERT, CA_KEY, SERVING_CERT, SERVING_KEY};
 use crate::private_file::write_private;
 use crate::process::Process;
 

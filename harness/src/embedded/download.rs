@@ -11,15 +11,13 @@ use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 use rattler_conda_types::ChannelConfig;
 use ring::digest;
 use ureq::Agent;
-use ureq::tls::{RootCerts, TlsConfig};
 use url::Url;
 
 use super::packages::Package;
+use crate::net::http_agent;
 
 const MIRROR: &str = "SOAKLOOP_CONDA_CHANNEL";
 const ATTEMPTS: u32 = 3;
-/// conda waits 60 s for a silent server; a slow one may take as long as it needs.
-const SILENCE: Duration = Duration::from_secs(60);
 
 /// Downloads and unpacks those of `packages` that `cache` lacks.
 pub fn fill(cache: &Path, mut packages: Vec<&Package>) -> Result<()> {
@@ -100,23 +98,6 @@ fn channel() -> Result<Url> {
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"))
         .with_context(|| format!("{MIRROR} must be the http(s) URL of a mirror of conda-forge"))
-}
-
-/// ureq reads the proxy variables by itself.
-pub fn http_agent() -> Agent {
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(super::credentials::cryptography())
-        .build();
-    Agent::config_builder()
-        .tls_config(tls)
-        .user_agent(concat!("soakloop/", env!("CARGO_PKG_VERSION")))
-        .timeout_resolve(Some(SILENCE))
-        .timeout_connect(Some(SILENCE))
-        .timeout_per_read(Some(SILENCE))
-        .timeout_per_write(Some(SILENCE))
-        .build()
-        .new_agent()
 }
 
 fn download(

@@ -15,6 +15,5 @@ mod readiness;
 
 pub use assets::{Assets, provide};
 pub use control_plane::{restart_api_server, serve};
-pub use credentials::{CA_CERT, controller_kubeconfigs, create_certificates, serving_config};
-pub use download::http_agent;
+pub use credentials::controller_kubeconfigs;
 pub use folder::{audit_log, is_in, kubeconfig, logs, prepare};

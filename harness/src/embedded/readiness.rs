@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::nodes;
 use crate::cluster::Api;
-use crate::json::items;
+use soakloop_reports::model::json::items;
 
 const PODS: &str = "/api/v1/namespaces/kube-system/pods";
 

@@ -8,8 +8,8 @@ use soakloop_reports::model::text::count;
 
 pub use self::usage::{floor, usage};
 use crate::cluster::Api;
-use crate::observe::host::Shell;
-use crate::scenario::{Gauge, Reading};
+use crate::process::Shell;
+use crate::settings::{Gauge, Reading};
 
 /// How findings name a gauge.
 pub fn id(name: &str) -> Id {

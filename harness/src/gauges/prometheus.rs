@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::Context;
 
 use crate::cluster::{Api, safety};
-use crate::embedded;
-use crate::scenario::Series;
+use crate::net;
+use crate::settings::Series;
 
 /// A busy API server's own metrics take about a tenth of this.
 const LARGEST: u64 = 64 << 20;
@@ -20,7 +20,7 @@ pub async fn scrape(place: &str, api: Option<&Api>, limit: Duration) -> anyhow::
     }
     let url = place.to_owned();
     let fetch = move || {
-        let mut request = embedded::http_agent().get(&url).config().timeout_global(Some(limit));
+        let mut request = net::http_agent().get(&url).config().timeout_global(Some(limit));
         if safety::is_loopback(&url) {
             request = request.proxy(None);
         }

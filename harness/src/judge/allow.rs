@@ -3,8 +3,34 @@
 use std::collections::BTreeSet;
 
 use soakloop_reports::model::{Finding, FindingType, Gap, Id};
+use wildmatch::WildMatch;
 
-use crate::scenario::AllowRule;
+/// Alternatives in which only `*` and `?` are special. None at all matches anything.
+#[derive(Clone, Debug, Default)]
+pub struct Patterns(pub Vec<String>);
+
+impl Patterns {
+    /// Whether `value` is accepted. An absent value passes only if there is no pattern.
+    pub fn accept(&self, value: Option<&str>) -> bool {
+        self.0.is_empty()
+            || value.is_some_and(|value| self.0.iter().any(|p| WildMatch::new(p).matches(value)))
+    }
+}
+
+/// Accepts the findings that match all of its parts.
+#[derive(Clone, Debug, Default)]
+pub struct AllowRule {
+    /// Where the rule stands in the scenario.
+    pub line: usize,
+    /// None at all matches every type but `blind`, which must be asked for by name.
+    pub types: Vec<FindingType>,
+    pub source: Patterns,
+    pub group: Patterns,
+    pub kind: Patterns,
+    pub namespace: Patterns,
+    pub name: Patterns,
+    pub field: Patterns,
+}
 
 /// What a rule is matched against.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -6,7 +6,7 @@ use serde_json::Value;
 use soakloop_reports::model::{Id, Resource, Snapshot};
 
 use super::kin;
-use crate::json::items;
+use soakloop_reports::model::json::items;
 
 /// Why a deletion does not finish.
 pub struct Chain<'a> {

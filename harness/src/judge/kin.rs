@@ -64,7 +64,7 @@ pub fn defined_by(crd: &Resource) -> Option<(String, String)> {
 }
 
 /// Whether every namespace gets this object by itself.
-pub fn is_furniture(id: &Id) -> bool {
+pub fn comes_with_namespace(id: &Id) -> bool {
     match (&*id.group, &*id.kind) {
         ("", "ServiceAccount") => &*id.name == "default",
         ("", "ConfigMap") => ["kube-root-ca.crt", "openshift-service-ca.crt", "istio-ca-root-cert"]
@@ -84,7 +84,7 @@ fn origin(resource: &Resource) -> Option<Id> {
         ("", "PersistentVolume") => {
             referenced("PersistentVolumeClaim", &resource.value()["spec"]["claimRef"])
         }
-        _ if is_furniture(id) => namespace_of(id),
+        _ if comes_with_namespace(id) => namespace_of(id),
         _ => None,
     }
 }

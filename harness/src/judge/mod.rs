@@ -23,8 +23,8 @@ use soakloop_reports::model::{Finding, FindingType, Gap, Id, Snapshot};
 
 use soakloop_reports::render::one_line;
 
-pub use self::allow::rule_for;
 use self::allow::{Allow, Subject};
+pub use self::allow::{AllowRule, Patterns, rule_for};
 use self::baseline::{Baseline, Deviation, Original, Reports};
 pub use self::fields::{FieldChange, changed_fields, overlap};
 pub use self::kin::{defined_by, owner_ids};
@@ -32,7 +32,6 @@ pub use self::managed::{BUILT_IN, managed_writer};
 pub use self::noise::is_timestamp;
 pub use self::past::{KindKey, Mark, Moment, Past};
 pub use self::signature::{sign, signature, stable};
-use crate::scenario::AllowRule;
 
 /// Holds the working baseline and the allow rules of one run.
 #[derive(Default)]

@@ -8,7 +8,7 @@ use soakloop_reports::model::{FindingType, Id, Owner, Resource, Snapshot};
 use super::baseline::Baseline;
 use super::fields::FieldChange;
 use super::kin;
-use crate::json::items;
+use soakloop_reports::model::json::items;
 
 /// Kinds whose objects are made and expire with no installer's doing.
 const FLEETING: [(&str, &str); 7] = [
@@ -91,7 +91,7 @@ pub fn comes_and_goes(
     let in_old_namespace =
         || kin::namespace_of(id).is_some_and(|namespace| endures(&namespace, baseline, now));
     by_itself
-        || (kin::is_furniture(id) && in_old_namespace())
+        || (kin::comes_with_namespace(id) && in_old_namespace())
         || is_offspring(resource, type_, baseline, now, kin::DEEPEST)
 }
 
@@ -105,7 +105,7 @@ pub fn is_usual_offspring(owner: &Owner, id: &Id) -> bool {
 pub fn is_routine(resource: &Resource) -> bool {
     let id = &resource.id;
     FLEETING.contains(&(&*id.group, &*id.kind))
-        || kin::is_furniture(id)
+        || kin::comes_with_namespace(id)
         || id.is("coordination.k8s.io", "Lease")
         || resource.owners.iter().any(|owner| is_usual_offspring(owner, id))
         || resource.value()["metadata"]["annotations"].get("helm.sh/hook").is_some()

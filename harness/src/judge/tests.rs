@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use soakloop_reports::model::{Finding, FindingType, Gap, Id, Resource, Snapshot};
 
 use super::Judge;
-use crate::scenario::{AllowRule, Patterns};
+use super::{AllowRule, Patterns};
 
 /// `object("apps/DaemonSet ns/name", extra)`. Its uid is its name unless `extra` says otherwise.
 pub fn object(what: &str, extra: Value) -> Value {

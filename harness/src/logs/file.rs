@@ -4,9 +4,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::read_end;
+use crate::journal::Journal;
 use crate::keeper::Output;
 use crate::redact::{LogFile, Redactor};
-use crate::runner::Journal;
 
 /// How much of the end of its log a finding quotes.
 const TAIL_LINES: usize = 8;

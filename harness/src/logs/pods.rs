@@ -16,10 +16,10 @@ use tokio::task::JoinSet;
 use super::container::{Container, Life};
 use super::{Origin, Rules, Saved, SavedLog};
 use crate::cluster::Api;
+use crate::journal::Journal;
 use crate::keeper::Output;
 use crate::observe::kubernetes::Kubernetes;
 use crate::observe::{Change, Look, Source, World};
-use crate::runner::Journal;
 
 /// Each stream takes a connection, and a process may usually have 1024 files open.
 pub(super) const MOST_STREAMS: usize = 100;

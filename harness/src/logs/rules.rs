@@ -8,10 +8,10 @@ use soakloop_reports::model::text::count;
 use soakloop_reports::model::{Finding, FindingType, Id, Phase};
 
 use super::lines::{Lines, Piece};
+use crate::journal::Alarms;
 use crate::keeper::{Exit, Output};
 use crate::redact::Redactor;
-use crate::runner::Alarms;
-use crate::scenario::LogRule;
+use crate::settings::LogRule;
 use crate::{judge, services};
 
 /// A line is quoted whole or not at all, because half a secret could not be scrubbed later.

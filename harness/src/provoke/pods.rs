@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use crate::cluster::{Api, ApiError, escape};
-use crate::json::items;
 use crate::scenario::Provocation;
+use soakloop_reports::model::json::items;
 
 const POLL: Duration = Duration::from_millis(100);
 

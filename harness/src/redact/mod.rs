@@ -23,7 +23,7 @@ use parking_lot::{RwLock, RwLockReadGuard};
 use regex::bytes::Regex;
 use ring::hmac;
 
-use crate::scenario::Redact;
+use crate::settings::Redact;
 
 /// A mark, plain or in base64.
 static MARK: LazyLock<Regex> = LazyLock::new(|| {

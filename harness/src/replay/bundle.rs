@@ -9,7 +9,7 @@ use serde_json::Value;
 use soakloop_reports::model::{FORMAT, Finding};
 
 use super::files::Files;
-use crate::json::{time, words};
+use soakloop_reports::model::json::{time, words};
 
 /// The file that shows that a folder holds a cluster.
 pub(super) const RESOURCES: &str = "cluster-resources/resources.json";

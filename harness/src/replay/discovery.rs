@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::cluster::Kind;
-use crate::json::{items, text, words};
+use soakloop_reports::model::json::{items, text, words};
 
 /// The verbs of every custom resource, in the API server's order.
 const CUSTOM_VERBS: [&str; 8] =

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::json::fields;
+use soakloop_reports::model::json::fields;
 
 pub const GROUP: &str = "events.k8s.io";
 

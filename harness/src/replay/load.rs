@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::discovery::split;
 use super::world::Objects;
 use crate::cluster::Kind;
-use crate::json::{key, text};
+use soakloop_reports::model::json::{key, text};
 
 /// Reads every file of objects. What cannot be read is added to `notes`, and the rest is served.
 pub fn objects(

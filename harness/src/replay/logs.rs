@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::World;
 use super::reply::{Query, failure, warn};
-use crate::json::{items, key, text};
+use soakloop_reports::model::json::{items, key, text};
 
 pub fn answer(world: &World, pod: &Value, query: &Query) -> Response {
     let container = match (query.get("container"), items(&pod["spec"]["containers"])) {

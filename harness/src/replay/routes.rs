@@ -15,7 +15,7 @@ use super::selector::Selector;
 use super::table::Layout;
 use super::{World, discovery, logs};
 use crate::cluster::Kind;
-use crate::json::text;
+use soakloop_reports::model::json::text;
 
 const READ_ONLY: &str = "this is a bundle served by soakloop, and it is read-only: \
                          writes, exec, attach and port-forward need a live cluster";

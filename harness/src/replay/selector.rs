@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::json::plain;
+use soakloop_reports::model::json::plain;
 
 /// One requirement, from the grammar in k8s.io/apimachinery/pkg/labels.
 static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {

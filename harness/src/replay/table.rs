@@ -8,7 +8,7 @@ use super::discovery::split;
 use super::printers::{Printer, age};
 use super::{World, events};
 use crate::cluster::Kind;
-use crate::json::{items, key, same_version, text};
+use soakloop_reports::model::json::{items, key, same_version, text};
 
 /// A table that the API server gave at the capture.
 pub struct Stored {

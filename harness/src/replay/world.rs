@@ -13,7 +13,7 @@ use super::table::Stored;
 use super::{discovery, events, load};
 use crate::bundle::table_path;
 use crate::cluster::Kind;
-use crate::json::{items, same_version, text, time};
+use soakloop_reports::model::json::{items, same_version, text, time};
 
 /// Objects by group and kind, and then by [`super::json::key`]. Each is a JSON object.
 pub type Objects = HashMap<(Arc<str>, Arc<str>), BTreeMap<String, Value>>;

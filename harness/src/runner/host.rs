@@ -1,7 +1,8 @@
 //! Adds the host's sources to the world, once `setup` has run.
 
 use super::{Runner, clusters};
-use crate::observe::host::{self, Shell, Site};
+use crate::observe::host::{self, Site};
+use crate::process::Shell;
 
 impl Runner {
     /// How commands that only look are run: where the phases run, with their environment.

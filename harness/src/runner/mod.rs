@@ -1,13 +1,11 @@
 //! Carries out what the state machine asks for, and tells it what happened.
 
-mod alarms;
 mod budget;
 mod capture;
 mod clusters;
 mod director;
 mod host;
 mod jobs;
-mod journal;
 mod machine;
 mod measure;
 mod notify;
@@ -16,6 +14,7 @@ mod phase;
 mod precedent;
 mod provoking;
 mod proxies;
+mod publisher;
 mod recover;
 mod respond;
 mod resume;
@@ -36,17 +35,17 @@ use std::time::{Duration, Instant};
 use soakloop_reports::model::{Event, IterationOutcome, Phase};
 use soakloop_reports::slow::Learner;
 
-pub use self::alarms::Alarms;
 pub use self::director::{Director, Review};
-pub use self::journal::Journal;
 use self::machine::{Input, Machine, Plan, Task};
 pub use self::own_clusters::CLUSTER_ARGUMENT;
 pub use self::precedent::{Known, Proof};
+pub use self::publisher::Publisher;
 pub use self::resume::{Changes, Origin};
 pub use self::session::Session;
 use self::signals::Interrupt;
 pub use self::start::Options;
 pub use self::vet::Refusal;
+use crate::journal::{Alarms, Journal};
 use crate::judge::Judge;
 use crate::keeper::{RunRecord, StateDir};
 use crate::logs::{PodLogs, Rules, Saved};
@@ -246,9 +245,9 @@ impl Runner {
                 Review { outcome: Some(outcome), ..std::mem::take(&mut self.review) },
             );
         }
-        self.journal.scrub_recent(&folder_name(number));
+        let is_outdated = self.journal.scrub_recent(&folder_name(number));
         let _ = std::fs::remove_dir_all(self.artifacts(Some(number)));
-        self.journal.publish_now_and_then();
+        self.session.publisher.publish_if_due(is_outdated);
     }
 
     /// Where an iteration's logs go, or those of `setup` and `teardown`.

@@ -5,13 +5,13 @@ use std::io::{Seek, Write};
 use soakloop_reports::render;
 
 use super::Session;
-use crate::observe::host::Shell;
+use crate::process::Shell;
 
 impl Session {
     /// A failure is only noted: the verdict has been told by then.
     pub(super) async fn notify(&self) {
         let Some(notify) = &self.scenario.notify else { return };
-        self.journal.publish();
+        self.publisher.publish();
         let (summary, state, verdict) =
             self.journal.read(|tally| (render::summary(tally), tally.state(), tally.verdict()));
         let env = self.scenario.env.iter().map(|(name, value)| (name.clone(), value.into()));

@@ -269,7 +269,7 @@ impl Runner {
                 self.hold(&running.stop_steps().await);
                 // No `settle` follows these, which is where the history has its last word.
                 if matches!(running.job.phase, Phase::Up | Phase::Test) {
-                    let findings = self.recorder.with_past(|past| past.afterthoughts(&[]));
+                    let findings = self.recorder.with_past(|past| past.final_findings(&[]));
                     self.raise(findings, false);
                 }
             }

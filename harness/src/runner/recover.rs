@@ -13,9 +13,9 @@ use soakloop_reports::run::Key;
 use super::machine::Patience;
 use super::{Runner, Session};
 use crate::cluster::lock;
+use crate::journal::Progress;
 use crate::keeper::StateDir;
 use crate::observe::Look;
-use crate::steps::Progress;
 
 /// The baseline as it was taken, and what has been reported since.
 const BASELINE: &str = "baseline.json";

@@ -60,7 +60,7 @@ impl Session {
         loops: Vec<(StateDir, RunRecord)>,
         (origin, scenario): (Origin, Scenario),
         changes: Changes,
-        exit: fn(&Journal) -> !,
+        exit: fn(&super::Publisher) -> !,
     ) -> anyhow::Result<Arc<Self>> {
         let entries: Vec<Entry> = journal::read(dir)?.collect::<Result<_, _>>()?;
         let (planned, refused) = (plan(&entries), refused_for(&entries));
@@ -109,7 +109,8 @@ impl Session {
             duration_s: duration.map(|time| time.as_secs_f64()),
         });
         unfinished.into_iter().for_each(|event| journal.emit(event));
-        journal.publish();
+        let publisher = super::Publisher::new(&journal);
+        publisher.publish();
         let spent = run.iterations.iter().map(|iteration| iteration.seconds).sum::<f64>()
             / origin.jobs as f64;
         let duration = duration.map(|time| {
@@ -120,6 +121,7 @@ impl Session {
             id,
             interrupt: signals.interrupt(),
             scenario: Arc::new(scenario),
+            publisher,
             journal,
             redactor,
             seed: run.tally.seed().unwrap_or_default(),
@@ -135,7 +137,7 @@ impl Session {
         };
         session.states.iter().try_for_each(|state| state.save(&session.record()))?;
         let signaller = Signaller { sudo: session.scenario.sudo };
-        signals.handle(session.journal.clone(), session.states.clone(), signaller, exit);
+        signals.handle(session.publisher.clone(), session.states.clone(), signaller, exit);
         Ok(Arc::new(session))
     }
 }

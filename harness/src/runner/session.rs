@@ -21,6 +21,7 @@ pub struct Session {
     pub id: String,
     pub scenario: Arc<Scenario>,
     pub journal: Journal,
+    pub publisher: super::Publisher,
     pub redactor: Redactor,
     pub seed: u64,
     pub(super) run_dir: PathBuf,

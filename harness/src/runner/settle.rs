@@ -134,7 +134,7 @@ impl Runner {
         }
         let mut findings = self.recorder.with_past(|past| {
             let mut findings = self.judge.conclude(difference, &now, past);
-            findings.extend(past.afterthoughts(&findings));
+            findings.extend(past.final_findings(&findings));
             findings
         });
         if patience == Patience::Full {

@@ -9,7 +9,7 @@ use soakloop_reports::model::{Event, State};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 
-use super::Journal;
+use super::Publisher;
 use crate::freeze;
 use crate::keeper::StateDir;
 use crate::process::Signaller;
@@ -68,11 +68,12 @@ impl Signals {
     /// Handles them on a task of its own, so that the reports are written however busy the loop is.
     pub fn handle(
         mut self,
-        journal: Journal,
+        publisher: Publisher,
         states: Vec<StateDir>,
         signaller: Signaller,
-        exit: fn(&Journal) -> !,
+        exit: fn(&Publisher) -> !,
     ) {
+        let journal = publisher.journal.clone();
         // Until here the signal ends the program by itself, and there is nothing to scrub.
         if let Ok(mut stop) = signal(SignalKind::user_defined1()) {
             let journal = journal.clone();
@@ -90,7 +91,7 @@ impl Signals {
                 journal.emit(Event::Interrupted);
             }
             self.2.send_replace(true);
-            journal.publish();
+            publisher.publish();
             while {
                 self.next().await;
                 first.elapsed() < ECHO
@@ -107,7 +108,7 @@ impl Signals {
                 journal.emit(Event::Finished);
             }
             journal.scrub_all();
-            exit(&journal)
+            exit(&publisher)
         });
     }
 }

@@ -35,7 +35,7 @@ pub struct Options {
     /// Whether a Helm release that exists already is refused.
     pub fresh_release: bool,
     /// Ends the program after a second signal.
-    pub exit: fn(&Journal) -> !,
+    pub exit: fn(&super::Publisher) -> !,
 }
 
 impl Session {
@@ -107,6 +107,7 @@ impl Session {
             id,
             scenario: Arc::new(scenario),
             interrupt: signals.interrupt(),
+            publisher: super::Publisher::new(&journal),
             journal,
             redactor,
             seed,
@@ -134,8 +135,8 @@ impl Session {
         if !redactor.is_enabled() {
             journal.note("warning: REDACTION IS OFF. The run directory will hold Secret values and credentials; do not share it");
         }
-        journal.publish();
-        signals.handle(journal.clone(), session.states.clone(), signaller, options.exit);
+        session.publisher.publish();
+        signals.handle(session.publisher.clone(), session.states.clone(), signaller, options.exit);
         Ok(session)
     }
 }

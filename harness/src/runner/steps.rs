@@ -14,13 +14,14 @@ use soakloop_reports::model::{Event, Outcome, Phase};
 use super::Journal;
 use super::transient::Transient;
 use crate::cluster::Api;
+use crate::journal::{Progress, TimedOut};
 use crate::keeper::{self, Exit, Launch, Output, Role, StateDir};
 use crate::logs::{Origin, Rules, RunLog};
 use crate::process::Process;
 use crate::redact::Redactor;
 use crate::scenario::{Scenario, Service, Step, Work};
 use crate::services::Services;
-use crate::steps::{self, Progress, TimedOut};
+use crate::steps;
 
 /// One run of one phase.
 pub struct Job {

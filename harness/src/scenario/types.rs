@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use soakloop_reports::model::{Action, FindingType, Phase};
-use wildmatch::WildMatch;
+
+pub use crate::judge::{AllowRule, Patterns};
 
 /// What to loop, what to observe and how to respond.
 #[derive(Clone, Debug)]
@@ -185,33 +186,6 @@ pub enum Until {
 pub struct Settle {
     pub timeout: Duration,
     pub quiet: Duration,
-}
-
-/// Alternatives in which only `*` and `?` are special. None at all matches anything.
-#[derive(Clone, Debug, Default)]
-pub struct Patterns(pub Vec<String>);
-
-impl Patterns {
-    /// Whether `value` is accepted. An absent value passes only if there is no pattern.
-    pub fn accept(&self, value: Option<&str>) -> bool {
-        self.0.is_empty()
-            || value.is_some_and(|value| self.0.iter().any(|p| WildMatch::new(p).matches(value)))
-    }
-}
-
-/// Accepts the findings that match all of its parts.
-#[derive(Clone, Debug, Default)]
-pub struct AllowRule {
-    /// Where the rule stands in the scenario.
-    pub line: usize,
-    /// None at all matches every type but `blind`, which must be asked for by name.
-    pub types: Vec<FindingType>,
-    pub source: Patterns,
-    pub group: Patterns,
-    pub kind: Patterns,
-    pub namespace: Patterns,
-    pub name: Patterns,
-    pub field: Patterns,
 }
 
 /// The actions that the scenario and the flags name.

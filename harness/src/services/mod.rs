@@ -17,13 +17,13 @@ use soakloop_reports::model::{Finding, FindingType, Id, Phase};
 use self::output::ServiceLog;
 pub use self::ready::Check;
 use self::watch::Watch;
+use crate::journal::Progress;
+use crate::journal::{Alarms, Journal};
 use crate::keeper::{self, Launch, StateDir};
 use crate::logs::{Origin, Rules};
 use crate::process::{GRACE, Process, Signaller};
 use crate::redact::Redactor;
-use crate::runner::{Alarms, Journal};
-use crate::scenario::Service;
-use crate::steps::Progress;
+use crate::settings::Service;
 
 /// How findings name a service.
 pub fn id(name: &str) -> Id {

@@ -8,7 +8,7 @@ use regex::bytes::Regex;
 use super::watch::Watch;
 use crate::keeper::{Exit, Output};
 use crate::logs::{Lines, RunLog};
-use crate::scenario::{Ready, Service};
+use crate::settings::{Ready, Service};
 
 pub struct ServiceLog {
     watch: Arc<Watch>,

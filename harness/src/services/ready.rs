@@ -9,9 +9,9 @@ use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
 use super::watch::Watch;
+use crate::journal::{Progress, TimedOut};
 use crate::keeper::Exit;
-use crate::scenario::{Ready, Service};
-use crate::steps::{Progress, TimedOut};
+use crate::settings::{Ready, Service};
 
 /// Short enough not to show in a step's time.
 pub const POLL: Duration = Duration::from_millis(10);

@@ -11,8 +11,8 @@ use super::manifests::{self, Object, Tier};
 use super::readiness::{self, State};
 use super::{Backoff, Log, Progress, title};
 use crate::cluster::{Api, ApiError, Catalogue, Kind};
-use crate::json::{items, text};
 use crate::scenario::Manifests;
+use soakloop_reports::model::json::{items, text};
 
 /// Unknown fields are refused, as by kubectl.
 const OPTIONS: &str = "fieldManager=soakloop-apply&fieldValidation=Strict";

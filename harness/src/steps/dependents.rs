@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Backoff, Progress, list_metadata, title};
 use crate::cluster::{Api, ApiError, Catalogue, Kind};
-use crate::json::{items, non_empty, text};
+use soakloop_reports::model::json::{items, non_empty, text};
 
 /// Each list in flight takes a connection of its own.
 const PARALLEL_LISTS: usize = 8;

@@ -8,8 +8,8 @@ use walkdir::WalkDir;
 
 use super::title;
 use crate::cluster::{Api, Catalogue, Kind, yaml};
-use crate::json::{items, non_empty};
 use crate::scenario::Manifests;
+use soakloop_reports::model::json::{items, non_empty};
 
 /// Objects of an earlier tier make room for those of a later one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

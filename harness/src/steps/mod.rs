@@ -10,40 +10,21 @@ mod manifests;
 mod readiness;
 mod wait;
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use serde_json::Value;
 
 pub use apply::apply;
 pub use delete::delete;
 pub use helm::{helm_argv, release_exists};
-pub use wait::{TimedOut, wait};
+pub use wait::wait;
 
 use crate::cluster::{Api, ApiError, parse};
-use crate::json::items;
+use crate::journal::Progress;
+use soakloop_reports::model::json::items;
 
 /// Writes one line to the phase's log.
 pub type Log<'a> = &'a (dyn Fn(&str) + Sync);
-
-/// What a step is waiting for and what it last saw. Clones share it.
-#[derive(Clone, Debug, Default)]
-pub struct Progress(Arc<Mutex<Option<String>>>);
-
-impl Progress {
-    pub fn set(&self, text: String) {
-        *self.0.lock() = Some(text);
-    }
-
-    pub fn get(&self) -> Option<String> {
-        self.0.lock().clone()
-    }
-
-    fn waiting(&self, goal: &str, seen: &str) {
-        self.set(format!("waiting for {goal}; last saw: {seen}"));
-    }
-}
 
 /// Pauses that are short at first, so that a quick step is timed closely, and then spare the server.
 struct Backoff(Duration);

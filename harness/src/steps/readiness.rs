@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::cluster::Kind;
-use crate::json::{items, non_empty};
+use soakloop_reports::model::json::{items, non_empty};
 
 /// How a wait stands.
 #[derive(Debug, PartialEq, Eq)]

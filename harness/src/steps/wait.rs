@@ -1,29 +1,13 @@
 //! The `wait` step.
 
-use std::time::Duration;
-
 use anyhow::bail;
 use serde_json::Value;
 
 use super::readiness::{self, State};
 use super::{Backoff, Log, Progress, title};
 use crate::cluster::{Api, ApiError, Catalogue, Kind};
+use crate::journal::TimedOut;
 use crate::scenario::{Until, Wait};
-
-/// A wait reached its own timeout.
-#[derive(Debug)]
-pub struct TimedOut {
-    pub after: Duration,
-    pub progress: String,
-}
-
-impl std::fmt::Display for TimedOut {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "timed out after {} {}", humantime::format_duration(self.after), self.progress)
-    }
-}
-
-impl std::error::Error for TimedOut {}
 
 /// Polls until the object is in the wanted state. Neither it nor its kind need exist yet.
 pub async fn wait(api: &Api, wait: &Wait, progress: &Progress, log: Log<'_>) -> anyhow::Result<()> {

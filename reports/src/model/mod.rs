@@ -3,6 +3,7 @@
 mod event;
 mod finding;
 mod history;
+pub mod json;
 mod resource;
 pub mod text;
 

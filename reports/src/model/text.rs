@@ -82,6 +82,12 @@ pub fn shortened(text: &str, limit: usize) -> Cow<'_, str> {
     }
 }
 
+/// `bytes` as text, with `\xNN` for what is not UTF-8, so that different names stay different.
+pub fn escaped(bytes: &[u8]) -> String {
+    let chunks = bytes.utf8_chunks();
+    chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

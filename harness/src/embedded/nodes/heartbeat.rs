@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{ADDRESS, STRATEGIC, condition, now};
 use crate::cluster::{Api, ApiError};
-use crate::json::{items, text};
+use soakloop_reports::model::json::{items, text};
 
 /// The kubelet's defaults: a Lease of 40 s, renewed four times in that span.
 const LEASE_SECONDS: u64 = 40;

@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
-use crate::embedded::credentials::serving_config;
+use crate::net::tls::serving_config;
 
 const NOTICE: &str = "no container runs on a simulated node\n";
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -13,7 +13,7 @@ pub use heartbeat::is_healthy;
 pub use kubelet::answer_as_kubelet;
 
 use crate::cluster::Api;
-use crate::json::items;
+use soakloop_reports::model::json::items;
 
 /// Every node's address.
 const ADDRESS: &str = "127.0.0.1";

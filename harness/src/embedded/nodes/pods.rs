@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::lifecycle::{self, Step};
 use super::{ADDRESS, STRATEGIC, now, status};
 use crate::cluster::{Api, ApiError};
-use crate::json::{items, text};
+use soakloop_reports::model::json::{items, text};
 
 const BOUND_PODS: &str = "/api/v1/pods?fieldSelector=spec.nodeName!%3D";
 /// A refused write is tried again after as long as it has been refused, within these bounds. The

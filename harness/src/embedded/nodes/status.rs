@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::lifecycle::State;
 use super::{ADDRESS, condition};
-use crate::json::{items, text};
+use soakloop_reports::model::json::{items, text};
 
 /// The patch that brings the pod's status to `state`, unless it is there already. Times that the
 /// status has are kept, so that the same state always gives the same status.

@@ -204,7 +204,7 @@ impl Past {
     }
 
     /// The findings that only stand if none of `others` is about the same object.
-    pub fn afterthoughts(&mut self, others: &[Finding]) -> Vec<Finding> {
+    pub fn final_findings(&mut self, others: &[Finding]) -> Vec<Finding> {
         let ids = |finding: &Finding| {
             finding
                 .folded

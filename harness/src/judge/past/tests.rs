@@ -34,7 +34,7 @@ fn check(writes: &[Write], expected: &[&str]) -> Vec<String> {
         }));
     }
     findings.extend(past.due(start + TimeDelta::hours(1)));
-    findings.extend(past.afterthoughts(&[]));
+    findings.extend(past.final_findings(&[]));
     let short: Vec<String> = findings
         .iter()
         .map(|f| format!("{} {} by {}", f.type_, f.subject(), f.writer.as_ref().unwrap()))

@@ -7,7 +7,7 @@ use soakloop_reports::model::Snapshot;
 use super::Shell;
 use super::listing::{Listing, owner};
 use crate::observe::{Look, Source};
-use crate::scenario::Engine;
+use crate::settings::Engine;
 
 pub struct Containers {
     pub engine: Engine,

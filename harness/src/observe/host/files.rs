@@ -22,7 +22,7 @@ use super::listing::{Listing, owner};
 use super::{Site, blocking, escaped};
 use crate::observe::{Look, Source};
 use crate::redact::Redactor;
-use crate::scenario::Host;
+use crate::settings::Host;
 
 const FILE: &str = "File";
 const DIRECTORY: &str = "Directory";

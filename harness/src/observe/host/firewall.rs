@@ -8,9 +8,9 @@ use serde_json::json;
 use soakloop_reports::model::Snapshot;
 
 use super::listing::{Listing, owner};
-use super::shell::{Failure, Shell};
 use crate::observe::{Look, Source};
-use crate::scenario::Host;
+use crate::process::{Failure, Shell};
+use crate::settings::Host;
 
 const KIND: &str = "FirewallRule";
 

@@ -10,7 +10,7 @@ use soakloop_reports::model::Snapshot;
 
 use super::{Listing, blocking, escaped};
 use crate::observe::{Look, Source};
-use crate::scenario::Host;
+use crate::settings::Host;
 
 /// The states of a listening TCP socket and of an unconnected UDP one, from Linux's tcp_states.h.
 const LISTEN: &str = "0A";

@@ -7,7 +7,6 @@ mod kernel;
 mod listing;
 mod probe;
 mod processes;
-mod shell;
 mod thrifty;
 mod units;
 
@@ -15,15 +14,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use soakloop_reports::model::Snapshot;
+use soakloop_reports::model::text::escaped;
 
 use self::kernel::Table;
 use self::listing::Listing;
-pub use self::shell::{Failure, Shell};
 use self::thrifty::thrifty;
 use super::Source;
 use crate::keeper::StateDir;
+use crate::process::Shell;
 use crate::redact::Redactor;
-use crate::scenario::{Engine, Host};
+use crate::settings::{Engine, Host};
 
 /// What the sources need to know of their run.
 pub struct Site {
@@ -70,10 +70,4 @@ async fn blocking(kinds: &[&str], read: impl FnOnce() -> Snapshot + Send + 'stat
         kinds.iter().for_each(|kind| listing.cannot_read(kind, error.to_string()));
         listing.into()
     })
-}
-
-/// `bytes` as text, with `\xNN` for what is not UTF-8, so that different names stay different.
-fn escaped(bytes: &[u8]) -> String {
-    let chunks = bytes.utf8_chunks();
-    chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }

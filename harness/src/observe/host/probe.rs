@@ -7,7 +7,7 @@ use soakloop_reports::model::{Gap, Snapshot};
 use super::{Listing, Shell, Site, escaped};
 use crate::observe::{Look, Source};
 use crate::redact::Redactor;
-use crate::scenario::Probe;
+use crate::settings::Probe;
 
 pub struct Lines {
     probe: Probe,

@@ -13,7 +13,7 @@ use super::{blocking, escaped};
 use crate::keeper::{Role, StateDir};
 use crate::observe::{Look, Source};
 use crate::process::{Process, Seen};
-use crate::scenario::Host;
+use crate::settings::Host;
 
 const KIND: &str = "Process";
 

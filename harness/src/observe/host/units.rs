@@ -7,9 +7,9 @@ use serde_json::json;
 use soakloop_reports::model::Snapshot;
 
 use super::Listing;
-use super::shell::{Failure, Shell};
 use crate::observe::{Look, Source};
-use crate::scenario::Host;
+use crate::process::{Failure, Shell};
+use crate::settings::Host;
 
 const KIND: &str = "Unit";
 

@@ -19,8 +19,8 @@ use self::follower::Follower;
 use self::reader::{Reader, retried};
 use super::{Feed, Look, Source};
 use crate::cluster::{Api, Catalogue, Kind};
+use crate::judge::Patterns;
 use crate::redact::Redactor;
-use crate::scenario::Patterns;
 
 /// Lists in flight at once. Each needs a connection, and the API server queues beyond a few dozen.
 const PARALLEL_LISTS: usize = 16;

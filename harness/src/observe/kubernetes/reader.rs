@@ -9,8 +9,8 @@ use serde_json::value::RawValue;
 use soakloop_reports::model::{Id, Owner, Resource};
 
 use crate::cluster::{Api, ApiError, Kind, escape, in_use, parse};
+use crate::judge::Patterns;
 use crate::redact::Redactor;
-use crate::scenario::Patterns;
 
 /// The page size of kubectl and client-go.
 const PAGE: usize = 500;

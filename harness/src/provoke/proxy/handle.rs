@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use super::{ARGUMENT, Order, Report, SPEC, Spec};
 use crate::cluster::{Api, kubeconfig};
-use crate::embedded;
 use crate::keeper::{self, StateDir};
+use crate::net::tls;
 use crate::private_file::write_private;
 use crate::redact::Redactor;
 
@@ -36,7 +36,7 @@ impl Proxy {
         let mut spec = match std::fs::read(dir.join(SPEC)) {
             Ok(earlier) => serde_json::from_slice(&earlier)?,
             Err(_) => {
-                embedded::create_certificates(dir)?;
+                tls::create_certificates(dir)?;
                 Spec { port: 0, control: token(), routes: Default::default() }
             }
         };
@@ -95,7 +95,7 @@ fn write_kubeconfig(
         "users": [{"name": "proxy", "user": {"token": token}}],
         "clusters": [{"name": "proxy", "cluster": {
             "server": format!("https://127.0.0.1:{port}"),
-            "certificate-authority-data": BASE64_STANDARD.encode(std::fs::read(dir.join(embedded::CA_CERT))?),
+            "certificate-authority-data": BASE64_STANDARD.encode(std::fs::read(dir.join(tls::CA_CERT))?),
         }}],
     });
     write_private(to, &format!("{config:#}\n"))

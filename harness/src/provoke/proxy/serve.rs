@@ -23,7 +23,7 @@ use super::forward::{forward, read, refusal};
 use super::rules::Rules;
 use super::{SPEC, Spec};
 use crate::cluster::{Api, kubeconfig};
-use crate::embedded;
+use crate::net::tls;
 
 struct Server {
     /// Tokens are looked up by their hashes, so that no comparison's time tells of one.
@@ -43,7 +43,7 @@ pub async fn serve(dir: &Path) -> anyhow::Result<()> {
         routes: routes.collect(),
         rules: Arc::default(),
     });
-    let tls = TlsAcceptor::from(Arc::new(embedded::serving_config(dir)?));
+    let tls = TlsAcceptor::from(Arc::new(tls::serving_config(dir)?));
     let listener = match TcpListener::bind((Ipv4Addr::LOCALHOST, spec.port)).await {
         Ok(listener) => listener,
         Err(_) => TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?,

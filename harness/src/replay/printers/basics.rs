@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::{Cells, Now, age, is_deleted, joined, name, or, pairs, since};
-use crate::json::{fields, items, number, text, words};
+use soakloop_reports::model::json::{fields, items, number, text, words};
 
 pub const NAMESPACE: (&str, Cells) = ("Name,Status,Age", |object, now| {
     json!([name(object), text(&object["status"]["phase"]), age(object, now)])

@@ -4,7 +4,7 @@ use jsonpath_rust::JsonPath;
 use serde_json::{Value, json};
 
 use super::{Now, duration};
-use crate::json::{items, number, plain, text, time};
+use soakloop_reports::model::json::{items, number, plain, text, time};
 
 /// Parsing nested filters takes time and stack. Real columns have one or two brackets.
 const BRACKET_LIMIT: usize = 8;

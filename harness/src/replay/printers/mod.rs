@@ -9,7 +9,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::{Value, json};
 
 use crate::cluster::Kind;
-use crate::json::{fields, items, text, time};
+use soakloop_reports::model::json::{fields, items, text, time};
 
 type Now = DateTime<Utc>;
 

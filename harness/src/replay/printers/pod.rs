@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Cells, Now, age, duration, holds, is_deleted, name, or};
-use crate::json::{items, number, text, time};
+use soakloop_reports::model::json::{items, number, text, time};
 
 pub const POD: (&str, Cells) =
     ("Name,Ready,Status,Restarts,Age,+IP,+Node,+Nominated Node,+Readiness Gates", cells);

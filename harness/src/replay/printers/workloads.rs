@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Cells, Now, age, duration, holds, is_deleted, joined, name, or, pairs, since};
-use crate::json::{items, number, text, time, words};
+use soakloop_reports::model::json::{items, number, text, time, words};
 
 pub const DEPLOYMENT: (&str, Cells) =
     ("Name,Ready,Up-to-date,Available,Age,+Containers,+Images,+Selector", |object, now| {

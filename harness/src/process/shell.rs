@@ -9,6 +9,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use rustix::process::{Pid, Signal, kill_process_group};
+use soakloop_reports::model::text::escaped;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
 
@@ -51,7 +52,7 @@ impl Shell {
     pub async fn tool(&self, line: &str) -> Result<String, Failure> {
         let argv: Vec<String> = line.split(' ').map(str::to_owned).collect();
         let output = self.run(&format!("`{line}`"), &argv, TOOL_TIMEOUT).await?;
-        Ok(super::escaped(&output))
+        Ok(escaped(&output))
     }
 
     /// The standard output of a command that succeeds. A failure calls the command `label`.

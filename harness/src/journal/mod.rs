@@ -1,9 +1,11 @@
 //! The one way into the run directory's journal: events are redacted, written and shown.
 
+mod alarms;
+mod progress;
+
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use chrono::Utc;
 use parking_lot::Mutex;
@@ -13,12 +15,10 @@ use soakloop_reports::tally::Tally;
 use soakloop_reports::writer::RunWriter;
 use walkdir::WalkDir;
 
+pub use self::alarms::Alarms;
+pub use self::progress::{Progress, TimedOut};
 use crate::console::Console;
-use crate::pages;
 use crate::redact::Redactor;
-
-/// The pages are renewed this often at most, and so that it takes a hundredth of the time at most.
-const PAGES_EVERY: Duration = Duration::from_secs(10);
 
 /// A run's journal. Clones share it.
 #[derive(Clone)]
@@ -27,8 +27,6 @@ pub struct Journal {
     redactor: Redactor,
     inner: Arc<Mutex<Inner>>,
     scrubbing: Arc<Mutex<()>>,
-    /// When the pages are next due. Its lock keeps an older version from replacing a newer.
-    pages_due: Arc<Mutex<Instant>>,
 }
 
 struct Inner {
@@ -62,7 +60,6 @@ impl Journal {
             redactor: redactor.clone(),
             inner: Arc::new(Mutex::new(inner)),
             scrubbing: Arc::default(),
-            pages_due: Arc::new(Mutex::new(Instant::now())),
         })
     }
 
@@ -111,31 +108,8 @@ impl Journal {
         reader(self.inner.lock().writer.tally())
     }
 
-    /// Writes `junit.xml` and `report.html`.
-    pub fn publish(&self) {
-        self.publish_by(pages::publish);
-    }
-
-    fn publish_by(&self, publish: fn(&Path) -> std::io::Result<()>) {
-        let mut due = self.pages_due.lock();
-        let began = Instant::now();
-        let published = publish(&self.dir);
-        *due = Instant::now() + PAGES_EVERY.max(100 * began.elapsed());
-        if let Err(error) = published {
-            self.cannot_write(&error.to_string());
-        }
-    }
-
-    /// Keeps the pages of a run that may be killed from being far behind.
-    pub fn publish_now_and_then(&self) {
-        if *self.pages_due.lock() <= Instant::now() {
-            self.publish_by(pages::publish_apart);
-        }
-    }
-
-    /// Puts the journal and the pages on disk, and takes the live line off the terminal.
+    /// Puts the journal on disk, and takes the live line off the terminal.
     pub fn close(&self) {
-        self.publish();
         let mut inner = self.inner.lock();
         inner.console.clear();
         let synced = inner.writer.sync();
@@ -146,21 +120,23 @@ impl Journal {
     }
 
     /// Scrubs one folder, and the journal's lines since the last call, of the secrets learned since.
-    pub fn scrub_recent(&self, folder: &Path) {
+    /// Returns whether the journal had to be scrubbed, which outdates the pages.
+    pub fn scrub_recent(&self, folder: &Path) -> bool {
         let (generation, path) = (self.redactor.generation(), self.dir.join(FILE));
         let mut inner = self.inner.lock();
         let length = path.metadata().map_or(0, |about| about.len());
         let offset = std::mem::replace(&mut inner.checked, length);
         if std::mem::replace(&mut inner.scrubbed.0, generation) == generation {
-            return;
+            return false;
         }
         drop(inner);
         // The whole journal is read only in the rare case that its new lines hold a secret.
-        if self.redactor.finds_in_json_lines(&path, offset).unwrap_or(true) {
+        let has_secret = self.redactor.finds_in_json_lines(&path, offset).unwrap_or(true);
+        if has_secret {
             self.scrub_journal();
-            *self.pages_due.lock() = Instant::now();
         }
         self.scrub_files(&self.dir.join(folder));
+        has_secret
     }
 
     /// Scrubs the whole run directory of the secrets learned since the last time.

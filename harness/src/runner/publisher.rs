@@ -1,0 +1,48 @@
+//! Keeps `junit.xml` and `report.html` up with the journal.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::journal::Journal;
+use crate::pages;
+
+/// The pages are renewed this often at most, and so that it takes a hundredth of the time at most.
+const PAUSE: Duration = Duration::from_secs(10);
+
+/// Clones share it.
+#[derive(Clone)]
+pub struct Publisher {
+    pub journal: Journal,
+    /// When the pages are next due. Its lock keeps an older version from replacing a newer.
+    due: Arc<Mutex<Instant>>,
+}
+
+impl Publisher {
+    pub fn new(journal: &Journal) -> Self {
+        Self { journal: journal.clone(), due: Arc::new(Mutex::new(Instant::now())) }
+    }
+
+    pub fn publish(&self) {
+        self.publish_by(pages::publish);
+    }
+
+    /// Keeps the pages of a run that may be killed from being far behind.
+    pub fn publish_if_due(&self, is_urgent: bool) {
+        if is_urgent || *self.due.lock() <= Instant::now() {
+            self.publish_by(pages::publish_apart);
+        }
+    }
+
+    fn publish_by(&self, publish: fn(&Path) -> std::io::Result<()>) {
+        let mut due = self.due.lock();
+        let began = Instant::now();
+        let published = crate::process::blocking(|| publish(self.journal.dir()));
+        *due = Instant::now() + PAUSE.max(100 * began.elapsed());
+        if let Err(error) = published {
+            self.journal.cannot_write(&error.to_string());
+        }
+    }
+}
