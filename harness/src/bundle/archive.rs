@@ -13,7 +13,7 @@ use soakloop_reports::model::FORMAT;
 use tempfile::SpooledTempFile;
 
 use crate::logs::end_of;
-use crate::redact::Redactor;
+use crate::redact::{Document, Redactor};
 
 /// How much of the end of a file is kept. It bounds the time and memory of a capture.
 pub const FILE_LIMIT: u64 = 16 * 1024 * 1024;
@@ -64,8 +64,8 @@ impl<'a> Archive<'a> {
         self.append(path, redacted.len() as u64, &*redacted)
     }
 
-    pub fn json(&mut self, path: &str, mut value: Value) -> io::Result<()> {
-        self.redactor.json(&mut value);
+    pub fn json(&mut self, path: &str, document: Document, mut value: Value) -> io::Result<()> {
+        self.redactor.json(document, &mut value);
         let text = serde_json::to_vec_pretty(&value)?;
         self.append(path, text.len() as u64, &*text)
     }
@@ -83,7 +83,7 @@ impl<'a> Archive<'a> {
             let (kind, api_version) = (json!(format!("{kind}List")), json!(api_version));
             write!(spool, "{{\n\"kind\": {kind},\n\"apiVersion\": {api_version},\n\"metadata\": {{}},\n\"items\": [")?;
             for (position, mut item) in items.enumerate() {
-                redactor.json(&mut item);
+                redactor.json(Document::Object, &mut item);
                 spool.write_all(if position == 0 { b"\n" } else { b",\n" })?;
                 serde_json::to_writer_pretty(&mut *spool, &item)?;
             }
@@ -120,7 +120,7 @@ impl<'a> Archive<'a> {
     }
 
     /// Adds a file of JSON lines, if there is one, with one line in memory at a time.
-    pub fn json_lines(&mut self, path: &str, from: &Path) -> io::Result<()> {
+    pub fn json_lines(&mut self, path: &str, document: Document, from: &Path) -> io::Result<()> {
         let Ok(file) = File::open(from) else { return Ok(()) };
         let redactor = self.redactor;
         self.spooled(path, |spool| {
@@ -129,7 +129,7 @@ impl<'a> Archive<'a> {
                 .lines()
                 .map_while(|line| serde_json::from_str::<Value>(&line.ok()?).ok())
             {
-                redactor.json(&mut value);
+                redactor.json(document, &mut value);
                 writeln!(spool, "{value}")?;
             }
             Ok(())
@@ -156,7 +156,7 @@ impl<'a> Archive<'a> {
         manifest["soakloop"] = env!("CARGO_PKG_VERSION").into();
         manifest["captured_at"] = json!(Utc::now());
         manifest["problems"] = std::mem::take(&mut self.problems).into();
-        self.json("manifest.json", manifest)?;
+        self.json("manifest.json", Document::Other, manifest)?;
         self.tar.into_inner()?.finish()?.into_inner()?.sync_all()?;
         let name = format!("{}.tar.gz", self.name);
         self.draft.persist(self.folder.join(&name))?;

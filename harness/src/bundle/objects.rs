@@ -9,6 +9,7 @@ use super::archive::Archive;
 use crate::cluster::{Api, Catalogue, Kind};
 use crate::judge::defined_by;
 use crate::observe::kubernetes::Contents;
+use crate::redact::Document;
 
 /// The kinds whose files troubleshoot does not name by their plural.
 const RENAMED: [(&str, &str); 8] = [
@@ -43,13 +44,21 @@ pub async fn collect(
     if contents.is_live() {
         let path = format!("{root}cluster-info/cluster_version.json");
         match api.get::<Value>("/version").await {
-            Ok(info) => archive.json(&path, json!({"string": info["gitVersion"], "info": info}))?,
+            Ok(info) => archive.json(
+                &path,
+                Document::Other,
+                json!({"string": info["gitVersion"], "info": info}),
+            )?,
             Err(error) => archive.problem(&path, &error.to_string()),
         }
     }
     let (groups, resources) = discovery(&contents.catalogue);
-    archive.json(&format!("{root}cluster-resources/groups.json"), groups)?;
-    archive.json(&format!("{root}cluster-resources/resources.json"), resources)?;
+    archive.json(&format!("{root}cluster-resources/groups.json"), Document::Object, groups)?;
+    archive.json(
+        &format!("{root}cluster-resources/resources.json"),
+        Document::Object,
+        resources,
+    )?;
 
     let custom: HashSet<(String, String)> =
         contents.objects().filter_map(|object| defined_by(object)).collect();

@@ -9,8 +9,9 @@ use soakloop_reports::model::Finding;
 
 use super::archive::Archive;
 use super::files;
+use crate::journal::{AUDIT, HISTORY};
 use crate::logs::SavedLog;
-use crate::record::{AUDIT, HISTORY};
+use crate::redact::Document;
 
 /// The size and time for a folder of logs or artifacts.
 pub const FOLDER_LIMIT: u64 = 128 << 20;
@@ -39,7 +40,7 @@ pub struct Run<'a> {
 impl Run<'_> {
     /// Returns what the manifest says of the run.
     pub(super) async fn collect(&self, archive: &mut Archive<'_>) -> io::Result<Value> {
-        archive.json("findings.json", serde_json::to_value(&self.findings)?)?;
+        archive.json("findings.json", Document::Finding, serde_json::to_value(&self.findings)?)?;
         archive.text(
             "difference.txt",
             &self.difference.iter().map(|line| format!("{line}\n")).collect::<String>(),
@@ -68,9 +69,16 @@ impl Run<'_> {
             files::collect(archive, to, &paths, FOLDER_LIMIT, FOLDER_TIME).await?;
         }
         for (number, folder) in self.iteration.iter().chain(&self.passing) {
-            archive
-                .json_lines(&format!("history/iteration-{number}.jsonl"), &folder.join(HISTORY))?;
-            archive.json_lines(&format!("history/audit-{number}.jsonl"), &folder.join(AUDIT))?;
+            archive.json_lines(
+                &format!("history/iteration-{number}.jsonl"),
+                Document::HistoryLine,
+                &folder.join(HISTORY),
+            )?;
+            archive.json_lines(
+                &format!("history/audit-{number}.jsonl"),
+                Document::AuditLine,
+                &folder.join(AUDIT),
+            )?;
         }
         let number =
             |iteration: &Option<(u64, PathBuf)>| iteration.as_ref().map(|(number, _)| *number);

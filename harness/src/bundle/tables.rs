@@ -14,6 +14,7 @@ use tokio::time::{Instant, timeout_at};
 use super::archive::Archive;
 use crate::cluster::{Api, ApiError, Kind, parse};
 use crate::observe::kubernetes::Contents;
+use crate::redact::Document;
 
 const AS_TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
 
@@ -78,7 +79,7 @@ pub async fn collect(
     while let Some((kind, table)) = tables.next().await {
         let path = format!("{root}{}", table_path(kind));
         match table {
-            Ok(Ok(table)) => archive.json(&path, serde_json::to_value(table)?)?,
+            Ok(Ok(table)) => archive.json(&path, Document::Other, serde_json::to_value(table)?)?,
             // An aggregated API need not offer tables.
             Ok(Err(error)) if error.code() == Some(406) => {}
             Ok(Err(error)) => archive.problem(&path, &error.to_string()),

@@ -14,5 +14,5 @@ pub use end::{end_of, read_end};
 pub use file::{RunLog, tail};
 pub use lines::Lines;
 pub use pods::PodLogs;
-pub use rules::{Origin, Rules};
+pub use rules::{Origin, Rules, service_id};
 pub use saved::{Saved, SavedLog};

@@ -9,13 +9,18 @@ use soakloop_reports::model::{Finding, FindingType, Id, Phase};
 
 use super::lines::{Lines, Piece};
 use crate::journal::Alarms;
+use crate::judge;
 use crate::keeper::{Exit, Output};
 use crate::redact::Redactor;
 use crate::settings::LogRule;
-use crate::{judge, services};
 
 /// A line is quoted whole or not at all, because half a secret could not be scrubbed later.
 const LONGEST_QUOTE: usize = 4096;
+
+/// How findings name a service.
+pub fn service_id(name: &str) -> Id {
+    Id::new("services", "", "Service", None, name)
+}
 
 /// What printed a line.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -173,7 +178,7 @@ impl Matcher {
         let finding = Finding::new(FindingType::Log, Phase::Up, message);
         let mut finding = match &self.origin {
             Origin::Phase(_) => Finding { source: Some(self.origin.name()), ..finding },
-            Origin::Service(name) => finding.about(&services::id(name)),
+            Origin::Service(name) => finding.about(&service_id(name)),
             Origin::Pod(id) => finding.about(id),
         };
         finding.details.push(self.quote(piece));

@@ -16,7 +16,6 @@ use soakloop_reports::model::{Finding, Id, Phase, Record, Writer};
 
 use self::audit::{Request, Tail};
 use self::requests::Requests;
-pub use self::tape::{AUDIT, HISTORY};
 use self::tape::{Shelf, Tape};
 use crate::cluster::Kind;
 use crate::judge::{self, KindKey, Mark, Moment, Past};

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use soakloop_reports::model::{Edit, Id, Record};
 
-use super::HISTORY;
+use crate::journal::HISTORY;
 
 /// The history files that a run has kept, by iteration.
 pub fn kept(run: &Path) -> BTreeMap<u64, PathBuf> {

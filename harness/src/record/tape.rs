@@ -10,11 +10,9 @@ use serde_json::Value;
 use soakloop_reports::model::{Edit, Id, Record, Resource};
 
 use crate::cluster::Kind;
+use crate::journal::{AUDIT, HISTORY};
 use crate::judge::Moment;
-use crate::redact::Redactor;
-
-pub const HISTORY: &str = "history.jsonl";
-pub const AUDIT: &str = "audit.jsonl";
+use crate::redact::{Document, Redactor};
 
 /// The most that each of an iteration's two files may hold.
 const LARGEST: u64 = 256 * 1024 * 1024;
@@ -48,9 +46,10 @@ impl Reel {
         }
     }
 
-    fn write(&mut self, path: &Path, redactor: &Redactor) -> io::Result<()> {
+    fn write(&mut self, path: &Path, document: Document, redactor: &Redactor) -> io::Result<()> {
         if !self.unwritten.is_empty() {
-            self.length += redactor.append_json_lines(path, std::mem::take(&mut self.unwritten))?;
+            self.length +=
+                redactor.append_json_lines(path, document, std::mem::take(&mut self.unwritten))?;
         }
         Ok(())
     }
@@ -125,7 +124,7 @@ impl Tape {
     pub fn write(&mut self, redactor: &Redactor) -> io::Result<()> {
         std::fs::create_dir_all(&self.folder)?;
         let had_room = self.history.length < LARGEST;
-        self.history.write(&self.folder.join(HISTORY), redactor)?;
+        self.history.write(&self.folder.join(HISTORY), Document::HistoryLine, redactor)?;
         if had_room && self.history.length >= LARGEST {
             let reason =
                 format!("the history reached its limit of {} MiB, and ends here", LARGEST >> 20);
@@ -135,9 +134,9 @@ impl Tape {
                 kind: None,
                 reason,
             }));
-            self.history.write(&self.folder.join(HISTORY), redactor)?;
+            self.history.write(&self.folder.join(HISTORY), Document::HistoryLine, redactor)?;
         }
-        self.audit.write(&self.folder.join(AUDIT), redactor)
+        self.audit.write(&self.folder.join(AUDIT), Document::AuditLine, redactor)
     }
 }
 

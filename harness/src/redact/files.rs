@@ -1,95 +1,22 @@
-//! Redaction of streams, and of files that were written before a secret was known.
+//! Redaction of whole files, also of those that were written before a secret was known.
 
+use std::borrow::Cow;
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::path::Path;
 
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use serde_json::Value;
+
 use super::known::LONGEST;
-use super::{Redactor, patterns, pem};
-
-/// Redacts a stream in bounded memory. It passes on whole lines and whole private keys, so that no
-/// secret is cut in two.
-pub(super) struct Filter<W> {
-    redactor: Redactor,
-    unfinished: Vec<u8>,
-    pub to: W,
-    changed: bool,
-}
-
-impl<W: Write> Filter<W> {
-    pub fn new(redactor: &Redactor, to: W) -> Self {
-        Self { redactor: redactor.clone(), unfinished: Vec::new(), to, changed: false }
-    }
-
-    /// Redacts the first `length` bytes and passes on all but the last `keep` of the result.
-    fn pass(&mut self, length: usize, keep: usize) -> io::Result<()> {
-        let redacted = self.redactor.bytes(&self.unfinished[..length]);
-        self.changed |= *redacted != self.unfinished[..length];
-        let (passed, kept) = redacted.split_at(redacted.len().saturating_sub(keep));
-        let written = self.to.write_all(passed);
-        self.unfinished = [kept, &self.unfinished[length..]].concat();
-        written
-    }
-}
-
-impl<W: Write> Write for Filter<W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.unfinished.extend_from_slice(bytes);
-        if let Some(last) = bytes.iter().rposition(|byte| *byte == b'\n') {
-            let lines = &self.unfinished[..self.unfinished.len() - bytes.len() + last + 1];
-            self.pass(open_key(lines).unwrap_or(lines.len()), 0)?;
-        }
-        if self.unfinished.len() > 8 * LONGEST {
-            self.pass(self.unfinished.len(), LONGEST)?;
-        }
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.pass(self.unfinished.len(), 0)?;
-        self.to.flush()
-    }
-}
-
-/// The start of the line on which a private key begins that has not ended yet.
-fn open_key(lines: &[u8]) -> Option<usize> {
-    let keys = patterns::may_name_credential(lines).then(|| pem::keys(lines))?;
-    let start = keys.last().filter(|key| key.is_open)?.range.start;
-    let line_of = |at| lines[..at].iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
-    // An earlier key may end on that same line.
-    Some(keys.iter().rev().fold(line_of(start), |held, key| {
-        if key.range.end > held { line_of(key.range.start) } else { held }
-    }))
-}
-
-/// A log that redacts what is appended to it.
-pub struct LogFile(Filter<File>);
-
-impl LogFile {
-    pub fn open(path: &Path, redactor: &Redactor) -> io::Result<Self> {
-        Ok(Self(Filter::new(redactor, OpenOptions::new().create(true).append(true).open(path)?)))
-    }
-
-    fn between_scrubs<T>(&mut self, work: impl FnOnce(&mut Filter<File>) -> T) -> T {
-        let redactor = self.0.redactor.clone();
-        let _appending = redactor.0.files.read();
-        work(&mut self.0)
-    }
-}
-
-impl Write for LogFile {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.between_scrubs(|filter| filter.write(bytes))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.between_scrubs(Filter::flush)
-    }
-}
+use super::stream::Filter;
+use super::{Document, Redactor};
 
 impl Redactor {
     /// Copies a stream, redacted, and says whether anything was replaced.
-    pub fn copy(&self, from: impl Read, to: impl Write) -> io::Result<bool> {
+    fn copy(&self, from: impl Read, to: impl Write) -> io::Result<bool> {
         let mut filter = Filter::new(self, to);
         io::copy(&mut BufReader::with_capacity(8 * LONGEST, from), &mut filter)?;
         filter.flush()?;
@@ -112,25 +39,30 @@ impl Redactor {
     pub fn append_json_lines(
         &self,
         path: &Path,
-        values: Vec<serde_json::Value>,
+        document: Document,
+        values: Vec<Value>,
     ) -> io::Result<u64> {
         let _appending = self.0.files.read();
         let mut text = Vec::new();
         for mut value in values {
-            self.json(&mut value);
-            serde_json::to_writer(&mut text, &value)?;
-            text.push(b'\n');
+            self.json(document, &mut value);
+            writeln!(text, "{value}")?;
         }
         OpenOptions::new().create(true).append(true).open(path)?.write_all(&text)?;
         Ok(text.len() as u64)
     }
 
     /// Whether a file of JSON lines holds a secret after its first `offset` bytes.
-    pub fn finds_in_json_lines(&self, path: &Path, offset: u64) -> io::Result<bool> {
+    pub fn finds_in_json_lines(
+        &self,
+        path: &Path,
+        document: Document,
+        offset: u64,
+    ) -> io::Result<bool> {
         let mut file = File::open(path)?;
         file.seek(io::SeekFrom::Start(offset))?;
         for line in BufReader::new(file).split(b'\n') {
-            if self.json(&mut serde_json::from_slice(&line?).unwrap_or_default()) {
+            if let Cow::Owned(_) = self.json_text(document, &line?, Value::to_string) {
                 return Ok(true);
             }
         }
@@ -138,26 +70,71 @@ impl Redactor {
     }
 
     /// Redacts a file of JSON lines anew, by replacing it, and says whether that was needed.
-    pub fn scrub_json_lines(&self, path: &Path) -> io::Result<bool> {
+    pub fn scrub_json_lines(&self, path: &Path, document: Document) -> io::Result<bool> {
         let _rewriting = self.0.files.write();
-        let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        let mut clean = BufWriter::new(draft.as_file());
-        let mut changed = false;
-        for line in BufReader::new(File::open(path)?).lines() {
-            let line = line?;
-            let mut value = serde_json::from_str(&line).unwrap_or_default();
-            if self.json(&mut value) {
-                changed = true;
-                writeln!(clean, "{value}")?;
-            } else {
-                writeln!(clean, "{line}")?;
+        replace_if_changed(path, |clean| {
+            let mut changed = false;
+            for line in BufReader::new(File::open(path)?).split(b'\n') {
+                let line = line?;
+                let redacted = self.json_text(document, &line, Value::to_string);
+                changed |= *redacted != *line;
+                clean.write_all(&redacted)?;
+                clean.write_all(b"\n")?;
             }
-        }
-        clean.into_inner()?;
-        if changed {
-            draft.as_file().set_permissions(path.metadata()?.permissions())?;
-            draft.persist(path)?.sync_all()?;
-        }
-        Ok(changed)
+            Ok(changed)
+        })
     }
+
+    /// Redacts a finished bundle anew. `document_at` says what the JSON under each name is.
+    pub fn scrub_bundle(
+        &self,
+        path: &Path,
+        document_at: fn(&Path) -> Document,
+    ) -> io::Result<bool> {
+        replace_if_changed(path, |file| {
+            let mut clean = tar::Builder::new(GzEncoder::new(file, Compression::fast()));
+            let mut changed = false;
+            for entry in tar::Archive::new(GzDecoder::new(File::open(path)?)).entries()? {
+                let mut entry = entry?;
+                let (name, mut header) = (entry.path()?.into_owned(), entry.header().clone());
+                let mut content = Vec::new();
+                entry.read_to_end(&mut content)?;
+                let redacted = self.bundle_entry(&name, document_at(&name), &content);
+                changed |= *redacted != *content;
+                header.set_size(redacted.len() as u64);
+                clean.append_data(&mut header, name, &*redacted)?;
+            }
+            clean.into_inner()?.finish()?;
+            Ok(changed)
+        })
+    }
+
+    fn bundle_entry<'a>(&self, name: &Path, document: Document, text: &'a [u8]) -> Cow<'a, [u8]> {
+        match name.extension().and_then(|ending| ending.to_str()) {
+            Some("json") => self.json_text(document, text, |value| format!("{value:#}\n")),
+            Some("jsonl") => {
+                let lines = text.split_inclusive(|byte| *byte == b'\n');
+                let line = |line| self.json_text(document, line, |value| format!("{value}\n"));
+                lines.map(line).collect::<Vec<_>>().concat().into()
+            }
+            _ => self.bytes(text),
+        }
+    }
+}
+
+/// Renames what `write` makes into the place of `path`, if `write` says that it differs.
+fn replace_if_changed(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<bool>,
+) -> io::Result<bool> {
+    let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    let mut clean = BufWriter::new(draft.as_file());
+    let changed = write(&mut clean)?;
+    clean.into_inner()?;
+    if changed {
+        draft.as_file().set_permissions(path.metadata()?.permissions())?;
+        draft.as_file().sync_all()?;
+        draft.persist(path)?;
+    }
+    Ok(changed)
 }

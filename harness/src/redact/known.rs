@@ -28,23 +28,23 @@ const SHORTEST_WORD: usize = 12;
 /// The width at which the `base64` command breaks lines (RFC 2045).
 const WRAP: usize = 76;
 
-/// The filter has 2^22 bits, so that 100,000 spellings let one place in 40 through.
+/// The filter has 2^22 bits, so that with 100,000 spellings one position in 40 passes it.
 const FILTER_BITS: u32 = 22;
 
 #[derive(Clone)]
-pub struct Known {
+pub struct KnownSecrets {
     marks: BTreeMap<Vec<u8>, Arc<str>>,
-    /// One bit for the first bytes of each spelling. It spares most places a look into the map.
+    /// One bit for the first bytes of each spelling. Most positions in a text need no search of the map.
     filter: Vec<u64>,
 }
 
-impl Default for Known {
+impl Default for KnownSecrets {
     fn default() -> Self {
         Self { marks: BTreeMap::new(), filter: vec![0; 1 << (FILTER_BITS - 6)] }
     }
 }
 
-impl Known {
+impl KnownSecrets {
     pub fn len(&self) -> usize {
         self.marks.len()
     }
@@ -56,7 +56,7 @@ impl Known {
         }
         let encoded = BASE64_STANDARD.encode(value);
         let lines = plain.split(|byte| *byte == b'\n').chain(encoded.as_bytes().chunks(WRAP));
-        let lines = lines.map(<[u8]>::trim_ascii).filter(|line| is_telling(line));
+        let lines = lines.map(<[u8]>::trim_ascii).filter(|line| is_distinctive(line));
         let whole = spellings(plain);
         for spelling in whole.iter().map(Vec::as_slice).chain([encoded.as_bytes()]).chain(lines) {
             spelling.chunks(LONGEST).for_each(|piece| self.add(piece, &mark));
@@ -141,7 +141,7 @@ fn shared_start(a: &[u8], b: &[u8]) -> usize {
     a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }
 
-fn is_telling(line: &[u8]) -> bool {
+fn is_distinctive(line: &[u8]) -> bool {
     let is_word = !line.contains(&b' ') && !line.ends_with(b":");
     line.len() >= if is_word { SHORTEST_WORD } else { SHORTEST_LINE } && !line.starts_with(b"-----")
 }

@@ -1,14 +1,14 @@
 //! Turns secrets into marks. Everything written to a run directory passes through here.
 
-mod bundles;
 mod files;
 mod known;
+mod learning;
 mod names;
 mod objects;
 mod patterns;
 mod pem;
 mod places;
-mod seal;
+mod stream;
 #[cfg(test)]
 mod tests;
 
@@ -17,20 +17,22 @@ use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
-pub use files::LogFile;
-use known::Known;
-use parking_lot::{RwLock, RwLockReadGuard};
+use aho_corasick::AhoCorasick;
+use known::KnownSecrets;
+use names::Sensitivity;
+use parking_lot::RwLock;
+pub use places::Document;
 use regex::bytes::Regex;
 use ring::hmac;
+pub use stream::LogFile;
 
 use crate::settings::Redact;
 
 /// A mark, plain or in base64.
-static MARK: LazyLock<Regex> = LazyLock::new(|| {
-    patterns::constant(r"\[redacted:[0-9a-f]{12}\]|W3JlZGFjdGVkO[A-Za-z0-9+/]{18}=")
-});
+static MARK: LazyLock<Regex> =
+    LazyLock::new(|| fixed_regex(r"\[redacted:[0-9a-f]{12}\]|W3JlZGFjdGVkO[A-Za-z0-9+/]{18}="));
 
-/// A replacement can bare another match, as when a private key's lines become one. The limit is
+/// A replacement can uncover another match, as when a private key's lines become one. The limit is
 /// for a user's pattern that always finds more.
 const PASSES: usize = 4;
 
@@ -41,7 +43,7 @@ pub struct Redactor(Arc<Shared>);
 struct Shared {
     key: hmac::Key,
     settings: Redact,
-    known: RwLock<Known>,
+    known: RwLock<KnownSecrets>,
     /// Logs append under a read lock; a file is rewritten under the write lock.
     files: RwLock<()>,
 }
@@ -69,7 +71,7 @@ impl Redactor {
         Self(Arc::new(Shared {
             key: self.0.key.clone(),
             settings: self.0.settings.clone(),
-            known: RwLock::new(self.known().clone()),
+            known: RwLock::new(self.0.known.read().clone()),
             files: RwLock::default(),
         }))
     }
@@ -101,12 +103,12 @@ impl Redactor {
         if names::sensitivity(name, value).is_some() {
             self.learn(value.as_bytes());
         }
-        self.seal_text(value.as_bytes());
+        self.learn_and_redact_text(value.as_bytes());
     }
 
     /// Grows whenever a secret is learned.
     pub fn generation(&self) -> usize {
-        self.known().len()
+        self.0.known.read().len()
     }
 
     /// The result is borrowed if nothing was replaced.
@@ -132,7 +134,7 @@ impl Redactor {
     fn known_spans(&self, text: &[u8]) -> Vec<Span> {
         let mut spans = Vec::new();
         if text.len() >= known::SHORTEST {
-            self.known().find(text, &mut spans);
+            self.0.known.read().find(text, &mut spans);
         }
         spans
     }
@@ -165,9 +167,37 @@ impl Redactor {
         format!("[redacted:{digits:012x}]")
     }
 
-    fn known(&self) -> RwLockReadGuard<'_, Known> {
-        self.0.known.read()
+    /// Learns and replaces what can be told by its shape.
+    fn learn_and_redact_text<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+        let found = patterns::find(text, &self.0.settings.patterns);
+        for (range, level) in &found {
+            let value = &text[range.clone()];
+            // Documentation, as in a CRD, has examples such as `https://user:password@host`.
+            if *level > Sensitivity::Perhaps && !is_example(value) {
+                self.learn(value);
+            }
+        }
+        let spans = found.into_iter().map(|(range, _)| Span { range, mark: None }).collect();
+        self.replace(text, spans).map_or(text.into(), Cow::Owned)
     }
+}
+
+fn fixed_regex(pattern: &str) -> Regex {
+    Regex::new(&format!("(?-u){pattern}")).expect("the pattern is constant")
+}
+
+fn any_word(words: &[&str]) -> AhoCorasick {
+    AhoCorasick::builder()
+        .ascii_case_insensitive(true)
+        .build(words)
+        .expect("the words are constant")
+}
+
+/// Whether a value is an ordinary word, which would be wrong to take out of all other text.
+fn is_example(value: &[u8]) -> bool {
+    /// Few English words are longer.
+    const LONGEST_WORD: usize = 12;
+    value.len() <= LONGEST_WORD && value.iter().skip(1).all(u8::is_ascii_lowercase)
 }
 
 fn mark_ranges(text: &[u8]) -> Vec<Range<usize>> {

@@ -1,5 +1,13 @@
 //! Credentials that can be told by the name of their variable, flag or field.
 
+use std::sync::LazyLock;
+
+use aho_corasick::AhoCorasick;
+
+/// One of these words is in every name that can be a credential's.
+static NAME_HINT: LazyLock<AhoCorasick> =
+    LazyLock::new(|| super::any_word(&["pass", "pwd", "token", "secret", "key", "credential"]));
+
 /// A name with one of these endings holds a password.
 const PASSWORDS: [&str; 3] = ["password", "passwd", "passphrase"];
 
@@ -50,6 +58,10 @@ pub enum Sensitivity {
     Password,
 }
 
+pub fn may_name_credential(text: impl AsRef<[u8]>) -> bool {
+    NAME_HINT.is_match(text.as_ref())
+}
+
 pub fn sensitivity(name: &str, value: &str) -> Option<Sensitivity> {
     let level = of_name(name).filter(|_| !is_placeholder(value))?;
     let is_name =
@@ -63,7 +75,7 @@ pub fn sensitivity(name: &str, value: &str) -> Option<Sensitivity> {
 }
 
 fn of_name(name: &str) -> Option<Sensitivity> {
-    if !super::patterns::may_name_credential(name) {
+    if !may_name_credential(name) {
         return None;
     }
     let lower = name.to_ascii_lowercase();

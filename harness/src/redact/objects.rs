@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::{Map, Value};
 
 use super::names::{Sensitivity, sensitivity};
-use super::places::Place;
+use super::places::{Document, Place};
 use super::{Redactor, is_mark, mark_ranges};
 
 /// Annotations that hold a copy of the whole object, as kubectl and kapp write them.
@@ -16,27 +16,46 @@ pub const COPIES: [&str; 2] =
 const SHORTEST_IN_KEY: usize = 16;
 
 /// One pass over a document.
-pub struct Walk<'a> {
+struct Walk<'a> {
     redactor: &'a Redactor,
-    /// Sealing learns values and uses none, so that its result never changes.
-    is_sealing: bool,
+    /// Such a pass learns secrets and ignores the known ones, so its result is always the same.
+    is_learning: bool,
     changed: bool,
 }
 
 impl Redactor {
     /// Redacts the strings in `value`, and says whether any changed.
-    pub fn json(&self, value: &mut Value) -> bool {
-        Walk::over(self, value, Place::Top, false)
+    pub fn json(&self, document: Document, value: &mut Value) -> bool {
+        let mut walk = Walk { redactor: self, is_learning: false, changed: false };
+        self.is_enabled() && walk.run(document, value)
+    }
+
+    /// Like [`Self::json`], but it learns what it replaces, and does not look for known secrets.
+    pub(super) fn learn_and_redact_json(&self, document: Document, value: &mut Value) -> bool {
+        Walk { redactor: self, is_learning: true, changed: false }.run(document, value)
+    }
+
+    /// Redacts a document that is written out. One that does not parse is redacted as text.
+    /// The result is borrowed if nothing was replaced.
+    pub(super) fn json_text<'a>(
+        &self,
+        document: Document,
+        text: &'a [u8],
+        write: fn(&Value) -> String,
+    ) -> Cow<'a, [u8]> {
+        let Ok(mut value) = serde_json::from_slice(text) else { return self.bytes(text) };
+        if self.json(document, &mut value) {
+            write(&value).into_bytes().into()
+        } else {
+            text.into()
+        }
     }
 }
 
-impl<'a> Walk<'a> {
-    pub fn over(redactor: &'a Redactor, value: &mut Value, place: Place, is_sealing: bool) -> bool {
-        let mut walk = Self { redactor, is_sealing, changed: false };
-        if redactor.is_enabled() {
-            walk.value(value, place);
-        }
-        walk.changed
+impl Walk<'_> {
+    fn run(&mut self, document: Document, value: &mut Value) -> bool {
+        self.value(value, document.into());
+        self.changed
     }
 
     fn value(&mut self, value: &mut Value, place: Place) {
@@ -44,8 +63,9 @@ impl<'a> Walk<'a> {
             _ if place == Place::Fixed => {}
             Value::String(text) if place != Place::Edit => self.text(text),
             Value::Array(items) => self.list(items, place),
-            Value::Object(fields) => self.fields(fields, place.of(fields)),
-            _ => {}
+            Value::Object(fields) if place == Place::Finding => self.finding(fields),
+            Value::Object(fields) => self.fields(fields, place),
+            Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) => {}
         }
     }
 
@@ -63,13 +83,10 @@ impl<'a> Walk<'a> {
     }
 
     fn fields(&mut self, fields: &mut Map<String, Value>, place: Place) {
-        if place == Place::Finding {
-            return self.finding(fields);
-        }
         let text = |key| fields.get(key).and_then(Value::as_str);
         let target = text("path").filter(|_| place == Place::Patch).map(Place::at);
         // A variable's name stands beside its value. A patch needs no such rule, because it is
-        // made from objects that are sealed already.
+        // made from objects that were redacted when they were read.
         let name = text("name").filter(|_| fields.contains_key("value")).map(str::to_owned);
         if let (Some(name), Some(value)) = (name, fields.get_mut("value")) {
             self.named(&name, value);
@@ -81,7 +98,7 @@ impl<'a> Walk<'a> {
             }
             self.value(value, below);
         }
-        if !self.is_sealing {
+        if !self.is_learning {
             self.keys(fields);
         }
     }
@@ -108,14 +125,14 @@ impl<'a> Walk<'a> {
         let (text, least) = match &*value {
             Value::String(text) => (Cow::from(text), Sensitivity::Perhaps),
             Value::Number(number) => (number.to_string().into(), Sensitivity::Password),
-            _ => return,
+            Value::Null | Value::Bool(_) | Value::Array(_) | Value::Object(_) => return,
         };
         let level = match COPIES.contains(&name) {
             true => Some(Sensitivity::Perhaps),
             false => sensitivity(name, &text),
         };
         if level >= Some(least) && !is_mark(text.as_bytes()) {
-            if self.is_sealing && level > Some(Sensitivity::Perhaps) {
+            if self.is_learning && level > Some(Sensitivity::Perhaps) {
                 self.redactor.learn(text.as_bytes());
             }
             *value = self.redactor.mark(text.as_bytes()).into();
@@ -124,8 +141,8 @@ impl<'a> Walk<'a> {
     }
 
     fn text(&mut self, text: &mut String) {
-        let redacted = match self.is_sealing {
-            true => self.redactor.seal_text(text.as_bytes()),
+        let redacted = match self.is_learning {
+            true => self.redactor.learn_and_redact_text(text.as_bytes()),
             false => self.redactor.bytes(text.as_bytes()),
         };
         if let Cow::Owned(redacted) = redacted {
@@ -134,7 +151,8 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// An object's name is public. A probe's line or a command line is a name too, and is not.
+    /// An object's name is no secret and stays. But a finding's name can also be a probe's line or
+    /// a command line, which may hold one.
     fn finding(&mut self, fields: &mut Map<String, Value>) {
         let text = |fields: &Map<String, Value>, key| {
             fields.get(key).and_then(Value::as_str).unwrap_or_default().to_owned()

@@ -8,16 +8,13 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
 use regex::bytes::{Captures, Regex};
 
-use super::names::{Sensitivity, sensitivity};
-use super::pem;
+use super::names::{Sensitivity, may_name_credential, sensitivity};
+use super::{any_word, fixed_regex, pem};
 
 /// Where a credential stands, and how surely it is one.
 pub type Found = (Range<usize>, Sensitivity);
 
-/// One of these is in every name that can be a credential's.
-const NAME_WORDS: [&str; 6] = ["pass", "pwd", "token", "secret", "key", "credential"];
-
-/// Text with none of these, in any case, holds no shape.
+/// Text with none of these, in upper or lower case, matches none of the `SHAPES`.
 const SHAPE_WORDS: [&str; 22] = [
     "eyJ",
     "://",
@@ -62,39 +59,23 @@ const SHAPES: [&str; 11] = [
     r"\b((?:H4sIA|SDRzSU)[A-Za-z0-9+/]{100,}=*)",
 ];
 
-static SHAPE: LazyLock<Regex> = LazyLock::new(|| constant(&SHAPES.join("|")));
+static SHAPE: LazyLock<Regex> = LazyLock::new(|| fixed_regex(&SHAPES.join("|")));
 
 static ENCODED: LazyLock<Regex> =
-    LazyLock::new(|| constant(&format!("((?:{})[A-Za-z0-9+/]+)=*", ENCODED_STARTS.join("|"))));
+    LazyLock::new(|| fixed_regex(&format!("((?:{})[A-Za-z0-9+/]+)=*", ENCODED_STARTS.join("|"))));
 
 /// A name and what parts it from its value: `a=`, `"a": `, `--a `, or `a","value":` in JSON.
 static NAME: LazyLock<Regex> = LazyLock::new(|| {
-    constant(concat!(
+    fixed_regex(concat!(
         r"[\w.-]*(?i:pass(?:word|wd|phrase)?|pwd|token|secret|key(?:-data)?|credentials?)",
         r#"(\\*", ?\\*"value\\*": ?|\\*["']?[ \t]*[:=][ \t]*| +)"#
     ))
 });
 
-static NAME_HINT: LazyLock<AhoCorasick> = LazyLock::new(|| words(&NAME_WORDS));
 static SHAPE_HINT: LazyLock<AhoCorasick> =
-    LazyLock::new(|| words(&[&SHAPE_WORDS[..], &ENCODED_STARTS].concat()));
+    LazyLock::new(|| any_word(&[&SHAPE_WORDS[..], &ENCODED_STARTS].concat()));
 
-pub fn constant(pattern: &str) -> Regex {
-    Regex::new(&format!("(?-u){pattern}")).expect("the pattern is constant")
-}
-
-fn words(words: &[&str]) -> AhoCorasick {
-    AhoCorasick::builder()
-        .ascii_case_insensitive(true)
-        .build(words)
-        .expect("the words are constant")
-}
-
-pub fn may_name_credential(text: impl AsRef<[u8]>) -> bool {
-    NAME_HINT.is_match(text.as_ref())
-}
-
-/// A quick test that most text fails.
+/// A quick test that spares most text the search.
 pub fn may_hold_credential(text: &[u8]) -> bool {
     may_name_credential(text) || SHAPE_HINT.is_match(text)
 }

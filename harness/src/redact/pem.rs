@@ -5,14 +5,14 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::patterns::constant;
+use super::fixed_regex;
 
 static BEGIN: LazyLock<Regex> =
-    LazyLock::new(|| constant("-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----"));
+    LazyLock::new(|| fixed_regex("-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----"));
 
 /// A full line of a key has 64 digits (RFC 7468), of which a cut one may show fewer.
 static PART: LazyLock<Regex> = LazyLock::new(|| {
-    constant(r"-----END [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----|[A-Za-z0-9+/=]{20,}|\n")
+    fixed_regex(r"-----END [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----|[A-Za-z0-9+/=]{20,}|\n")
 });
 
 /// An encrypted key has two headers and an empty line before its body (RFC 1421).

@@ -1,17 +1,39 @@
 //! Where in a JSON document a value stands. That decides whether it may be replaced: names and ids
 //! tie objects and journal lines together, and a user name in a Secret often equals one.
 
-use serde_json::{Map, Value};
+/// What a JSON document is. Each item of an array at the top is one such document.
+#[derive(Clone, Copy, Debug)]
+pub enum Document {
+    /// A Kubernetes object, or a list of them.
+    Object,
+    JournalEvent,
+    Finding,
+    HistoryLine,
+    AuditLine,
+    /// Nothing is known of its fields, so any of them may hold a secret.
+    Other,
+}
+
+impl From<Document> for Place {
+    fn from(document: Document) -> Self {
+        match document {
+            Document::Object => Self::Object,
+            Document::JournalEvent => Self::Journal,
+            Document::Finding => Self::Finding,
+            Document::HistoryLine => Self::History,
+            Document::AuditLine => Self::Audit,
+            Document::Other => Self::Free,
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
-    /// The top, before it is known what sort of document this is.
-    Top,
     /// Anything here may be a secret.
     Free,
     /// Nothing here is replaced.
     Fixed,
-    /// A key's name says nothing here, so that selectors go on matching.
+    /// A key such as `token` is no sign of a credential here, because selectors must go on matching.
     Labels,
     Object,
     Metadata,
@@ -28,20 +50,6 @@ pub enum Place {
 }
 
 impl Place {
-    /// Tells the documents that soakloop writes apart.
-    pub fn of(self, fields: &Map<String, Value>) -> Self {
-        let has = |key| fields.contains_key(key);
-        match self {
-            Self::Top if has("apiVersion") || has("metadata") => Self::Object,
-            Self::Top if has("event") => Self::Journal,
-            Self::Top if has("record") => Self::History,
-            Self::Top if has("auditID") => Self::Audit,
-            Self::Top if has("signature") => Self::Finding,
-            Self::Top => Self::Free,
-            place => place,
-        }
-    }
-
     /// The place of a field. The items of a list have the place of the list.
     pub fn below(self, key: &str) -> Self {
         use Place::*;

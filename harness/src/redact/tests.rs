@@ -7,7 +7,7 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 use soakloop_reports::model::Id;
 
-use super::files::Filter;
+use super::stream::Filter;
 use super::*;
 
 const KEY_LINE: &str = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQCanary0123456789";
@@ -30,9 +30,12 @@ fn pem(label: &str) -> String {
     format!("-----BEGIN {label}-----\n{KEY_LINE}\n{KEY_LINE}\nCanary==\n-----END {label}-----\n")
 }
 
-fn sealed(redactor: &Redactor, kind: &str, object: &Value) -> Value {
+fn observed(redactor: &Redactor, kind: &str, object: &Value) -> Value {
     let body = serde_json::value::to_raw_value(object).unwrap();
-    serde_json::from_str(redactor.seal(&Id::new("main", "", kind, None, "x"), body).get()).unwrap()
+    serde_json::from_str(
+        redactor.learn_and_redact(&Id::new("main", "", kind, None, "x"), body).get(),
+    )
+    .unwrap()
 }
 
 #[test]
@@ -125,7 +128,7 @@ fn a_users_pattern_replaces_its_group_or_its_match() {
 }
 
 #[test]
-fn sealing_replaces_credentials_learns_them_and_ignores_what_is_known() {
+fn observing_replaces_credentials_learns_them_and_ignores_what_is_known() {
     let object = json!({
         "metadata": {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": "Canary"}},
         "spec": {
@@ -136,12 +139,12 @@ fn sealing_replaces_credentials_learns_them_and_ignores_what_is_known() {
         },
     });
     let redactor = redactor();
-    let first = sealed(&redactor, "Widget", &object);
+    let first = observed(&redactor, "Widget", &object);
     assert!(!first.to_string().contains("Canary"), "{first}");
     assert_eq!(first.to_string().matches("[redacted:").count(), 5, "{first}");
     assert!(!redactor.text("Canary-1 Canary-2 Canary-3 Canary-4").contains("Canary"));
     redactor.learn(b"later-on");
-    assert_eq!(sealed(&redactor, "Widget", &object), first);
+    assert_eq!(observed(&redactor, "Widget", &object), first);
 }
 
 #[test]
@@ -149,10 +152,11 @@ fn a_secret_teaches_the_passwords_inside_it_and_a_change_still_shows() {
     let redactor = redactor();
     let auths =
         json!({"auths": {"a": {"auth": base64("me:Canary-1")}, "b": {"password": "Canary-2"}}});
-    let secret = |value: &str| sealed(&redactor, "Secret", &json!({"data": {"k": base64(value)}}));
+    let secret =
+        |value: &str| observed(&redactor, "Secret", &json!({"data": {"k": base64(value)}}));
     assert_ne!(secret(&auths.to_string()), secret("other value"));
     assert!(!redactor.text("Canary-1 Canary-2").contains("Canary"));
-    assert!(!redactor.json(&mut secret("other value")));
+    assert!(!redactor.json(Document::Object, &mut secret("other value")));
 }
 
 #[test]
@@ -162,7 +166,10 @@ fn names_are_exempt_by_position_only() {
     let mut record = json!({"record": "change", "id": {"name": "postgres"}, "edit": {"update": [
         {"op": "add", "path": "/data/postgres", "value": {"path": "postgres"}},
     ]}});
-    assert!(redactor.json(&mut object) && redactor.json(&mut record));
+    assert!(
+        redactor.json(Document::Object, &mut object)
+            && redactor.json(Document::HistoryLine, &mut record)
+    );
     let mark = redactor.mark(b"postgres");
     assert_eq!(object, json!({"metadata": {"name": "postgres"}, "data": {"name": mark}}));
     assert_eq!(record["id"]["name"], "postgres");
@@ -176,7 +183,7 @@ fn a_secret_in_a_findings_name_leaves_its_signature_and_rule() {
         "name": "a canary-value-17", "signature": "leftover:probe/Line/a canary-value-*",
         "allow": "[[allow]]\nname = \"a canary-value-*\""});
     let redactor = knowing("canary-value-17");
-    assert!(redactor.json(&mut finding));
+    assert!(redactor.json(Document::Finding, &mut finding));
     assert!(!finding.to_string().contains("canary"), "{finding}");
     assert!(!redactor.text("  name = \"a canary-value-*\"").contains("canary"));
 }
@@ -249,9 +256,9 @@ proptest! {
         let mut value = json!({"data": {"name": a, "list": [b, "x"], "password": b}});
         let as_text = redactor.text(&format!("{value:#}"));
         prop_assert!(serde_json::from_str::<Value>(&as_text).is_ok(), "{as_text}");
-        redactor.json(&mut value);
+        redactor.json(Document::Other, &mut value);
         prop_assert!(!value.to_string().contains("canary-value"));
-        prop_assert!(!redactor.json(&mut value));
+        prop_assert!(!redactor.json(Document::Other, &mut value));
     }
 }
 

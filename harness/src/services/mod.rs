@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use futures::future::join_all;
 use parking_lot::Mutex;
-use soakloop_reports::model::{Finding, FindingType, Id, Phase};
+use soakloop_reports::model::{Finding, FindingType, Phase};
 
 use self::output::ServiceLog;
 pub use self::ready::Check;
@@ -20,15 +20,10 @@ use self::watch::Watch;
 use crate::journal::Progress;
 use crate::journal::{Alarms, Journal};
 use crate::keeper::{self, Launch, StateDir};
-use crate::logs::{Origin, Rules};
+use crate::logs::{Origin, Rules, service_id};
 use crate::process::{GRACE, Process, Signaller};
 use crate::redact::Redactor;
 use crate::settings::Service;
-
-/// How findings name a service.
-pub fn id(name: &str) -> Id {
-    Id::new("services", "", "Service", None, name)
-}
 
 /// A run's services. Clones share them.
 #[derive(Clone)]
@@ -199,7 +194,9 @@ impl Services {
     /// Raises `failed` about a service.
     pub fn blame(&self, name: &str, message: String) {
         let phase = self.run.phase.lock().0;
-        self.run.alarms.raise(Finding::new(FindingType::Failed, phase, message).about(&id(name)));
+        self.run
+            .alarms
+            .raise(Finding::new(FindingType::Failed, phase, message).about(&service_id(name)));
     }
 
     /// The services that are alive, each with the roots of its processes.

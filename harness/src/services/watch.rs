@@ -7,9 +7,9 @@ use std::time::Duration;
 use soakloop_reports::model::{Finding, FindingType, Phase};
 use tokio::sync::watch::Sender;
 
-use super::{Run, id};
+use super::Run;
 use crate::keeper::Exit;
-use crate::logs::tail;
+use crate::logs::{service_id, tail};
 
 /// A keeper reports an exit at once. This only keeps one that was suspended from hanging the run.
 const REPORT: Duration = Duration::from_secs(5);
@@ -90,7 +90,8 @@ impl Watch {
             return;
         }
         let message = format!("{exit}, and no step had stopped it");
-        let finding = Finding::new(FindingType::Failed, phase, message).about(&id(&self.name));
+        let finding =
+            Finding::new(FindingType::Failed, phase, message).about(&service_id(&self.name));
         self.run.alarms.raise(Finding { details: last_lines(state), ..finding });
     }
 }

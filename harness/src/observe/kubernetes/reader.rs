@@ -103,7 +103,7 @@ impl Reader {
             )?,
             _ => object.to_owned(),
         };
-        let body = self.redactor.seal(&id, body);
+        let body = self.redactor.learn_and_redact(&id, body);
         Ok(Arc::new(Resource {
             id,
             uid: metadata.uid,
