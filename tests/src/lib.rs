@@ -37,14 +37,14 @@ pub fn repo() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("tests lies in the checkout").to_owned()
 }
 
-/// The binary under test, which `cargo test --workspace` builds beside the tests.
+/// The binary under test, which `tests/run` builds beside the tests.
 pub fn binary() -> PathBuf {
     let test = std::env::current_exe().expect("the test has a path");
     let binary =
         test.ancestors().nth(2).expect("the test lies in target/PROFILE/deps").join("soakloop");
     assert!(
         binary.exists(),
-        "{} is missing; run the tests with `cargo test --workspace`",
+        "{} is missing; run the tests with `tests/run`",
         binary.display()
     );
     binary

@@ -12,8 +12,6 @@ use serde_json::{Value, json};
 use crate::{Cluster, Sandbox, eventually, kubectl};
 
 const DEBIAN: &str = "apt-get install containerd containernetworking-plugins runc busybox-static";
-const KUBELET: &str = "micromamba create -p DIR -c conda-forge kubernetes-node=1.34.3` and \
-                       `export SOAKLOOP_TEST_KUBELET=DIR/bin/kubelet";
 const PAUSE_IMAGE: &str = "localhost/pause:1";
 
 /// A node that runs pods with `hostNetwork`. Dropping it ends its processes, containers and mounts.
@@ -35,7 +33,7 @@ impl Node {
     pub fn join(cluster: &Cluster) -> Self {
         assert!(rustix::process::geteuid().is_root(), "a real node needs root");
         let kubelet = std::env::var("SOAKLOOP_TEST_KUBELET").unwrap_or("kubelet".into());
-        let kubelet = program(&kubelet, KUBELET);
+        let kubelet = program(&kubelet, "tests/run long");
         for name in ["containerd", "ctr", "runc", "/usr/lib/cni/loopback"] {
             program(name, DEBIAN);
         }

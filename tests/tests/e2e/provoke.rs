@@ -11,13 +11,10 @@ fn scenario(up: &str, more: &str) -> String {
     )
 }
 
-/// Waits for `count` processes of this run's load whose command line matches, and saves their pids.
-fn await_load(pattern: &str, count: usize) -> String {
-    format!(
-        "until for p in $(pgrep -f '{pattern}'); do readlink /proc/$p/cwd | grep -q \"^$PWD/.*/load$\" && echo $p; done > seen; \
-         [ $(wc -l < seen) -ge {count} ]; do sleep 0.05; done; mv seen pids"
-    )
-}
+/// Waits for the three processes of this run's load, and saves their pids.
+const AWAIT_LOAD: &str = "until for p in $(pgrep -f '__load (cpu|memory|disk) '); do \
+                          readlink /proc/$p/cwd | grep -q \"^$PWD/.*/load$\" && echo $p; done > seen; \
+                          [ $(wc -l < seen) -ge 3 ]; do sleep 0.05; done; mv seen pids";
 
 fn assert_load_ends(sandbox: &Sandbox) {
     for pid in sandbox.read("pids").lines().map(|line| line.parse().unwrap()) {
@@ -29,22 +26,9 @@ const LOAD: &str = "provoke = [{ type = 'cpu', phase = 'up', count = 1 }, \
                     { type = 'memory', phase = 'up', mib = 8 }, { type = 'disk', phase = 'up', mib = 1 }]";
 
 #[test]
-fn load_comes_from_stress_ng_or_from_soakloop_and_ends_with_its_phase() {
-    let stress = std::process::Command::new("stress-ng").arg("--version").output();
-    stress.expect("stress-ng is missing; install it with `apt-get install stress-ng`");
+fn load_needs_no_other_program_and_ends_with_its_phase() {
     let sandbox = Sandbox::new();
-    sandbox
-        .run(&scenario(&await_load("^stress-ng.*--(cpu|vm|hdd) 1", 3), LOAD), &[])
-        .exits(0)
-        .finds(&[]);
-    assert_load_ends(&sandbox);
-
-    let sandbox = Sandbox::new();
-    let up = format!(
-        "PATH={}; {}",
-        std::env::var("PATH").unwrap(),
-        await_load("__load (cpu|memory|disk) ", 3)
-    );
+    let up = format!("PATH={}; {AWAIT_LOAD}", std::env::var("PATH").unwrap());
     std::fs::create_dir(sandbox.path("bin")).unwrap();
     std::os::unix::fs::symlink("/bin/bash", sandbox.path("bin/bash")).unwrap();
     let path = format!("--env=PATH={}", sandbox.path("bin").display());
@@ -54,13 +38,12 @@ fn load_comes_from_stress_ng_or_from_soakloop_and_ends_with_its_phase() {
 
 #[test]
 fn load_outlives_neither_a_freeze_nor_a_kill() {
-    let wait = await_load("^stress-ng.*--(cpu|vm|hdd) 1", 3);
     let sandbox = Sandbox::new();
-    sandbox.run(&scenario(&format!("{wait}; false"), LOAD), &[]).exits(1).says("frozen");
+    sandbox.run(&scenario(&format!("{AWAIT_LOAD}; false"), LOAD), &[]).exits(1).says("frozen");
     assert_load_ends(&sandbox);
 
     let sandbox = Sandbox::new();
-    let run = sandbox.start(&scenario(&format!("{wait}; sleep 600"), LOAD), &[]);
+    let run = sandbox.start(&scenario(&format!("{AWAIT_LOAD}; sleep 600"), LOAD), &[]);
     eventually("the load runs", || sandbox.path("pids").exists().then_some(()));
     signal(run.pid(), Signal::KILL);
     assert_load_ends(&sandbox);
