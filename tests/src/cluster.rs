@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use crate::{Ran, Running, Sandbox, eventually};
 
-/// The embedded cluster of a run that does nothing. It is not disposable to any other run.
+/// The embedded cluster of a run that does nothing. Other runs treat it as a shared cluster.
 pub struct Cluster {
     /// Its administrator's kubeconfig. The context is `soakloop-main`.
     pub kubeconfig: PathBuf,

@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 
-use crate::{Ran, Sandbox, repo};
+use crate::{Ran, Sandbox, copy_env, repo};
 
-/// What a run gets of its own.
+/// What keeps a run apart from the machine.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Private {
+pub enum Isolation {
     /// Only its folder.
     Folder,
     /// User, mount and network namespaces.
     Namespaces,
-    /// A podman store, whose containers dropping removes.
+    /// Its own podman store. Dropping the host removes the containers.
     Podman,
 }
 
@@ -20,26 +20,26 @@ pub enum Private {
 pub struct Host {
     /// Where runs happen. It has a copy of `scenarios`.
     pub sandbox: Sandbox,
-    private: Private,
+    isolation: Isolation,
 }
 
 impl Host {
     /// The cases in `scenarios/cases` that concern the host, with what each needs.
-    pub const CASES: [(&str, Private); 4] = [
-        ("17-stale-file", Private::Folder),
-        ("18-stacked-mounts", Private::Namespaces),
-        ("19-nat-rule", Private::Namespaces),
-        ("20-random-network", Private::Podman),
+    pub const CASES: [(&str, Isolation); 4] = [
+        ("17-stale-file", Isolation::Folder),
+        ("18-stacked-mounts", Isolation::Namespaces),
+        ("19-nat-rule", Isolation::Namespaces),
+        ("20-random-network", Isolation::Podman),
     ];
 
     /// Fails if a tool that such a host needs is missing.
-    pub fn new(private: Private) -> Self {
-        let tools: &[_] = match private {
-            Private::Folder => &[],
-            Private::Namespaces => {
+    pub fn new(isolation: Isolation) -> Self {
+        let tools: &[_] = match isolation {
+            Isolation::Folder => &[],
+            Isolation::Namespaces => {
                 &[("ip", "iproute2"), ("iptables", "iptables"), ("nft", "nftables")]
             }
-            Private::Podman => &[("podman", "podman runc"), ("busybox", "busybox-static")],
+            Isolation::Podman => &[("podman", "podman runc"), ("busybox", "busybox-static")],
         };
         for (tool, packages) in tools {
             let found = Command::new(tool).arg("--help").output().is_ok();
@@ -47,7 +47,7 @@ impl Host {
         }
         let sandbox = Sandbox::new();
         sandbox.copy_scenarios();
-        Self { sandbox, private }
+        Self { sandbox, isolation }
     }
 
     /// Runs a case with switches such as `FIXED=1`.
@@ -69,8 +69,8 @@ impl Host {
 
     /// Asserts that the fixed twin of each case stays green.
     pub fn assert_twins_are_green(iterations: usize) {
-        for (name, private) in Self::CASES {
-            let host = Self::new(private);
+        for (name, isolation) in Self::CASES {
+            let host = Self::new(isolation);
             host.case(name, iterations, &["FIXED=1"]).stays_green(iterations);
         }
     }
@@ -85,20 +85,15 @@ impl Host {
 
     fn wrap(&self, inner: &Command) -> Command {
         let mut outer = Command::new("env");
-        match self.private {
-            Private::Folder => &mut outer,
-            Private::Namespaces => outer.args(["unshare", "--map-root-user", "--mount", "--net"]),
-            Private::Podman => outer
+        match self.isolation {
+            Isolation::Folder => &mut outer,
+            Isolation::Namespaces => outer.args(["unshare", "--map-root-user", "--mount", "--net"]),
+            Isolation::Podman => outer
                 .arg(repo().join("scenarios/reference/scratch-podman.sh"))
                 .arg(self.sandbox.path("podman")),
         };
         outer.arg(inner.get_program()).args(inner.get_args()).current_dir(self.sandbox.path(""));
-        for (name, value) in inner.get_envs() {
-            match value {
-                Some(value) => outer.env(name, value),
-                None => outer.env_remove(name),
-            };
-        }
+        copy_env(inner, &mut outer);
         outer.env("XTABLES_LOCKFILE", self.sandbox.path("xtables.lock"));
         outer
     }
@@ -106,7 +101,7 @@ impl Host {
 
 impl Drop for Host {
     fn drop(&mut self) {
-        if self.private == Private::Podman {
+        if self.isolation == Isolation::Podman {
             let mut remove = Command::new("podman");
             let _ = self.wrap(remove.args(["rm", "--all", "--force", "--time=0"])).output();
         }

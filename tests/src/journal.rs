@@ -7,7 +7,7 @@ use crate::Sandbox;
 impl Sandbox {
     /// Makes the run directory `name`, begun on a day of January, from each iteration's time in `up`
     /// and the name of what it leaked, if anything.
-    pub fn fabricate<'a>(
+    pub fn write_journal<'a>(
         &self,
         name: &str,
         day: u32,

@@ -2,7 +2,7 @@
 
 mod case_book;
 mod cluster;
-mod front;
+mod faulty_proxy;
 mod host;
 mod journal;
 mod kills;
@@ -14,12 +14,13 @@ mod sandbox;
 mod soak_host;
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use case_book::Case;
 pub use cluster::{Cluster, kubectl, tool};
-pub use front::Front;
-pub use host::{Host, Private};
+pub use faulty_proxy::FaultyProxy;
+pub use host::{Host, Isolation};
 pub use kills::survives_kills;
 pub use node::Node;
 pub use ran::{Ran, read_bundle};
@@ -42,11 +43,7 @@ pub fn binary() -> PathBuf {
     let test = std::env::current_exe().expect("the test has a path");
     let binary =
         test.ancestors().nth(2).expect("the test lies in target/PROFILE/deps").join("soakloop");
-    assert!(
-        binary.exists(),
-        "{} is missing; run the tests with `tests/run`",
-        binary.display()
-    );
+    assert!(binary.exists(), "{} is missing; run the tests with `tests/run`", binary.display());
     binary
 }
 
@@ -63,10 +60,19 @@ pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     }
 }
 
+/// Gives `to` the changes that `from` makes to the environment.
+pub fn copy_env(from: &Command, to: &mut Command) {
+    for (name, value) in from.get_envs() {
+        match value {
+            Some(value) => to.env(name, value),
+            None => to.env_remove(name),
+        };
+    }
+}
+
 /// The state letter of a process, such as `S` or `T`; nothing if it is gone or a zombie.
 pub fn process_state(pid: i32) -> Option<char> {
-    let output =
-        std::process::Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output();
+    let output = Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output();
     let output = output.expect("ps is missing; install it with `apt-get install procps`");
     String::from_utf8_lossy(&output.stdout).trim().chars().next().filter(|state| *state != 'Z')
 }

@@ -1,11 +1,10 @@
 //! A real kubelet and containerd, joined to an embedded cluster. They need root.
 
-use std::fs::{self, File};
+use std::fs;
 use std::net::TcpListener;
 use std::os::unix::fs::symlink;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 
 use serde_json::{Value, json};
 
@@ -43,20 +42,11 @@ impl Node {
         configure_kubelet(&home, cluster);
         register(&home, cluster);
 
-        let log = File::create(home.path("node.log")).unwrap();
-        let namespaces = Command::new("unshare")
-            .args(["--mount", "--propagation=private", "--pid", "--kill-child", "--mount-proc"])
-            .args([home.write("node.sh", include_str!("node.sh")), kubelet])
-            .current_dir(home.path(""))
-            .env_clear()
-            .env("PATH", Cluster::path())
-            // Ctrl-C then reaches only the test, whose end closes the input for an orderly stop.
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(log.try_clone().unwrap())
-            .stderr(log)
-            .spawn()
-            .expect("unshare is missing; install it with `apt-get install util-linux`");
+        let mut unshare = Command::new(program("unshare", "apt-get install util-linux"));
+        unshare.args(["--mount", "--propagation=private", "--pid", "--kill-child", "--mount-proc"]);
+        unshare.args([home.write("node.sh", include_str!("node.sh")), kubelet]);
+        unshare.env_clear().env("PATH", Cluster::path());
+        let namespaces = home.spawn_until_eof(&mut unshare, "node.log");
         let mut node = Self { namespaces, home };
         eventually("the real node takes pods", || {
             assert!(node.namespaces.try_wait().unwrap().is_none(), "the real node ended");
@@ -68,7 +58,7 @@ impl Node {
         node
     }
 
-    /// Whether the cluster holds the node to be Ready.
+    /// Whether the cluster reports the node as Ready.
     pub fn is_ready(kubeconfig: &Path) -> bool {
         let ready = r#"--output=jsonpath={.status.conditions[?(@.type=="Ready")].status}"#;
         kubectl(kubeconfig, &["get", "node", Self::NAME, ready]).stdout == "True"
@@ -195,7 +185,7 @@ fn configure_kubelet(home: &Sandbox, cluster: &Cluster) {
         "failSwapOn": false,
         "resolvConf": "",
         "volumePluginDir": home.path("volume-plugins"),
-        // A full disk must not cost it images that it cannot pull again.
+        // On a full disk the kubelet would delete images that it cannot pull again.
         "imageGCHighThresholdPercent": 100,
         "evictionHard": {"memory.available": "1Mi"},
     });

@@ -1,4 +1,4 @@
-//! What a command left to look at.
+//! Assertions on the output and the run directory of a command.
 
 use std::collections::BTreeMap;
 use std::io::Read;

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::{Ran, Sandbox, repo};
+use crate::{Ran, Sandbox, copy_env, repo};
 
-/// One reference failure. If it uses podman, it gets a store of its own, which dropping empties.
+/// One reference failure. If it uses podman, it gets a store of its own, emptied on drop.
 pub struct Reference {
     /// Where it runs. The run directory is `out`.
     pub sandbox: Sandbox,
@@ -79,12 +79,7 @@ impl Reference {
         let mut outer = Command::new(script);
         outer.arg(self.sandbox.path("podman")).arg(inner.get_program()).args(inner.get_args());
         outer.current_dir(self.sandbox.path(""));
-        for (name, value) in inner.get_envs() {
-            match value {
-                Some(value) => outer.env(name, value),
-                None => outer.env_remove(name),
-            };
-        }
+        copy_env(inner, &mut outer);
         Some(outer)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
@@ -138,6 +139,15 @@ impl Sandbox {
             streams,
             out: self.out_of(&command),
         }
+    }
+
+    /// Starts a command here that ends when its input closes, as `Child::wait` makes it do.
+    pub(crate) fn spawn_until_eof(&self, command: &mut Command, log: &str) -> Child {
+        let log = File::create(self.path(log)).unwrap();
+        // In a group of its own it gets no Ctrl-C, and stops in good order when the test has ended.
+        command.current_dir(self.path("")).process_group(0).stdin(Stdio::piped());
+        let child = command.stdout(log.try_clone().unwrap()).stderr(log).spawn();
+        child.unwrap_or_else(|error| panic!("{command:?} did not start: {error}"))
     }
 
     /// The private folders of the runs that still own something.

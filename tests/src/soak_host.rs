@@ -1,8 +1,7 @@
 //! Plain Debian hosts for Ansible to set up: real systemd and sshd in private namespaces.
 
-use std::fs::{self, File};
+use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
@@ -73,9 +72,10 @@ impl SoakHosts {
         all
     }
 
-    /// Runs a playbook from `ansible/` on all hosts, with these variables. What it prints goes to
-    /// the controller's `ansible.log` meanwhile.
-    pub fn play(&self, playbook: &str, variables: &Value) -> Ran {
+    /// Runs a playbook from `ansible/` on all hosts, with `changes` on top of `variables`. What it
+    /// prints goes to the controller's `ansible.log` meanwhile.
+    pub fn play(&self, playbook: &str, mut variables: Value, changes: Value) -> Ran {
+        variables.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
         self.controller.write("variables.json", variables.to_string());
         let mut command = self.on_controller();
         command.args(["ansible-playbook", "--inventory=inventory.json"]);
@@ -147,18 +147,8 @@ impl SoakHost {
     fn boot(name: String, image: &std::path::Path, key: &str) -> Self {
         let home = Sandbox::new();
         home.write("authorized_keys", key);
-        let log = File::create(home.path("boot.log")).unwrap();
-        let supervisor = Command::new(repo().join("tests/src/soak_host_boot.sh"))
-            .arg(image)
-            .arg(&name)
-            .current_dir(home.path(""))
-            // Ctrl-C then reaches only the test, whose end closes the input for an orderly stop.
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(log.try_clone().unwrap())
-            .stderr(log)
-            .spawn()
-            .expect("the boot script starts");
+        let mut boot = Command::new(repo().join("tests/src/soak_host_boot.sh"));
+        let supervisor = home.spawn_until_eof(boot.arg(image).arg(&name), "boot.log");
         let mut host = Self { name, init: 0, supervisor, home };
         // Until systemd runs, a command sent to the host could still see this machine's files.
         host.init = eventually("systemd runs", || {

@@ -108,7 +108,7 @@ fn a_signal_writes_the_reports_then_uninstalls_and_a_second_ends_it_now() {
         let down = sandbox.number("down.pid");
         assert!(sandbox.read("out/result.json").contains("\"interrupted\""));
         if second {
-            // A signal that follows the first at once counts as its echo.
+            // soakloop ignores a second signal that comes right after the first.
             std::thread::sleep(std::time::Duration::from_millis(300));
             signal(run.pid(), Signal::INT);
         } else {

@@ -8,7 +8,7 @@ use std::{io, thread};
 use serde_json::{Value, json};
 use soakloop_tests::Ran;
 
-use crate::site::Site;
+use crate::user_shell::UserShell;
 
 const IDLE: &str = "up.run = 'true'\ndown.run = 'true'";
 const FAILING: &str = "up.run = 'false'\ndown.run = 'true'";
@@ -42,39 +42,40 @@ fn relay(mut from: TcpStream, mut to: TcpStream) {
 }
 
 /// Runs a scenario through the administrator's kubeconfig with one part replaced.
-fn run_with(site: &Site, name: &str, pointer: &str, value: Value, rest: &str) -> Ran {
-    let mut config = site.kubeconfig();
+fn run_with(shell: &UserShell, name: &str, pointer: &str, value: Value, rest: &str) -> Ran {
+    let mut config = shell.kubeconfig();
     *config.pointer_mut(pointer).unwrap() = value;
-    site.home.write(&format!("{name}.json"), config.to_string());
-    site.run(name, &format!("cluster.kubeconfig = '{name}.json'\n{rest}"))
+    shell.home.write(&format!("{name}.json"), config.to_string());
+    shell.run(name, &format!("cluster.kubeconfig = '{name}.json'\n{rest}"))
 }
 
 #[test]
 fn plugins_oidc_and_proxies_work_and_the_context_stays_pinned() {
-    let site = Site::start();
-    let admin = site.kubeconfig();
+    let shell = UserShell::start();
+    let admin = shell.kubeconfig();
     let version = "client.authentication.k8s.io/v1";
     let status = json!({"token": admin["users"][0]["user"]["token"]});
     let answer = json!({"apiVersion": version, "kind": "ExecCredential", "status": status});
-    site.home.write("login", format!("#!/bin/sh\necho '{answer}'"));
+    shell.home.write("login", format!("#!/bin/sh\necho '{answer}'"));
     let plugin = json!({"apiVersion": version, "command": "./login", "interactiveMode": "Never"});
     let elsewhere = "up.run = 'cd / && kubectl get nodes'\ndown.run = 'true'";
-    run_with(&site, "plugin", "/users/0/user", json!({"exec": plugin}), elsewhere).exits(0);
+    run_with(&shell, "plugin", "/users/0/user", json!({"exec": plugin}), elsewhere).exits(0);
 
     // A service account's token is a JWT with an expiry, as an identity provider's is.
-    site.sh("kubectl create clusterrolebinding jwt --clusterrole cluster-admin \
+    shell
+        .sh("kubectl create clusterrolebinding jwt --clusterrole cluster-admin \
              --serviceaccount default:default; kubectl create token default >jwt")
         .exits(0);
-    let oidc = json!({"name": "oidc", "config": {"id-token": site.home.read("jwt").trim()}});
-    run_with(&site, "oidc", "/users/0/user", json!({"auth-provider": oidc}), IDLE).exits(0);
+    let oidc = json!({"name": "oidc", "config": {"id-token": shell.home.read("jwt").trim()}});
+    run_with(&shell, "oidc", "/users/0/user", json!({"auth-provider": oidc}), IDLE).exits(0);
 
     let mut cluster = admin["clusters"][0]["cluster"].clone();
     let (url, requests) = proxy(cluster["server"].as_str().unwrap());
     let idle = "soakloop run --context staging --up true --down true --iterations 1";
-    site.sh(&format!("HTTPS_PROXY={url} NO_PROXY= no_proxy= {idle} --out direct")).exits(0);
+    shell.sh(&format!("HTTPS_PROXY={url} NO_PROXY= no_proxy= {idle} --out direct")).exits(0);
     assert_eq!(requests.try_recv().ok(), None);
     cluster["proxy-url"] = json!(url);
-    run_with(&site, "proxied", "/clusters/0/cluster", cluster, IDLE).exits(0);
+    run_with(&shell, "proxied", "/clusters/0/cluster", cluster, IDLE).exits(0);
     assert!(requests.try_recv().unwrap().starts_with("CONNECT 127.0.0.1:"));
 
     let switching = r#"
@@ -82,54 +83,61 @@ cluster.context = "staging"
 up.run = "export KUBECONFIG=config; kubectl config set-context other && kubectl config use-context other"
 down.run = "kubectl get nodes && kubectl config current-context >seen"
 "#;
-    site.run("pinned", switching).exits(0);
-    assert_eq!(site.home.read("seen"), "staging\n");
-    site.sh("kubectl config current-context").says("other");
+    shell.run("pinned", switching).exits(0);
+    assert_eq!(shell.home.read("seen"), "staging\n");
+    shell.sh("kubectl config current-context").says("other");
 }
 
 #[test]
 fn a_cluster_that_is_not_disposable_is_used_and_locked_only_when_asked() {
-    let site = Site::start();
+    let shell = UserShell::start();
     let unnamed = "cluster = {}\nup.run = 'touch ran'\ndown.run = 'true'";
-    site.run("unnamed", unnamed).exits(2).says("--context");
-    assert!(!site.home.path("ran").exists());
+    shell.run("unnamed", unnamed).exits(2).says("--context");
+    assert!(!shell.home.path("ran").exists());
 
-    let held = site.run("held", &format!("cluster.context = 'staging'\n{FAILING}")).exits(1);
+    let held = shell.run("held", &format!("cluster.context = 'staging'\n{FAILING}")).exits(1);
     assert_eq!(held.result()["state"], "frozen");
-    site.sh(WRITE).exits(0);
-    site.sh("soakloop stop held").exits(0);
+    shell.sh(WRITE).exits(0);
+    shell.sh("soakloop stop held").exits(0);
 
-    site.sh("kubectl create clusterrole reader --verb get,list,watch --resource '*.*'
+    shell
+        .sh("kubectl create clusterrole reader --verb get,list,watch --resource '*.*'
              kubectl create clusterrolebinding reader --clusterrole reader --user reader")
         .exits(0);
-    let mut reader = site.kubeconfig()["users"][0]["user"].clone();
+    let mut reader = shell.kubeconfig()["users"][0]["user"].clone();
     reader["as"] = json!("reader");
     let locking = format!("cluster.lock = true\n{FAILING}");
-    run_with(&site, "reader", "/users/0/user", reader, &locking).exits(1).says("no right to lock");
-    site.sh(WRITE).exits(0);
-    site.sh("soakloop stop reader").exits(0);
+    run_with(&shell, "reader", "/users/0/user", reader, &locking).exits(1).says("no right to lock");
+    shell.sh(WRITE).exits(0);
+    shell.sh("soakloop stop reader").exits(0);
 
-    site.run("locked", &format!("cluster.context = 'staging'\n{locking}")).exits(1);
-    site.sh(WRITE)
+    shell.run("locked", &format!("cluster.context = 'staging'\n{locking}")).exits(1);
+    shell
+        .sh(WRITE)
         .exits(1)
         .says("frozen by the soakloop run")
         .says(" since 2")
         .says("kubectl delete validatingadmission");
-    site.sh("kubectl annotate namespace default a=b").exits(1).says("frozen");
-    site.sh("kubectl patch namespace default --subresource status -p '{}'").exits(1).says("frozen");
-    site.sh("kubectl -n kube-node-lease delete lease node-1").exits(1).says("frozen");
-    site.sh("kubectl -n kube-node-lease annotate lease node-1 a=b
+    shell.sh("kubectl annotate namespace default a=b").exits(1).says("frozen");
+    shell
+        .sh("kubectl patch namespace default --subresource status -p '{}'")
+        .exits(1)
+        .says("frozen");
+    shell.sh("kubectl -n kube-node-lease delete lease node-1").exits(1).says("frozen");
+    shell
+        .sh("kubectl -n kube-node-lease annotate lease node-1 a=b
              kubectl auth can-i get pods
              kubectl create token default")
         .exits(0);
-    site.sh("soakloop thaw --context staging").exits(0);
-    site.sh(WRITE).exits(0);
-    site.sh("soakloop stop locked").exits(0);
+    shell.sh("soakloop thaw --context staging").exits(0);
+    shell.sh(WRITE).exits(0);
+    shell.sh("soakloop stop locked").exits(0);
 
-    site.sh(r#"for node in $(kubectl get nodes -o name); do
+    shell
+        .sh(r#"for node in $(kubectl get nodes -o name); do
                  kubectl patch $node -p '{"metadata":{"labels":{"minikube.k8s.io/name":"m"}}}'
                done"#)
         .exits(0);
-    site.run("disposable", &format!("cluster = {{}}\n{FAILING}")).exits(1);
-    site.sh(WRITE).exits(1).says("frozen");
+    shell.run("disposable", &format!("cluster = {{}}\n{FAILING}")).exits(1);
+    shell.sh(WRITE).exits(1).says("frozen");
 }

@@ -6,7 +6,7 @@ use soakloop_tests::{FORMATS, Sandbox, read_with};
 const NASTY: &str = r#"=1+1,"q" 'r' <img src=x>]]>&amp; `t` ``` |c| [l](u) *e* \n"#;
 
 /// Three iterations, of which the second leaks a line with a nasty name and control characters.
-fn nasty_run() -> Sandbox {
+fn run_with_hostile_text() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("nasty", format!("{NASTY}\u{1b}[2J\u{1}\u{ffff}\n"));
     let name = serde_json::to_string(NASTY).unwrap();
@@ -39,7 +39,7 @@ fn text(value: &Value) -> &str {
 
 #[test]
 fn every_format_opens_in_its_reader_and_nasty_names_stay_text() {
-    let sandbox = nasty_run();
+    let sandbox = run_with_hostile_text();
     let seen = read_all(&sandbox);
     assert_eq!(sandbox.read("out/junit.xml"), sandbox.read("formats/junit"));
     assert_eq!(sandbox.read("out/report.html"), sandbox.read("formats/html"));
@@ -87,7 +87,7 @@ fn every_format_opens_in_its_reader_and_nasty_names_stay_text() {
 
 #[test]
 fn a_journal_cut_anywhere_reports_in_every_format_and_never_as_a_pass() {
-    let sandbox = nasty_run();
+    let sandbox = run_with_hostile_text();
     let whole = sandbox.read("out/journal.jsonl");
     let ends: Vec<usize> = whole.trim_end().match_indices('\n').map(|(end, _)| end).collect();
     for end in ends.into_iter().step_by(4) {
@@ -113,8 +113,12 @@ fn percentiles_and_intervals_agree_with_numpy_and_scipy() {
     let leak = |number: u32| {
         [(7, "often"), (331, "rare")].into_iter().find(|(every, _)| number % every == 3)
     };
-    sandbox.fabricate("before", 1, (1..=1000).map(|n| (time(n, 2.0), leak(n).map(|leak| leak.1))));
-    sandbox.fabricate("after", 2, (1..=137).map(|n| (time(n, 3.0), None)));
+    sandbox.write_journal(
+        "before",
+        1,
+        (1..=1000).map(|n| (time(n, 2.0), leak(n).map(|leak| leak.1))),
+    );
+    sandbox.write_journal("after", 2, (1..=137).map(|n| (time(n, 3.0), None)));
     for run in ["before", "after"] {
         sandbox.soakloop(&["report", run, "--format=json", "-o", &format!("{run}.json")]).exits(0);
     }

@@ -1,4 +1,4 @@
-//! The flight recorder, writers and several clusters, on a real API server.
+//! The history of changes, writers and several clusters, on a real API server.
 
 use soakloop_tests::{Cluster, Sandbox};
 
@@ -102,7 +102,7 @@ run = '[ "$SOAKLOOP_ITERATION" = 2 ] || rm made'
     sandbox.soakloop(&["stop", "out"]).exits(0);
     cluster.kubectl(&["create", "configmap", "taken"]).exits(0);
 
-    // A cluster whose kubeconfig cannot be copied has not gone.
+    // A cluster whose kubeconfig cannot be copied must not count as removed.
     let blocked = r#"
         cluster = { name = "workload", kubeconfig = "made", transient = true }
         up = { run = 'cd "$SOAKLOOP_STATE_DIR"/*/clusters/workload; mkdir kubeconfig; cd -; cp "$REAL" made' }

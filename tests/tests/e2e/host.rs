@@ -2,7 +2,7 @@
 //!
 //! Most scenarios here leak in their second iteration only, so one run shows both.
 
-use soakloop_tests::{Host, Private, Ran, Sandbox};
+use soakloop_tests::{Host, Isolation, Ran, Sandbox};
 
 /// `down` runs in the first iteration only.
 fn leaking(tables: &str, setup: &str, up: &str, down: &str) -> String {
@@ -26,7 +26,7 @@ fn the_fixed_twins_are_green() {
 
 #[test]
 fn a_file_that_stays_counts_once() {
-    let host = Host::new(Private::Folder);
+    let host = Host::new(Isolation::Folder);
     let ran = host.case("17-stale-file", 2, &[]).exits(1);
     let expected = "1 leftover File scenarios/cases/17-stale-file/node/net.d/plugin.conf";
     assert_eq!(findings(&host, &ran), [expected]);
@@ -34,7 +34,7 @@ fn a_file_that_stays_counts_once() {
 
 #[test]
 fn stacked_mounts_are_counted() {
-    let host = Host::new(Private::Namespaces);
+    let host = Host::new(Isolation::Namespaces);
     let ran = host.case("18-stacked-mounts", 2, &[]).exits(1);
     let mount = "leftover Mount scenarios/cases/18-stacked-mounts/node/run";
     assert_eq!(findings(&host, &ran), [format!("1 {mount}"), format!("2 {mount} (copy 2)")]);
@@ -43,7 +43,7 @@ fn stacked_mounts_are_counted() {
 
 #[test]
 fn a_link_and_each_copy_of_a_nat_rule_are_found() {
-    let host = Host::new(Private::Namespaces);
+    let host = Host::new(Isolation::Namespaces);
     let rule = "leftover FirewallRule iptables -t nat -A PREROUTING -i proxy -p tcp -m tcp \
                 --dport 80 -j REDIRECT --to-ports 8181";
     host.case("19-nat-rule", 2, &[]).exits(1).finds(&[
@@ -55,7 +55,7 @@ fn a_link_and_each_copy_of_a_nat_rule_are_found() {
 
 #[test]
 fn random_names_have_one_signature() {
-    let host = Host::new(Private::Podman);
+    let host = Host::new(Isolation::Podman);
     let ran = host.case("20-random-network", 2, &[]).exits(1).says("2 in 2: 100% (16% to 100%)");
     assert_eq!(ran.findings().len(), 2);
     assert_eq!(Host::signatures(&ran), ["leftover:podman/Network/suite-*"]);
@@ -63,7 +63,7 @@ fn random_names_have_one_signature() {
 
 #[test]
 fn every_firewall_backend_and_a_port_are_seen_once() {
-    let host = Host::new(Private::Namespaces);
+    let host = Host::new(Isolation::Namespaces);
     let up = "ip link set lo up
         iptables-legacy -A INPUT -j ACCEPT; ip6tables-nft -N OURS; ip6tables-nft -A OURS -j RETURN
         nft 'add table inet ours; add chain inet ours c; add rule inet ours c counter accept'
@@ -84,7 +84,7 @@ fn every_firewall_backend_and_a_port_are_seen_once() {
 
 #[test]
 fn a_container_is_one_finding_without_its_helpers() {
-    let host = Host::new(Private::Podman);
+    let host = Host::new(Isolation::Podman);
     let setup = "mkdir root; cp $(command -v busybox) root; tar -cC root . | podman import - box";
     let up = "podman pod create --infra=false --name group; podman tag box extra
         podman run -d --network none --pod group box /busybox sleep 120
@@ -100,7 +100,7 @@ fn a_container_is_one_finding_without_its_helpers() {
 
 #[test]
 fn edits_to_files_are_found_and_soakloops_own_files_are_not() {
-    let host = Host::new(Private::Folder);
+    let host = Host::new(Isolation::Folder);
     let setup = "echo a > conf; head -c 70000 /dev/zero > big; ln -s conf link; mkfifo pipe
         mkdir old; touch old/file; chmod 644 conf";
     let up = r"echo b >> conf; chmod 600 conf; echo >> big; ln -sfn big link; rm -r old
@@ -125,7 +125,7 @@ fn edits_to_files_are_found_and_soakloops_own_files_are_not() {
 
 #[test]
 fn a_detached_daemon_counts_once_and_that_of_setup_not_at_all() {
-    let host = Host::new(Private::Folder);
+    let host = Host::new(Isolation::Folder);
     // It keeps starting children, and ends when the sandbox has gone.
     host.sandbox.write("daemon", "#!/bin/sh\ntouch $1\nwhile [ -e daemon ]; do sleep 0.1; done\n");
     let up =
@@ -147,7 +147,7 @@ fn a_run_with_no_process_left_does_not_sit_out_quiet() {
 
 #[test]
 fn a_probes_lines_are_counted_and_redacted() {
-    let host = Host::new(Private::Folder);
+    let host = Host::new(Isolation::Folder);
     let tables = "[env]\nAPI_TOKEN = 'canary-value'\n\
                   [[probe]]\nname = 'buckets'\nrun = 'date +%N >&2; cat list'";
     let up = "echo logs >> list; echo key $API_TOKEN >> list";

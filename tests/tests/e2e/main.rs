@@ -26,7 +26,7 @@ mod scenario;
 mod serve;
 mod services;
 mod ship;
-mod site;
 mod steps;
 mod survive;
 mod third_party;
+mod user_shell;

@@ -59,12 +59,12 @@ fn a_fix_is_proven_by_nineteen_times_the_iterations_and_not_before() {
 fn compare_fails_on_a_slower_phase_only() {
     let sandbox = Sandbox::new();
     for (name, day, usual) in [("fast", 1, 10.0), ("slow", 2, 13.0)] {
-        sandbox.fabricate(name, day, (0..20).map(|n| (usual + f64::from(n % 3) / 10.0, None)));
+        sandbox.write_journal(name, day, (0..20).map(|n| (usual + f64::from(n % 3) / 10.0, None)));
     }
     sandbox.soakloop(&["compare", "fast", "slow"]).exits(1).says("+30%  +29% to +30%  regression");
     sandbox.soakloop(&["compare", "slow", "fast"]).exits(0).says("no regression");
     sandbox.soakloop(&["compare", "fast", "slow", "--tolerance=50"]).exits(0);
-    sandbox.fabricate("empty", 3, []);
+    sandbox.write_journal("empty", 3, []);
     sandbox.soakloop(&["compare", "fast", "empty"]).exits(3).says("nothing can be compared");
 }
 
@@ -74,9 +74,9 @@ fn merged_runs_have_the_histograms_of_one_long_run_and_a_row_a_night() {
     let iterations = |range: std::ops::Range<u32>| {
         range.map(|n| (2.0 + f64::from(n).sin(), (n == 250).then_some("late")))
     };
-    sandbox.fabricate("whole", 1, iterations(0..300));
+    sandbox.write_journal("whole", 1, iterations(0..300));
     for (name, day, range) in [("a", 1, 0..100), ("b", 1, 100..200), ("c", 2, 200..300)] {
-        sandbox.fabricate(name, day, iterations(range));
+        sandbox.write_journal(name, day, iterations(range));
     }
     let json = |runs: &[&str]| -> Value {
         let ran = sandbox.soakloop(&[&["report", "--format=json"], runs].concat()).exits(0);

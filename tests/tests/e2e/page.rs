@@ -55,7 +55,7 @@ fn ten_thousand_iterations_make_a_small_page_that_hides_no_rare_fault() {
     let sandbox = Sandbox::new();
     let leak =
         |number| (number == 9051).then_some("rare").or((number % 97 == 0).then_some("often"));
-    sandbox.fabricate("long", 1, (1..=10_000).map(|n| (3.0 + f64::from(n * n).sin(), leak(n))));
+    sandbox.write_journal("long", 1, (1..=10_000).map(|n| (3.0 + f64::from(n * n).sin(), leak(n))));
     sandbox.soakloop(&["report", "long", "--format=html", "-o", "long/report.html"]).exits(0);
     assert!(sandbox.read("long/report.html").len() < 500_000);
     for view in views(&sandbox, "long/report.html") {

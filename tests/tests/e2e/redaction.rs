@@ -93,7 +93,7 @@ const ROUTES: &str = "before patch old new phase service artifact event annotati
 /// What the pod prints, which is also the value of a Secret.
 const POD_OUTPUT: &str = "runs on a simulated node";
 
-/// The digits that `text` alone decides, at each of base64's three alignments.
+/// The base64 characters that depend only on `text`, at each of the three alignments.
 fn in_base64(text: &str) -> [String; 3] {
     let digits = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     let bits: Vec<usize> = text

@@ -7,7 +7,7 @@ const LEFTOVER: &str = "1 leftover DaemonSet runtime-system/pre-install";
 const CHANGED: &str = r#"1 changed Node node-1 metadata.labels["example.com/done"]"#;
 
 /// For a run whose first iteration cannot come clean, however long it waits.
-fn impatient() -> Sandbox {
+fn with_short_settle() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.copy_scenarios();
     sandbox.edit(SCENARIO, r#"timeout = "10s""#, r#"timeout = "2s""#);
@@ -22,8 +22,8 @@ fn impatient() -> Sandbox {
 
 #[test]
 fn the_failed_uninstall_is_reported_with_what_it_left_and_who_wrote_it() {
-    let sandbox = impatient();
-    // The long grace and settling keep a busy machine from failing earlier. `down` gets slow by it.
+    let sandbox = with_short_settle();
+    // The long grace and settling keep a busy machine from failing earlier. They also make `down` slow.
     sandbox.edit(SCENARIO, r#"timeout = "2s""#, r#"timeout = "5s""#);
     sandbox.edit(SCENARIO, "[down]\n", "[down]\nslow = false\n");
     let ran = sandbox.run_file(SCENARIO, &["WIDEN_FROM=4", "GRACE=4"], &[]).exits(1);
@@ -44,7 +44,7 @@ fn the_failed_uninstall_is_reported_with_what_it_left_and_who_wrote_it() {
 
 #[test]
 fn the_same_things_are_found_when_down_exits_zero() {
-    let sandbox = impatient();
+    let sandbox = with_short_settle();
     sandbox
         .run_file(SCENARIO, &["WIDEN=1", "IGNORE_FAILURE=1"], &[])
         .exits(1)
@@ -54,7 +54,7 @@ fn the_same_things_are_found_when_down_exits_zero() {
 
 #[test]
 fn a_check_that_passes_because_the_api_server_is_down_gives_unknown() {
-    let sandbox = impatient();
+    let sandbox = with_short_settle();
     let outage = r#"run = 'kill -KILL "$(cat "$(dirname "$KUBECONFIG")/kube-apiserver.pid")"'"#;
     let check = r#"name = "check""#;
     sandbox.edit(SCENARIO, check, &format!("{outage}\n[[down.steps]]\n{check}"));

@@ -76,7 +76,7 @@ fn a_frozen_embedded_cluster_goes_on_even_after_all_its_processes_have_died() {
     "#;
     sandbox.run(scenario, &[]).exits(1).says("soakloop resume out");
     sandbox.soakloop(&["resume", "out"]).exits(1).says("are blocked");
-    // As in a reboot, nothing gets to say goodbye.
+    // As in a reboot, no process gets to clean up.
     let dir = sandbox.cluster_dir("main");
     for name in ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"] {
         signal(

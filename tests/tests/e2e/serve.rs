@@ -70,7 +70,8 @@ impl Served {
     fn agrees(&self, other: &Path, line: &str) {
         let (ours, theirs) = (self.kubectl(line), ask(other, line));
         assert_eq!(ours.code, theirs.code, "{line}: {}{}", ours.stderr, theirs.stderr);
-        let said = |ran: &Ran| ageless(if ran.code == Some(0) { &ran.stdout } else { &ran.stderr });
+        let said =
+            |ran: &Ran| without_ages(if ran.code == Some(0) { &ran.stdout } else { &ran.stderr });
         let (ours, theirs) = (said(&ours), said(&theirs));
         assert!(!theirs.is_empty(), "{line} prints nothing");
         for (ours, theirs) in ours.iter().zip(&theirs) {
@@ -85,7 +86,7 @@ fn ask(kubeconfig: &Path, line: &str) -> Ran {
 }
 
 /// The lines with single spaces, and with `AGE` for each word such as `5s` or `2m3s`.
-fn ageless(text: &str) -> Vec<String> {
+fn without_ages(text: &str) -> Vec<String> {
     let is_age = |word: &str| {
         let word = word.trim_matches(['(', ')']);
         word.starts_with(|first: char| first.is_ascii_digit())
@@ -99,8 +100,8 @@ fn ageless(text: &str) -> Vec<String> {
     text.lines().map(line).collect()
 }
 
-/// The objects of a list, without what is redacted and what goes on under the lock.
-fn steady(list: &str) -> Vec<Value> {
+/// The objects of a list, without the fields that are redacted or still change under the lock.
+fn stable_fields(list: &str) -> Vec<Value> {
     let mut list: Value = serde_json::from_str(list).unwrap();
     let mut objects = std::mem::take(list["items"].as_array_mut().unwrap());
     for object in &mut objects {
@@ -182,8 +183,8 @@ fn every_kind_agrees(served: &Served, live: &Path) {
     assert!(kinds.len() > 50, "{kinds:?}");
     let get = format!("get {} -A", kinds.join(","));
     served.agrees(live, &format!("{get} -o wide"));
-    let ours = steady(&served.output(&format!("{get} -o json")));
-    let theirs = steady(&ask(live, &format!("{get} -o json")).exits(0).stdout);
+    let ours = stable_fields(&served.output(&format!("{get} -o json")));
+    let theirs = stable_fields(&ask(live, &format!("{get} -o json")).exits(0).stdout);
     for (ours, theirs) in ours.iter().zip(&theirs) {
         assert!(ours == theirs, "the bundle has\n{ours}\nand the cluster has\n{theirs}");
     }
@@ -235,11 +236,11 @@ fn the_past_is_shown(sandbox: &Sandbox, bundle: &str, last: &Served) {
 
     let down = Served::start(sandbox, bundle, &["--at", "down", "--cluster", "main"]);
     assert_eq!(down.output(stage), "installed");
-    assert_eq!(ageless(&down.output("get configmap settings"))[1], "settings 1 AGE");
-    assert_eq!(ageless(&down.output("get pod doomed"))[1], "doomed 1/1 Running 0 AGE");
+    assert_eq!(without_ages(&down.output("get configmap settings"))[1], "settings 1 AGE");
+    assert_eq!(without_ages(&down.output("get pod doomed"))[1], "doomed 1/1 Running 0 AGE");
     down.kubectl("logs doomed").exits(0).says("no container");
     assert_eq!(
-        ageless(&down.output("get ingress")),
+        without_ages(&down.output("get ingress")),
         ["NAME CLASS HOSTS ADDRESS PORTS AGE", "web <unknown> <unknown> <unknown> <unknown> AGE"]
     );
 

@@ -1,6 +1,6 @@
 //! The built-in steps, and `--helm`.
 
-use crate::site::Site;
+use crate::user_shell::UserShell;
 
 const WIDGETS: &str = r#"
 cluster.context = "staging"
@@ -31,11 +31,11 @@ END
 
 #[test]
 fn manifests_are_applied_awaited_and_deleted() {
-    let site = Site::start();
-    site.sh(r#"cp -r "$REPO/tests/fixtures/widgets" ."#).exits(0);
-    site.run("clean", WIDGETS).exits(0);
-    assert_eq!(site.home.read("spec"), r#"{"enabled":true,"mode":420}"#);
-    site.sh("kubectl get configmap child").exits(1).says("NotFound");
+    let shell = UserShell::start();
+    shell.sh(r#"cp -r "$REPO/tests/fixtures/widgets" ."#).exits(0);
+    shell.run("clean", WIDGETS).exits(0);
+    assert_eq!(shell.home.read("spec"), r#"{"enabled":true,"mode":420}"#);
+    shell.sh("kubectl get configmap child").exits(1).says("NotFound");
 
     let failing = |up| {
         format!(
@@ -43,7 +43,7 @@ fn manifests_are_applied_awaited_and_deleted() {
         )
     };
     for (run, limit) in [("own", "up.wait.timeout = '5s'"), ("phase", "up.timeout = '5s'")] {
-        let ran = site
+        let ran = shell
             .run(run, &failing(format!("up.wait.resource = 'deploy/absent'\n{limit}")))
             .exits(1);
         let finding = &ran.result()["findings"][0];
@@ -52,21 +52,22 @@ fn manifests_are_applied_awaited_and_deleted() {
         assert!(finding.to_string().contains(expected), "{finding}");
     }
 
-    site.home
+    shell
+        .home
         .write("bad.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: early}}\n---\nkind: X");
-    site.run("bad", &failing("up.apply = 'bad.yaml'".into())).exits(1).says("bad.yaml:3");
-    site.sh("kubectl get secret early").exits(1).says("NotFound");
+    shell.run("bad", &failing("up.apply = 'bad.yaml'".into())).exits(1).says("bad.yaml:3");
+    shell.sh("kubectl get secret early").exits(1).says("NotFound");
 }
 
 #[test]
 fn a_chart_is_looped_unless_its_release_exists() {
-    let site = Site::start();
+    let shell = UserShell::start();
     let run =
         r#"soakloop run --helm "$REPO/scenarios/charts/web" --context staging --iterations 1"#;
-    site.sh(&format!("{run} --out first")).exits(0);
-    site.sh("helm status web").exits(1);
+    shell.sh(&format!("{run} --out first")).exits(0);
+    shell.sh("helm status web").exits(1);
 
-    site.sh(r#"helm install web "$REPO/scenarios/charts/web""#).exits(0);
-    site.sh(&format!("{run} --out second")).exits(2).says("exists");
-    site.sh("helm status web").exits(0).says("REVISION: 1");
+    shell.sh(r#"helm install web "$REPO/scenarios/charts/web""#).exits(0);
+    shell.sh(&format!("{run} --out second")).exits(2).says("exists");
+    shell.sh("helm status web").exits(0).says("REVISION: 1");
 }

@@ -2,9 +2,9 @@
 
 use std::process::Command;
 
-use soakloop_tests::{Cluster, Front, Ran, Sandbox, binary};
+use soakloop_tests::{Cluster, FaultyProxy, Ran, Sandbox, binary};
 
-/// Both iterations have the trouble while things are made, and only the second leaks.
+/// Both iterations create objects during the fault, and only the second leaks.
 fn scenario(cluster: &Cluster, table: &str, begin: &str, end: &str) -> String {
     let kubectl = format!("env -u LD_PRELOAD kubectl --kubeconfig {:?}", cluster.kubeconfig);
     let create = format!("{kubectl} create --field-manager=operator configmap");
@@ -19,30 +19,30 @@ fn scenario(cluster: &Cluster, table: &str, begin: &str, end: &str) -> String {
     )
 }
 
-/// Starts a front, and writes the kubeconfig `config` for it. `user` is the entry there.
-fn front(cluster: &Cluster, sandbox: &Sandbox, user: &str) -> Front {
-    let front = Front::start(cluster, sandbox);
+/// Starts a faulty proxy, and writes the kubeconfig `config` for it. `user` is the entry there.
+fn faulty_proxy(cluster: &Cluster, sandbox: &Sandbox, user: &str) -> FaultyProxy {
+    let proxy = FaultyProxy::start(cluster, sandbox);
     sandbox.write(
         "config",
         format!(
             "current-context: a\ncontexts: [{{name: a, context: {{cluster: a, user: a}}}}]\n\
              clusters: [{{name: a, cluster: {{server: '{}'}}}}]\nusers: [{{name: a, user: {user}}}]",
-            front.server
+            proxy.server
         ),
     );
-    front
+    proxy
 }
 
-/// Runs through a front. `patience` is the timeout of `settle`.
-fn through_front(
+/// Runs through a faulty proxy. `begin` and `end` are the scripts that start and end its fault.
+fn through_proxy(
     cluster: &Cluster,
     sandbox: &Sandbox,
     user: &str,
     (begin, end): (&str, &str),
-    patience: &str,
+    settle_timeout: &str,
 ) -> Ran {
-    let _front = front(cluster, sandbox, user);
-    let settle = format!("settle = {{ quiet = '1s', timeout = '{patience}' }}");
+    let _proxy = faulty_proxy(cluster, sandbox, user);
+    let settle = format!("settle = {{ quiet = '1s', timeout = '{settle_timeout}' }}");
     sandbox.run(&(scenario(cluster, "kubeconfig = 'config'", begin, end) + &settle), &[])
 }
 
@@ -57,13 +57,13 @@ fn an_outage_a_storm_and_an_expired_watch_are_ridden_out_or_reported_as_blindnes
     let cluster = Cluster::with_nodes(0);
     for fault in ["down", "storm", "expired"] {
         let (sandbox, begin) = (Sandbox::new(), format!("echo {fault} > fault"));
-        assert_only_the_leak(through_front(&cluster, &sandbox, "{}", (&begin, "rm fault"), "4s"));
+        assert_only_the_leak(through_proxy(&cluster, &sandbox, "{}", (&begin, "rm fault"), "4s"));
         if fault == "expired" {
             assert!(sandbox.read("out/iterations/1/history.jsonl").contains("\"record\":\"gap\""));
             continue;
         }
         let sandbox = Sandbox::new();
-        let ran = through_front(&cluster, &sandbox, "{}", (&begin, "true"), "1s");
+        let ran = through_proxy(&cluster, &sandbox, "{}", (&begin, "true"), "1s");
         assert_eq!(ran.exits(3).finds(&["1 blind main"]).outcomes(), ["unknown"]);
     }
 }
@@ -72,8 +72,8 @@ fn an_outage_a_storm_and_an_expired_watch_are_ridden_out_or_reported_as_blindnes
 fn connections_that_hang_without_closing_are_replaced() {
     let (cluster, sandbox) = (Cluster::with_nodes(0), Sandbox::new());
     let begin = "[ $SOAKLOOP_ITERATION = 2 ] || echo hang > fault";
-    // The wait lasts until each silent request has met its deadline. The leak then ends it no sooner.
-    let ran = through_front(&cluster, &sandbox, "{}", (begin, "rm -f fault"), "45s");
+    // `settle` must outlast the deadline of each unanswered request. With the leak it runs to its timeout.
+    let ran = through_proxy(&cluster, &sandbox, "{}", (begin, "rm -f fault"), "45s");
     assert_only_the_leak(ran);
 }
 
@@ -88,10 +88,10 @@ fn credentials_that_expire_are_fetched_again() {
     sandbox.write("login", format!("#!/bin/sh\necho \"{answer}\"\n"));
     let user = "{exec: {apiVersion: client.authentication.k8s.io/v1, command: ./login, interactiveMode: Never}}";
     let rotate = "echo token-number-$SOAKLOOP_ITERATION > token";
-    assert_only_the_leak(through_front(&cluster, &sandbox, user, (rotate, "true"), "4s"));
+    assert_only_the_leak(through_proxy(&cluster, &sandbox, user, (rotate, "true"), "4s"));
 
     // The API proxy has a connection of its own. Its first request after a rotation is refused.
-    let _front = front(&cluster, &sandbox, user);
+    let _proxy = faulty_proxy(&cluster, &sandbox, user);
     let get = "kubectl get --raw /api";
     let proxied = format!(
         "iterations = 1\nenv = {{ PATH = {:?} }}\ncluster = {{ kubeconfig = 'config' }}\nprovoke = [{{ type = 'delay', time = '1ms' }}]\n\

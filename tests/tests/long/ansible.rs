@@ -30,14 +30,13 @@ fn apply(all: &SoakHosts, changes: Value) -> Ran {
         all.controller.write(&format!("scenario/{file}"), SCENARIO.replace("TIMEOUT", timeout));
     }
     all.controller.write("scenario/up.sh", UP);
-    let mut variables = json!({
+    let variables = json!({
         "soakloop_host_binary": binary(),
         "soakloop_nightly_scenario_dir": all.controller.path("scenario"),
         // The timer must not start a night in the middle of a test.
         "soakloop_nightly_schedule": "2199-01-01 02:00",
     });
-    variables.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-    all.play("nightly.yml", &variables)
+    all.play("nightly.yml", variables, changes)
 }
 
 #[track_caller]
@@ -225,7 +224,7 @@ fn the_podman_option_gives_the_job_rootless_podman() {
 
     night(host).exits(0);
     assert!(host.output("cat /tmp/uid_map").ends_with("65536"));
-    // podman leaves a process that keeps its user namespace open. That must not cost a night.
+    // podman leaves a process that keeps its user namespace open. The next night must still run.
     night(host).exits(0).says("it was finished and still owned processes");
 }
 
@@ -273,8 +272,10 @@ fn a_download_must_match_its_checksum_and_the_optional_flags_reach_soakloop() {
 #[test]
 fn bad_variables_are_named() {
     let all = SoakHosts::start(1);
-    all.play("nightly.yml", &json!({})).exits(2).says("Set exactly one of soakloop_host_binary");
-    all.play("nightly.yml", &json!({"soakloop_host_binary": binary()}))
+    all.play("nightly.yml", json!({}), json!({}))
+        .exits(2)
+        .says("Set exactly one of soakloop_host_binary");
+    all.play("nightly.yml", json!({}), json!({"soakloop_host_binary": binary()}))
         .exits(2)
         .says("missing required arguments: soakloop_nightly_scenario_dir");
     all.controller.write("scenario/broken.toml", "surprise = 1");

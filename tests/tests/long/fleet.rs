@@ -31,19 +31,18 @@ while [ -e /tmp/wait ]; do sleep 0.1; done
 fn soak(all: &SoakHosts, changes: Value) -> Ran {
     all.controller.write("scenario/soak.toml", SCENARIO);
     all.controller.write("scenario/up.sh", UP);
-    let mut variables = json!({
+    let variables = json!({
         "soakloop_host_binary": binary(),
         "soakloop_fleet_scenario_dir": all.controller.path("scenario"),
         "soakloop_fleet_poll_seconds": 1,
     });
-    variables.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-    all.play("fleet.yml", &variables)
+    all.play("fleet.yml", variables, changes)
 }
 
 /// Lets the shards end if a test fails, because the test would otherwise wait for them.
-struct Release<'a>(&'a SoakHosts);
+struct UnblockOnPanic<'a>(&'a SoakHosts);
 
-impl Drop for Release<'_> {
+impl Drop for UnblockOnPanic<'_> {
     fn drop(&mut self) {
         for host in self.0.hosts.iter().filter(|_| std::thread::panicking()) {
             host.run("rm -f /tmp/wait");
@@ -52,13 +51,13 @@ impl Drop for Release<'_> {
 }
 
 /// Like [`soak`], and calls `meanwhile` once both hosts wait in their first `up`.
-fn soak_and(all: &SoakHosts, changes: Value, meanwhile: impl FnOnce()) -> Ran {
+fn soak_while(all: &SoakHosts, changes: Value, meanwhile: impl FnOnce()) -> Ran {
     for host in &all.hosts {
         host.output("touch /tmp/wait");
     }
     std::thread::scope(|scope| {
         let play = scope.spawn(|| soak(all, changes));
-        let _release = Release(all);
+        let _release = UnblockOnPanic(all);
         // The play ends by itself if it cannot start the shards, so this wait needs no limit.
         while !play.is_finished() {
             if all.hosts.iter().all(|host| host.run("test -e /tmp/seen").code == Some(0)) {
@@ -109,7 +108,7 @@ fn a_clean_fleet_outlasts_a_broken_connection_and_is_merged() {
         "soakloop_fleet_args": ["--iterations", 4],
         "soakloop_fleet_env": {"GREETING": "it's $HOME"},
     });
-    let play = soak_and(&all, variables, || {
+    let play = soak_while(&all, variables, || {
         cut_off(&all, &all.hosts[0]);
         for host in &all.hosts {
             host.output("systemctl start ssh; rm /tmp/wait");
@@ -140,7 +139,7 @@ fn a_clean_fleet_outlasts_a_broken_connection_and_is_merged() {
 fn an_anomaly_freezes_its_host_and_stops_the_other() {
     let all = SoakHosts::start(2);
     let [healthy, failing] = &all.hosts[..] else { unreachable!() };
-    let play = soak_and(&all, json!({"soakloop_fleet_stop_on_anomaly": true}), || {
+    let play = soak_while(&all, json!({"soakloop_fleet_stop_on_anomaly": true}), || {
         failing.output("touch /tmp/fail; rm /tmp/wait");
     });
     play.exits(2)
@@ -179,7 +178,7 @@ fn a_captured_anomaly_stops_its_own_shard_too() {
         "soakloop_fleet_stop_on_anomaly": true,
         "soakloop_fleet_args": ["--on-anomaly", "capture", "--iterations", 1_000_000],
     });
-    let play = soak_and(&all, variables, || {
+    let play = soak_while(&all, variables, || {
         all.hosts[0].output("touch /tmp/fail; rm /tmp/wait");
     });
     play.exits(2).says("shard 1/2 on soak-1: anomaly").says("shard 2/2 on soak-2: interrupted");
@@ -193,7 +192,7 @@ fn a_captured_anomaly_stops_its_own_shard_too() {
 fn a_lost_host_is_named_and_keeps_the_fleet_from_being_clean() {
     let all = SoakHosts::start(2);
     let [lost, kept] = &all.hosts[..] else { unreachable!() };
-    let play = soak_and(&all, json!({"soakloop_fleet_reconnect_seconds": 1}), || {
+    let play = soak_while(&all, json!({"soakloop_fleet_reconnect_seconds": 1}), || {
         cut_off(&all, lost);
         kept.output("rm /tmp/wait");
     });

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use soakloop_tests::Sandbox;
 use tar::EntryType;
 
-use super::{Served, ageless};
+use super::{Served, without_ages};
 
 /// 2026-01-05T12:00:00Z, two hours after the objects were created.
 const COLLECTED: u64 = 1_767_614_400;
@@ -92,7 +92,7 @@ fn a_bundle_in_the_shape_of_troubleshoots_is_served() {
     sandbox.write("support.tar.gz", troubleshoot_bundle());
     let served = Served::start(&sandbox, "support.tar.gz", &[]);
     let pods = served.output("get pods");
-    assert_eq!(ageless(&pods)[1], "web 1/2 CrashLoopBackOff 3 AGE ago) AGE");
+    assert_eq!(without_ages(&pods)[1], "web 1/2 CrashLoopBackOff 3 AGE ago) AGE");
     assert!(pods.contains("(5m ago)") && pods.ends_with("120m\n"), "{pods}");
     assert_eq!(
         served.output("get pvc,wd -A -o name"),

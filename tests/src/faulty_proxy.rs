@@ -1,4 +1,4 @@
-//! A faulty way to a real API server, for soakloop's own connection.
+//! A proxy that injects faults between soakloop and a real API server.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -21,13 +21,13 @@ const POLL: Duration = Duration::from_millis(20);
 /// | `hang` | fall silent for good | are never answered |
 ///
 /// If there is a file `token`, a request without that token gets 401.
-pub struct Front {
+pub struct FaultyProxy {
     /// Its URL.
     pub server: String,
     kubectl: Child,
 }
 
-impl Front {
+impl FaultyProxy {
     /// Starts one. Its threads end with the test's process.
     pub fn start(cluster: &Cluster, sandbox: &Sandbox) -> Self {
         let mut kubectl = tool("kubectl");
@@ -49,21 +49,21 @@ impl Front {
     }
 }
 
-impl Drop for Front {
+impl Drop for FaultyProxy {
     fn drop(&mut self) {
         let _ = self.kubectl.kill();
         let _ = self.kubectl.wait();
     }
 }
 
-fn word(home: &Path, file: &str) -> String {
+fn read_setting(home: &Path, file: &str) -> String {
     std::fs::read_to_string(home.join(file)).unwrap_or_default().trim().to_owned()
 }
 
 fn serve(mut client: TcpStream, upstream: &str, home: &Path) -> std::io::Result<()> {
     let mut server = TcpStream::connect(upstream)?;
     let (from, to, place) = (server.try_clone()?, client.try_clone()?, home.to_owned());
-    thread::spawn(move || answer(from, to, place));
+    thread::spawn(move || relay_responses(from, to, place));
     let mut requests = BufReader::new(client.try_clone()?);
     loop {
         let mut head = String::new();
@@ -76,8 +76,8 @@ fn serve(mut client: TcpStream, upstream: &str, home: &Path) -> std::io::Result<
             head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
         let mut body = vec![0; length.unwrap_or(0)];
         requests.read_exact(&mut body)?;
-        let token = word(home, "token");
-        let refusal = match word(home, "fault").as_str() {
+        let token = read_setting(home, "token");
+        let refusal = match read_setting(home, "fault").as_str() {
             _ if !token.is_empty() && !head.contains(&format!("Bearer {token}\r")) => 401,
             "storm" => 429,
             "expired" if head.contains("watch=true") => 410,
@@ -94,12 +94,16 @@ fn serve(mut client: TcpStream, upstream: &str, home: &Path) -> std::io::Result<
     }
 }
 
-/// Copies the server's side, until a fault begins that this connection was open before.
-fn answer(mut server: TcpStream, mut client: TcpStream, home: PathBuf) -> std::io::Result<()> {
+/// Passes responses on, until a fault begins while this connection is open.
+fn relay_responses(
+    mut server: TcpStream,
+    mut client: TcpStream,
+    home: PathBuf,
+) -> std::io::Result<()> {
     server.set_read_timeout(Some(POLL))?;
-    let (mut buffer, mut before) = ([0; 16384], word(&home, "fault"));
+    let (mut buffer, mut before) = ([0; 16384], read_setting(&home, "fault"));
     loop {
-        let fault = word(&home, "fault");
+        let fault = read_setting(&home, "fault");
         match fault.as_str() {
             "hang" => return Ok(()),
             "down" | "storm" | "expired" if fault != before => {

@@ -3,20 +3,20 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use soakloop_tests::{Cluster, Ran, Sandbox, binary, repo};
+use soakloop_tests::{Cluster, Ran, Sandbox, binary, copy_env, repo};
 
 /// Its kubeconfig, `config`, has one context, `staging`.
-pub struct Site {
+pub struct UserShell {
     /// Dropped first, so that frozen runs are stopped while the cluster still answers.
     pub home: Sandbox,
     cluster: Cluster,
 }
 
-impl Site {
+impl UserShell {
     pub fn start() -> Self {
-        let site = Self { home: Sandbox::new(), cluster: Cluster::start() };
-        site.home.write("config", site.kubeconfig().to_string());
-        site
+        let shell = Self { home: Sandbox::new(), cluster: Cluster::start() };
+        shell.home.write("config", shell.kubeconfig().to_string());
+        shell
     }
 
     /// The administrator's kubeconfig.
@@ -32,12 +32,7 @@ impl Site {
     pub fn sh(&self, script: &str) -> Ran {
         let mut command = Command::new("sh");
         command.args(["-ec", script]).current_dir(self.home.path(""));
-        for (name, value) in self.home.command(&[]).get_envs() {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
+        copy_env(&self.home.command(&[]), &mut command);
         command
             .env("PATH", format!("{}:{}", binary().parent().unwrap().display(), Cluster::path()))
             .env("KUBECONFIG", self.home.path("config"))
