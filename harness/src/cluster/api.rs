@@ -1,5 +1,6 @@
 //! Requests to one API server, as JSON, each with a deadline.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -23,6 +24,8 @@ const WRITE_DEADLINE: Duration = Duration::from_secs(65);
 pub enum ApiError {
     /// The server answered with an error.
     Refused { code: StatusCode, message: String },
+    /// The connection was refused, or the host name does not exist.
+    NobodyThere(String),
     /// There was no answer, or none that could be understood.
     Unreachable(String),
 }
@@ -32,7 +35,7 @@ impl ApiError {
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Refused { code, .. } => Some(code.as_u16()),
-            Self::Unreachable(_) => None,
+            Self::NobodyThere(_) | Self::Unreachable(_) => None,
         }
     }
 
@@ -41,8 +44,32 @@ impl ApiError {
         self.code().is_none_or(|code| matches!(code, 401 | 429 | 500..))
     }
 
-    pub(super) fn from_transport(error: impl std::error::Error + Send + Sync + 'static) -> Self {
-        Self::Unreachable(anyhow::Error::new(error).root_cause().to_string())
+    /// Whether there is certainly no server. A timeout or a failing resolver leaves that open.
+    #[allow(dead_code)]
+    pub fn is_nobody_there(&self) -> bool {
+        matches!(self, Self::NobodyThere(_))
+    }
+
+    /// Whether a pod was refused because its namespace has no default ServiceAccount yet.
+    ///
+    /// Kubernetes' plugin/pkg/admission/serviceaccount answers with a plain Forbidden about the
+    /// pod, so only the message tells this refusal from others.
+    #[allow(dead_code)]
+    pub fn lacks_default_service_account(&self) -> bool {
+        matches!(self, Self::Refused { message, .. }
+            if message.contains("serviceaccount \"default\" not found"))
+    }
+
+    fn from_transport(error: impl std::error::Error + Send + Sync + 'static) -> Self {
+        let error = anyhow::Error::new(error);
+        let why = error.root_cause().to_string();
+        let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
+        // std gives the resolver's EAI_NONAME no kind or code, only the C library's text.
+        let is_absent = causes.any(|cause| {
+            cause.kind() == io::ErrorKind::ConnectionRefused
+                || cause.to_string().contains("not known")
+        });
+        if is_absent { Self::NobodyThere(why) } else { Self::Unreachable(why) }
     }
 }
 
@@ -50,7 +77,9 @@ impl std::fmt::Display for ApiError {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Refused { code, message } => write!(f, "{message} (HTTP {})", code.as_u16()),
-            Self::Unreachable(why) => write!(f, "the API server does not answer: {why}"),
+            Self::NobodyThere(why) | Self::Unreachable(why) => {
+                write!(f, "the API server does not answer: {why}")
+            }
         }
     }
 }
@@ -206,4 +235,18 @@ pub fn parse<'a, T: serde::Deserialize<'a>>(body: &'a [u8]) -> Result<T, ApiErro
     serde_json::from_slice(body).map_err(|error| {
         ApiError::Unreachable(format!("its response is not the expected JSON: {error}"))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_closed_port_means_that_nobody_is_there() {
+        let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let api = Api::new(Config::new(format!("http://{closed}").parse().unwrap())).unwrap();
+        assert!(api.get::<Value>("/api").await.unwrap_err().is_nobody_there());
+        let silence = ApiError::from_transport(io::Error::from(io::ErrorKind::TimedOut));
+        assert!(!silence.is_nobody_there());
+    }
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::config::{Config, KubeConfigOptions};
 use serde_json::{Value, json};
 
@@ -26,6 +27,60 @@ pub struct Connection {
     pub server: String,
     /// The tokens, passwords and keys of the kubeconfig, to be kept out of the run directory.
     pub credentials: Vec<String>,
+}
+
+/// The names in a kubeconfig that has one context.
+pub struct Names<'a> {
+    pub context: &'a str,
+    pub cluster: &'a str,
+    pub user: &'a str,
+    pub namespace: Option<&'a str>,
+}
+
+impl<'a> Names<'a> {
+    /// One name for the context, its cluster and its user.
+    pub fn all(name: &'a str) -> Self {
+        Self { context: name, cluster: name, user: name, namespace: None }
+    }
+
+    /// The kubeconfig with these settings for its cluster and its user.
+    pub fn document(&self, cluster: Value, user: Value) -> Value {
+        let mut context = json!({"cluster": self.cluster, "user": self.user});
+        if let Some(namespace) = self.namespace {
+            context["namespace"] = namespace.into();
+        }
+        json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": self.context,
+            "contexts": [{"name": self.context, "context": context}],
+            "clusters": [{"name": self.cluster, "cluster": cluster}],
+            "users": [{"name": self.user, "user": user}],
+        })
+    }
+
+    /// Writes a kubeconfig for one of soakloop's own TLS servers. It holds the CA, so it can be copied.
+    pub fn write(&self, to: &Path, port: u16, ca_file: &Path, token: &str) -> anyhow::Result<()> {
+        let authority = std::fs::read(ca_file).context("cannot read the cluster's CA")?;
+        let cluster = json!({
+            "server": format!("https://127.0.0.1:{port}"),
+            "certificate-authority-data": BASE64_STANDARD.encode(authority),
+        });
+        write_private(to, &format!("{:#}\n", self.document(cluster, json!({"token": token}))))
+    }
+}
+
+/// Writes a kubeconfig for the API proxy.
+#[allow(dead_code)]
+pub fn write_local(
+    to: &Path,
+    context: &str,
+    namespace: Option<&str>,
+    port: u16,
+    ca_file: &Path,
+    token: &str,
+) -> anyhow::Result<()> {
+    Names { context, namespace, ..Names::all("proxy") }.write(to, port, ca_file, token)
 }
 
 /// Finds the kubeconfig as kubectl does and writes a private copy that holds only one context.
@@ -122,15 +177,10 @@ fn in_cluster(host: &str, port: &str, account: &Path) -> Option<Value> {
     let file = |name: &str| account.join(name).to_string_lossy().into_owned();
     let namespace = std::fs::read_to_string(account.join("namespace")).ok()?;
     let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
-    let name = "in-cluster";
-    Some(json!({
-        "current-context": name,
-        "contexts": [{"name": name, "context":
-            {"cluster": name, "user": name, "namespace": namespace.trim()}}],
-        "clusters": [{"name": name, "cluster":
-            {"server": format!("https://{host}:{port}"), "certificate-authority": file("ca.crt")}}],
-        "users": [{"name": name, "user": {"tokenFile": file("token")}}],
-    }))
+    let names = Names { namespace: Some(namespace.trim()), ..Names::all("in-cluster") };
+    let server = format!("https://{host}:{port}");
+    let cluster = json!({"server": server, "certificate-authority": file("ca.crt")});
+    Some(names.document(cluster, json!({"tokenFile": file("token")})))
 }
 
 /// The file stays untyped, so that settings which only kubectl knows survive the copy.

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use base64::Engine;
-use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use rcgen::KeyPair;
-use serde_json::json;
 
 use super::folder::{self, Spec};
 use crate::cluster::Api;
+use crate::cluster::kubeconfig::Names;
 use crate::net::tls::{CA_CERT, create_certificates};
 use crate::private_file::write_private;
 
@@ -53,25 +53,17 @@ pub fn kubeconfig_name(user: &str) -> PathBuf {
     format!("{}.kubeconfig", user.trim_start_matches("system:")).into()
 }
 
-/// Writes a kubeconfig for each user. Each stands alone, so it can be copied.
+/// Writes a kubeconfig for each user.
 pub fn write_kubeconfigs(dir: &Path, spec: &Spec, port: u16) -> Result<()> {
-    let authority = std::fs::read(dir.join(CA_CERT)).context("cannot read the cluster's CA")?;
-    let name = &spec.context;
     for (user, token) in &spec.tokens {
-        let config = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": name,
-            "contexts": [{"name": name, "context": {"cluster": name, "user": user}}],
-            "users": [{"name": user, "user": {"token": token}}],
-            "clusters": [{"name": name, "cluster": {
-                "server": format!("https://127.0.0.1:{port}"),
-                "certificate-authority-data": BASE64_STANDARD.encode(&authority),
-            }}],
-        });
         let path =
             if user == ADMIN { folder::kubeconfig(dir) } else { dir.join(kubeconfig_name(user)) };
-        write_private(&path, &format!("{config:#}\n"))?;
+        Names { user, ..Names::all(&spec.context) }.write(
+            &path,
+            port,
+            &dir.join(CA_CERT),
+            token,
+        )?;
     }
     Ok(())
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use serde_json::json;
 
+use crate::cluster::kubeconfig::Names;
 use crate::private_file::write_private;
 
 /// kubectl drops comments when it edits a file, so one that the user has added to loses this mark.
@@ -36,14 +37,7 @@ impl Kubeconfig {
     /// Writes it whole, readable by its owner alone.
     pub fn write(path: &Path, url: &str) -> anyhow::Result<Self> {
         Self::check(path)?;
-        let config = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": "bundle",
-            "clusters": [{"name": "bundle", "cluster": {"server": url}}],
-            "users": [{"name": "bundle", "user": {}}],
-            "contexts": [{"name": "bundle", "context": {"cluster": "bundle", "user": "bundle"}}],
-        });
+        let config = Names::all("bundle").document(json!({"server": url}), json!({}));
         let text = format!("{MARK}{config:#}\n");
         write_private(path, &text)?;
         Ok(Self { path: path.to_owned(), text })
