@@ -87,7 +87,10 @@ impl Host {
         let mut outer = Command::new("env");
         match self.isolation {
             Isolation::Folder => &mut outer,
-            Isolation::Namespaces => outer.args(["unshare", "--map-root-user", "--mount", "--net"]),
+            // In two steps, because /proc/net belongs to the real root unless the user is mapped first.
+            Isolation::Namespaces => {
+                outer.args(["unshare", "--map-root-user", "unshare", "--mount", "--net"])
+            }
             Isolation::Podman => outer
                 .arg(repo().join("scenarios/reference/scratch-podman.sh"))
                 .arg(self.sandbox.path("podman")),

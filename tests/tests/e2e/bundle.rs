@@ -141,7 +141,7 @@ timeout = "1s"
 [up]
 run = '''
 tar -C "$(dirname "$(command -v busybox)")" -ch busybox | podman import --quiet - localhost/box
-podman run --name talker localhost/box /busybox echo last words
+podman run --network none --name talker localhost/box /busybox echo last words
 '''
 [down]
 run = "true"
