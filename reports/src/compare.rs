@@ -5,9 +5,10 @@ use std::fmt;
 use crate::groups::Group;
 use crate::model::FindingType;
 use crate::model::text::count;
-use crate::run::{Key, Run, Series};
+use crate::run::Run;
 use crate::stats::{Rate, Shift};
 use crate::tally::Tally;
+use crate::timings::{Key, Series};
 
 /// Starting a process varies by this much from one day to the next.
 const LEAST_SLOWDOWN_S: f64 = 0.025;
@@ -16,25 +17,25 @@ const LEAST_SLOWDOWN_S: f64 = 0.025;
 #[derive(Debug)]
 pub struct Comparison<'a> {
     /// Each phase and step that both have.
-    pub times: Vec<Time<'a>>,
+    pub times: Vec<TimeChange<'a>>,
     /// Each signature that either has.
-    pub faults: Vec<Fault<'a>>,
+    pub faults: Vec<SignatureChange<'a>>,
 }
 
 /// The change in a phase or a step.
 #[derive(Debug)]
-pub struct Time<'a> {
-    /// Which.
+pub struct TimeChange<'a> {
+    /// The phase or the step.
     pub key: Key<'a>,
     /// The change.
     pub shift: Shift,
-    /// Whether a calm phase's whole interval lies above the tolerance.
+    /// Whether an unprovoked phase's whole interval lies above the tolerance.
     pub is_regression: bool,
 }
 
 /// What became of a signature.
 #[derive(Debug)]
-pub struct Fault<'a> {
+pub struct SignatureChange<'a> {
     /// The signature.
     pub signature: &'a str,
     /// Its rate in the first run; absent for a type that has none.
@@ -42,14 +43,14 @@ pub struct Fault<'a> {
     /// The same in the second.
     pub after: Option<Rate>,
     /// The conclusion.
-    pub standing: Standing,
+    pub conclusion: Conclusion,
     /// Whether it is a failure that is new or more frequent.
     pub is_regression: bool,
 }
 
 /// The conclusion about a signature.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum Conclusion {
     /// Only the second run has it.
     New,
     /// The second run has gone long enough without it.
@@ -64,7 +65,7 @@ pub enum Standing {
     TooEarly(u64),
 }
 
-impl Standing {
+impl Conclusion {
     /// The word in JSON.
     pub fn name(self) -> &'static str {
         match self {
@@ -76,14 +77,14 @@ impl Standing {
     }
 }
 
-impl fmt::Display for Standing {
+impl fmt::Display for Conclusion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())?;
         match self {
             Self::MoreOften => f.write_str(", more often"),
             Self::LessOften => f.write_str(", less often"),
             Self::TooEarly(more) => write!(f, ": {}", count(*more as usize, "more iteration")),
-            _ => Ok(()),
+            Self::New | Self::Fixed | Self::StillThere => Ok(()),
         }
     }
 }
@@ -97,7 +98,7 @@ impl<'a> Comparison<'a> {
                 && !key.provoked
                 && shift.interval.is_some_and(|(low, _)| low > tolerance)
                 && shift.after - shift.before >= LEAST_SLOWDOWN_S;
-            Some(Time { key, shift, is_regression })
+            Some(TimeChange { key, shift, is_regression })
         };
         let times = after.series().into_iter().filter_map(time).collect();
         Self { times, faults: faults(&before.tally, &after.tally) }
@@ -110,39 +111,42 @@ impl<'a> Comparison<'a> {
     }
 }
 
-fn faults<'a>(before: &'a Tally, after: &'a Tally) -> Vec<Fault<'a>> {
+fn faults<'a>(before: &'a Tally, after: &'a Tally) -> Vec<SignatureChange<'a>> {
     let (old, new) = (before.groups(), after.groups());
-    let twin = |group: &Group<'a>, among: &[Group<'a>]| {
+    let counterpart = |group: &Group<'a>, among: &[Group<'a>]| {
         among.iter().find(|other| other.first.signature == group.first.signature).cloned()
     };
     let never = |tally: &Tally, group: &Group| group.rate.map(|_| tally.rate_of(&[].into()));
     let present = new.iter().map(|group| {
-        let earlier = twin(group, &old);
-        let standing = match (&earlier, earlier.as_ref().and_then(|it| it.rate).zip(group.rate)) {
-            (None, _) => Standing::New,
-            (_, Some((was, is))) if was.is_below(is) => Standing::MoreOften,
-            (_, Some((was, is))) if is.is_below(was) => Standing::LessOften,
-            _ => Standing::StillThere,
+        let earlier = counterpart(group, &old);
+        let conclusion = match (&earlier, earlier.as_ref().and_then(|it| it.rate).zip(group.rate)) {
+            (None, _) => Conclusion::New,
+            (_, Some((was, is))) if was.is_below(is) => Conclusion::MoreOften,
+            (_, Some((was, is))) if is.is_below(was) => Conclusion::LessOften,
+            _ => Conclusion::StillThere,
         };
-        Fault {
+        SignatureChange {
             signature: &group.first.signature,
             before: earlier.map_or(never(before, group), |earlier| earlier.rate),
             after: group.rate,
-            standing,
-            is_regression: group.fails && matches!(standing, Standing::New | Standing::MoreOften),
+            conclusion,
+            is_regression: group.fails
+                && matches!(conclusion, Conclusion::New | Conclusion::MoreOften),
         }
     });
-    let absent = old.iter().filter(|group| twin(group, &new).is_none()).map(|group| Fault {
-        signature: &group.first.signature,
-        before: group.rate,
-        after: never(after, group),
-        standing: standing_when_absent(group, after),
-        is_regression: false,
+    let absent = old.iter().filter(|group| counterpart(group, &new).is_none()).map(|group| {
+        SignatureChange {
+            signature: &group.first.signature,
+            before: group.rate,
+            after: never(after, group),
+            conclusion: conclusion_when_absent(group, after),
+            is_regression: false,
+        }
     });
     present.chain(absent).collect()
 }
 
-fn standing_when_absent(group: &Group, after: &Tally) -> Standing {
+fn conclusion_when_absent(group: &Group, after: &Tally) -> Conclusion {
     let clean = after.rate_of(&[].into());
     let more = match (group.rate, group.first.type_) {
         (Some(was), _) => clean.clean_needed_to_beat(was).unwrap_or(0),
@@ -152,7 +156,7 @@ fn standing_when_absent(group: &Group, after: &Tally) -> Standing {
             group.first.iteration.unwrap_or(0).saturating_mul(2).saturating_sub(clean.trials)
         }
     };
-    if more == 0 { Standing::Fixed } else { Standing::TooEarly(more) }
+    if more == 0 { Conclusion::Fixed } else { Conclusion::TooEarly(more) }
 }
 
 #[cfg(test)]
@@ -168,10 +172,10 @@ mod tests {
     }
 
     #[track_caller]
-    fn check(before: (u64, u64), after: (u64, u64), standing: &str, regressions: usize) {
+    fn check(before: (u64, u64), after: (u64, u64), conclusion: &str, regressions: usize) {
         let [before, after] = [before, after].map(|(ok, bad)| run(ok, bad, Action::Capture));
         let comparison = Comparison::new(&before, &after, 0.1);
-        assert_eq!(comparison.faults[0].standing.to_string(), standing);
+        assert_eq!(comparison.faults[0].conclusion.to_string(), conclusion);
         assert_eq!(comparison.regressions(), regressions);
     }
 
@@ -189,7 +193,10 @@ mod tests {
     fn a_new_warning_is_listed_and_is_no_regression() {
         let (before, after) = (run(5, 0, Action::Warn), run(4, 1, Action::Warn));
         let comparison = Comparison::new(&before, &after, 0.1);
-        assert_eq!((comparison.faults[0].standing, comparison.regressions()), (Standing::New, 0));
+        assert_eq!(
+            (comparison.faults[0].conclusion, comparison.regressions()),
+            (Conclusion::New, 0)
+        );
     }
 
     #[test]

@@ -6,7 +6,7 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Serialize, Serializer};
 
 use crate::model::{FindingType, IterationOutcome, Outcome, Phase};
-use crate::run::Key;
+use crate::timings::Key;
 
 /// An iteration, as `result.json` has it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -35,7 +35,7 @@ pub struct Iteration {
 }
 
 impl Iteration {
-    /// One of its phases, if that ran. A reinstall runs them twice, and the later stands.
+    /// One of its phases, if that ran. A reinstall runs them twice, and the later one is returned.
     pub fn phase(&self, phase: Phase) -> Option<&PhaseTime> {
         self.phases.iter().rfind(|time| time.name == phase)
     }
@@ -101,7 +101,7 @@ impl Phases {
 
 /// An iteration that has begun.
 #[derive(Clone, Debug)]
-pub(crate) struct Open {
+pub(crate) struct OpenIteration {
     pub number: u64,
     pub started_at: DateTime<Utc>,
     pub phases: Phases,
@@ -110,7 +110,7 @@ pub(crate) struct Open {
     pub found: BTreeSet<FindingType>,
 }
 
-impl Open {
+impl OpenIteration {
     pub fn new(number: u64, started_at: DateTime<Utc>) -> Self {
         let (phases, worker, provocations, found) = Default::default();
         Self { number, started_at, phases, worker, provocations, found }
@@ -127,16 +127,13 @@ impl Open {
     pub fn end(mut self, now: DateTime<Utc>, seconds: f64, outcome: IterationOutcome) -> Iteration {
         self.cut_off(now);
         let Self { number, started_at, phases, worker, provocations, found } = self;
-        Iteration {
-            number,
-            started_at,
-            seconds,
-            outcome,
-            phases: phases.ended,
-            worker,
-            provocations,
-            found,
-        }
+        let phases = phases.ended;
+        Iteration { number, started_at, seconds, outcome, phases, worker, provocations, found }
+    }
+
+    /// The iteration as it would be if it were interrupted at `now`.
+    pub fn interrupted(&self, now: DateTime<Utc>) -> Iteration {
+        self.clone().end(now, seconds_between(self.started_at, now), IterationOutcome::Interrupted)
     }
 }
 

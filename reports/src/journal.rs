@@ -67,7 +67,7 @@ pub fn read(dir: &Path) -> Result<impl Iterator<Item = Result<Entry, Error>> + u
     Ok(std::iter::once(Ok(first)).chain(reader))
 }
 
-/// Walks a journal and knows how much of it is sound.
+/// Walks a journal and knows how much of it is valid.
 pub(crate) struct Reader {
     path: PathBuf,
     input: BufReader<File>,
@@ -75,7 +75,7 @@ pub(crate) struct Reader {
     line: u64,
     done: bool,
     /// The number of bytes up to the end of the last entry.
-    pub sound: u64,
+    pub valid_length: u64,
     /// Whether the last entry is whole but for its line feed.
     pub unterminated: bool,
 }
@@ -103,7 +103,7 @@ impl Reader {
             buffer: Vec::new(),
             line: 0,
             done: false,
-            sound: 0,
+            valid_length: 0,
             unterminated: false,
         })
     }
@@ -129,7 +129,7 @@ impl Reader {
         if self.line == 1 && !matches!(entry.event, Event::RunStarted { .. }) {
             return Err(self.damaged("a journal begins with a run_started event"));
         }
-        self.sound += self.buffer.len() as u64;
+        self.valid_length += self.buffer.len() as u64;
         self.unterminated = !terminated;
         Ok(Some(entry))
     }

@@ -1,27 +1,13 @@
 //! Several runs of one scenario as one.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use crate::iteration::Iteration;
 use crate::model::text::printable;
 use crate::model::{Entry, Event};
-use crate::run::Run;
+use crate::run::{Part, Run};
 use crate::tally::Tally;
-
-/// One of the runs that a merged run is made of.
-#[derive(Clone, Debug)]
-pub struct Part {
-    /// Its run directory.
-    pub dir: PathBuf,
-    /// Its own totals, with its own numbers.
-    pub tally: Tally,
-    /// What is added to its iterations' numbers.
-    pub offset: u64,
-    /// The numbers that they have then.
-    pub numbers: RangeInclusive<u64>,
-}
 
 /// Why runs do not belong together.
 #[derive(Debug, thiserror::Error)]
@@ -36,7 +22,7 @@ pub enum Error {
     Twice(PathBuf, PathBuf),
 }
 
-/// Joins runs in the order of their starts, and numbers their iterations through.
+/// Joins runs in the order of their starts, and renumbers their iterations in one sequence.
 pub fn merge(mut runs: Vec<(PathBuf, Run)>) -> Result<Run, Error> {
     runs.sort_by_key(|(_, run)| run.tally.started_at);
     let is_alone = runs.len() == 1;
@@ -49,18 +35,19 @@ pub fn merge(mut runs: Vec<(PathBuf, Run)>) -> Result<Run, Error> {
         if is_alone {
             return Ok(Run { parts: vec![part], ..run });
         }
-        merged.tally.absorb(&part, merged.parts.is_empty());
-        let shifted = |one: Iteration| Iteration { number: part.shift(one.number), ..one };
+        let shift = |number: u64| number.saturating_add(offset);
+        merged.tally.absorb(&part.tally, &part.dir, shift, merged.parts.is_empty());
+        let shifted = |one: Iteration| Iteration { number: shift(one.number), ..one };
         merged.iterations.extend(run.iterations.into_iter().map(shifted));
         merged.found_at.extend(run.found_at);
         for (name, samples) in run.gauges {
-            let shifted = samples.into_iter().map(|(number, value)| (part.shift(number), value));
+            let shifted = samples.into_iter().map(|(number, value)| (shift(number), value));
             merged.gauges.entry(name).or_default().extend(shifted);
         }
         merged.parts.push(part);
     }
     for text in missing_shards(&merged.parts) {
-        merged.tally.apply(&Entry { at: merged.tally.latest, event: Event::Trouble { text } });
+        merged.tally.advance(&Entry { at: merged.tally.latest, event: Event::Trouble { text } });
     }
     Ok(merged.with_steps())
 }
@@ -94,13 +81,6 @@ fn check(parts: &[Part], dir: &std::path::Path, tally: &Tally) -> Result<(), Err
         }
     }
     Ok(())
-}
-
-impl Part {
-    /// The number in the merged run of one of its iterations.
-    pub fn shift(&self, number: u64) -> u64 {
-        number.saturating_add(self.offset)
-    }
 }
 
 #[cfg(test)]

@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use crate::merge::Part;
 use crate::model::Phase;
-use crate::run::Run;
+use crate::run::{Part, Run};
 use crate::stats::Rate;
 use crate::timings::{Percentile, Timings};
 

@@ -1,16 +1,17 @@
 //! A whole run in memory: what every renderer is a function of.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 
 use chrono::{DateTime, Utc};
 
 use crate::iteration::Iteration;
 use crate::journal::{self, Error};
-use crate::merge::Part;
 use crate::model::{Entry, Event, Outcome, Phase};
 use crate::tally::Tally;
-use crate::timings::Timings;
+pub use crate::timings::Key;
+use crate::timings::{Series, Timings};
 
 /// A run, whether it is finished, frozen, still going or killed.
 #[derive(Clone, Debug, Default)]
@@ -29,46 +30,17 @@ pub struct Run {
     pub(crate) steps: BTreeMap<(Phase, bool), Vec<(String, Timings)>>,
 }
 
-/// Names the durations of a phase, or of one of its steps, each time that it ended well.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Key<'a> {
-    /// The phase.
-    pub phase: Phase,
-    /// The step; absent for the phase as a whole.
-    pub step: Option<&'a str>,
-    /// Whether they are those of provoked iterations, or of calm ones.
-    pub provoked: bool,
-}
-
-impl std::fmt::Display for Key<'_> {
-    /// `up`, `up / helm` or `up (provoked)`.
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let step = self.step.map(|step| format!(" / {step}")).unwrap_or_default();
-        write!(f, "{}{step}{}", self.phase, if self.provoked { " (provoked)" } else { "" })
-    }
-}
-
-/// A distribution of durations.
-#[derive(Clone, Copy, Debug)]
-pub struct Series<'a> {
-    /// Of what.
-    pub key: Key<'a>,
-    /// The distribution.
-    pub timings: &'a Timings,
-}
-
-impl Tally {
-    /// The phases of calm iterations, then those of provoked ones.
-    pub fn series(&self) -> impl Iterator<Item = Series<'_>> {
-        [(false, &self.timings), (true, &self.provoked_timings)].into_iter().flat_map(
-            |(provoked, all)| {
-                all.iter().map(move |(&phase, timings)| Series {
-                    key: Key { phase, step: None, provoked },
-                    timings,
-                })
-            },
-        )
-    }
+/// One of the runs that a merged run is made of.
+#[derive(Clone, Debug)]
+pub struct Part {
+    /// Its run directory.
+    pub dir: PathBuf,
+    /// Its own totals, with its own numbers.
+    pub tally: Tally,
+    /// What is added to its iterations' numbers.
+    pub offset: u64,
+    /// The numbers that they have then.
+    pub numbers: RangeInclusive<u64>,
 }
 
 impl Run {
@@ -103,19 +75,17 @@ impl Run {
 
     pub(crate) fn with_steps(mut self) -> Self {
         for iteration in &self.iterations {
-            let steps = iteration
-                .phases
-                .iter()
-                .flat_map(|phase| phase.steps.iter().map(|step| (phase.name, step)));
-            for (phase, step) in steps.filter(|(_, step)| step.outcome == Outcome::Ok) {
-                let known =
-                    self.steps.entry((phase, !iteration.provocations.is_empty())).or_default();
-                let at =
-                    known.iter().position(|(name, _)| *name == step.name).unwrap_or_else(|| {
-                        known.push((step.name.clone(), Timings::default()));
-                        known.len() - 1
-                    });
-                known[at].1.record(step.seconds);
+            for phase in &iteration.phases {
+                for step in phase.steps.iter().filter(|step| step.outcome == Outcome::Ok) {
+                    let provoked = !iteration.provocations.is_empty();
+                    let all = self.steps.entry((phase.name, provoked)).or_default();
+                    let at =
+                        all.iter().position(|(name, _)| *name == step.name).unwrap_or_else(|| {
+                            all.push((step.name.clone(), Timings::default()));
+                            all.len() - 1
+                        });
+                    all[at].1.record(step.seconds);
+                }
             }
         }
         self
@@ -127,14 +97,12 @@ impl FromIterator<Entry> for Run {
         let mut run = Self::default();
         for entry in entries {
             run.iterations.extend(run.tally.advance(&entry));
-            match entry.event {
-                Event::Found { .. } => run.found_at.push(entry.at),
-                Event::Measured { iteration, gauges } => {
-                    for (name, value) in gauges {
-                        run.gauges.entry(name).or_default().push((iteration, value));
-                    }
+            if let Event::Found { .. } = entry.event {
+                run.found_at.push(entry.at);
+            } else if let Event::Measured { iteration, gauges } = entry.event {
+                for (name, value) in gauges {
+                    run.gauges.entry(name).or_default().push((iteration, value));
                 }
-                _ => {}
             }
         }
         run.iterations.extend(run.tally.cut_short());

@@ -9,13 +9,13 @@ use std::path::Path;
 
 use chrono::{DateTime, Utc};
 
-use crate::iteration::{Iteration, Open, PhaseTime, Phases, StepTime, seconds_between};
+use crate::iteration::{Iteration, OpenIteration, PhaseTime, Phases, StepTime, seconds_between};
 use crate::journal;
 use crate::model::{
     Entry, Event, Finding, FindingType, IterationOutcome, Outcome, Phase, State, Verdict,
 };
 use crate::stats::Rate;
-use crate::timings::Timings;
+use crate::timings::{Key, Series, Timings};
 
 /// The running totals of a run. It grows only with findings, bundles and distinct notes.
 #[derive(Clone, Debug, Default)]
@@ -32,7 +32,8 @@ pub struct Tally {
     summed_seconds: Option<f64>,
     /// The state once the loop has ended.
     ended: Option<State>,
-    worst: Option<Verdict>,
+    /// What keeps the run from being clean, known before the run has a verdict.
+    pub(crate) worst: Option<Verdict>,
     pub(crate) outcomes: BTreeMap<IterationOutcome, u64>,
     /// The iterations with a finding that ended blind or cut short.
     pub(crate) unjudged: BTreeSet<u64>,
@@ -40,7 +41,7 @@ pub struct Tally {
     streak: u64,
     /// For each iteration with a finding, the streak that came before it.
     pub(crate) clean_before: BTreeMap<u64, u64>,
-    pub(crate) open: BTreeMap<u64, Open>,
+    pub(crate) open: BTreeMap<u64, OpenIteration>,
     outside: Phases,
     pub(crate) timings: BTreeMap<Phase, Timings>,
     /// Those of provoked iterations, which are kept out of `timings`.
@@ -55,8 +56,9 @@ pub struct Tally {
     unlocked: Vec<String>,
     findings: Vec<Finding>,
     bundles: Vec<String>,
-    notes: Vec<String>,
-    troubles: Vec<String>,
+    /// Each note, and each trouble, is listed once.
+    pub(crate) notes: Vec<String>,
+    pub(crate) troubles: Vec<String>,
 }
 
 impl Tally {
@@ -64,17 +66,12 @@ impl Tally {
     pub fn load(dir: &Path) -> Result<Self, journal::Error> {
         let mut tally = Self::default();
         for entry in journal::read(dir)? {
-            tally.apply(&entry?);
+            tally.advance(&entry?);
         }
         Ok(tally)
     }
 
-    /// Takes the next entry into account.
-    pub fn apply(&mut self, entry: &Entry) {
-        self.advance(entry);
-    }
-
-    /// Like [`Self::apply`], and hands over the iteration that the entry ended.
+    /// Takes the next entry into account, and returns the iteration that it ended.
     pub fn advance(&mut self, entry: &Entry) -> Option<Iteration> {
         let at = entry.at;
         if matches!(entry.event, Event::Resumed { .. }) {
@@ -92,7 +89,10 @@ impl Tally {
             }
             Event::BaselineTaken { observes } => self.observes.clone_from(observes),
             Event::IterationStarted { number, worker } => {
-                self.open.insert(*number, Open { worker: *worker, ..Open::new(*number, at) });
+                self.open.insert(
+                    *number,
+                    OpenIteration { worker: *worker, ..OpenIteration::new(*number, at) },
+                );
             }
             Event::Provoked { iteration, provocations } => {
                 self.open.get_mut(iteration)?.provocations.clone_from(provocations);
@@ -123,18 +123,19 @@ impl Tally {
             Event::Found { finding } => self.add_finding(finding),
             Event::IterationEnded { number, seconds, outcome } => {
                 self.count_iteration(*number, *outcome);
-                let open = self.open.remove(number).unwrap_or_else(|| Open::new(*number, at));
+                let open =
+                    self.open.remove(number).unwrap_or_else(|| OpenIteration::new(*number, at));
                 return Some(open.end(at, *seconds, *outcome));
             }
             Event::BundleWritten { path } => add_once(&mut self.bundles, path),
             Event::Note { text } => add_once(&mut self.notes, text),
             Event::Trouble { text } => {
                 add_once(&mut self.troubles, text);
-                self.at_best(Verdict::Unknown);
+                self.worsen_to(Verdict::Unknown);
             }
             Event::Interrupted => {
                 self.ended.get_or_insert(State::Finished);
-                self.at_best(Verdict::Interrupted);
+                self.worsen_to(Verdict::Interrupted);
             }
             Event::Frozen { locked, unlocked } => {
                 self.unlocked.clone_from(unlocked);
@@ -162,23 +163,18 @@ impl Tally {
 
     /// The events that end the iterations which were open at the latest entry.
     pub fn unfinished(&self) -> Vec<Event> {
-        let end = |open: &Open| {
+        let end = |open: &OpenIteration| {
             let failed =
                 self.findings.iter().any(|f| f.is_anomaly() && f.iteration == Some(open.number));
-            Event::IterationEnded {
-                number: open.number,
-                seconds: seconds_between(open.started_at, self.latest),
-                outcome: if failed {
-                    IterationOutcome::Anomaly
-                } else {
-                    IterationOutcome::Interrupted
-                },
-            }
+            let outcome =
+                if failed { IterationOutcome::Anomaly } else { IterationOutcome::Interrupted };
+            let seconds = seconds_between(open.started_at, self.latest);
+            Event::IterationEnded { number: open.number, seconds, outcome }
         };
         self.open.values().map(end).collect()
     }
 
-    /// What all that is random in the run follows from. A merged run has none.
+    /// The seed of every random choice in the run. A merged run has none.
     pub fn seed(&self) -> Option<u64> {
         self.seed
     }
@@ -197,9 +193,9 @@ impl Tally {
 
     fn add_finding(&mut self, finding: &Finding) {
         if finding.is_anomaly() {
-            self.at_best(Verdict::Anomaly);
+            self.worsen_to(Verdict::Anomaly);
         } else if finding.type_ == FindingType::Blind {
-            self.at_best(Verdict::Unknown);
+            self.worsen_to(Verdict::Unknown);
         }
         if let Some(open) = finding.iteration.and_then(|number| self.open.get_mut(&number)) {
             open.found.insert(finding.type_);
@@ -216,11 +212,11 @@ impl Tally {
         }
         self.streak = if outcome == IterationOutcome::Ok { self.streak + 1 } else { 0 };
         if outcome == IterationOutcome::Unknown {
-            self.at_best(Verdict::Unknown);
+            self.worsen_to(Verdict::Unknown);
         }
     }
 
-    fn at_best(&mut self, verdict: Verdict) {
+    fn worsen_to(&mut self, verdict: Verdict) {
         self.worst = self.worst.max(Some(verdict));
     }
 
@@ -242,11 +238,6 @@ impl Tally {
     /// The result. A run that is still going, or was killed, has none.
     pub fn verdict(&self) -> Option<Verdict> {
         self.ended.map(|_| self.worst.unwrap_or(Verdict::Clean))
-    }
-
-    /// What keeps the run from being clean, known before the run has a verdict.
-    pub(crate) fn worst(&self) -> Option<Verdict> {
-        self.worst
     }
 
     /// The contexts that refuse writes because of the run's freeze.
@@ -274,16 +265,6 @@ impl Tally {
         self.reproduction.as_ref()
     }
 
-    /// The notes, each once.
-    pub fn notes(&self) -> &[String] {
-        &self.notes
-    }
-
-    /// The troubles, each once.
-    pub fn troubles(&self) -> &[String] {
-        &self.troubles
-    }
-
     /// How many iterations have ended, in whatever way.
     pub fn iterations_done(&self) -> u64 {
         self.outcomes.values().sum()
@@ -303,6 +284,15 @@ impl Tally {
         self.summed_seconds.or(own).unwrap_or(0.0)
     }
 
+    /// The phases of unprovoked iterations, then those of provoked ones.
+    pub(crate) fn series(&self) -> impl Iterator<Item = Series<'_>> {
+        let both = [(false, &self.timings), (true, &self.provoked_timings)];
+        both.into_iter().flat_map(|(provoked, all)| {
+            let key = move |phase| Key { phase, step: None, provoked };
+            all.iter().map(move |(&phase, timings)| Series { key: key(phase), timings })
+        })
+    }
+
     /// `setup` or `teardown`, once it has ended.
     pub(crate) fn once(&self, phase: Phase) -> Option<&PhaseTime> {
         self.outside.ended.iter().rfind(|time| time.name == phase)
@@ -310,19 +300,13 @@ impl Tally {
 
     /// The iterations that are still open although the loop has ended, as they stand.
     pub(crate) fn cut_short(&self) -> Vec<Iteration> {
-        if self.ended.is_none() {
-            return Vec::new();
-        }
-        let end = |open: &Open| {
-            let seconds = seconds_between(open.started_at, self.latest);
-            open.clone().end(self.latest, seconds, IterationOutcome::Interrupted)
-        };
-        self.open.values().map(end).collect()
+        let open = self.open.values().filter(|_| self.ended.is_some());
+        open.map(|open| open.interrupted(self.latest)).collect()
     }
 }
 
 fn add_once(list: &mut Vec<String>, text: &str) {
-    if !list.iter().any(|known| known == text) {
+    if !list.iter().any(|listed| listed == text) {
         list.push(text.to_owned());
     }
 }

@@ -6,20 +6,20 @@ use chrono::{DateTime, Utc};
 #[derive(Clone, Debug, Default)]
 pub struct Timeline {
     /// Those that findings are about come first.
-    pub lives: Vec<Life>,
+    pub lives: Vec<Lifetime>,
     /// What is missing, and why.
     pub gaps: Vec<String>,
 }
 
 /// One incarnation of one object.
 #[derive(Clone, Debug, Default)]
-pub struct Life {
+pub struct Lifetime {
     /// Its kind, namespace and name.
     pub name: String,
     /// Whether a finding is about it.
-    pub is_suspect: bool,
+    pub has_finding: bool,
     /// Absent if it is older than the iteration.
-    pub born: Option<DateTime<Utc>>,
+    pub created: Option<DateTime<Utc>>,
     /// Absent if it outlived the iteration.
     pub gone: Option<DateTime<Utc>>,
     /// In the order in which they were committed.

@@ -2,11 +2,41 @@
 
 use hdrhistogram::Histogram;
 
+use crate::model::Phase;
+
 /// Three digits keep every percentile within 0.1% of a real sample.
 const SIGNIFICANT_DIGITS: u8 = 3;
 
 /// Longer samples count as a year, which bounds the histogram at about 150 KB.
 const LONGEST_S: f64 = 365.0 * 86_400.0;
+
+/// Names the durations of a phase, or of one of its steps, each time that it ended well.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key<'a> {
+    /// The phase.
+    pub phase: Phase,
+    /// The step; absent for the phase as a whole.
+    pub step: Option<&'a str>,
+    /// Whether they are those of provoked iterations, or of unprovoked ones.
+    pub provoked: bool,
+}
+
+impl std::fmt::Display for Key<'_> {
+    /// `up`, `up / helm` or `up (provoked)`.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let step = self.step.map(|step| format!(" / {step}")).unwrap_or_default();
+        write!(f, "{}{step}{}", self.phase, if self.provoked { " (provoked)" } else { "" })
+    }
+}
+
+/// A distribution of durations.
+#[derive(Clone, Copy, Debug)]
+pub struct Series<'a> {
+    /// Of what.
+    pub key: Key<'a>,
+    /// The distribution.
+    pub timings: &'a Timings,
+}
 
 /// A point of a distribution that reports show.
 #[derive(Clone, Copy, Debug)]

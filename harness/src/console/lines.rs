@@ -2,7 +2,7 @@
 
 use soakloop_reports::iteration::Iteration;
 use soakloop_reports::model::text::{count, seconds};
-use soakloop_reports::model::{Entry, Event, Outcome, Phase};
+use soakloop_reports::model::{Entry, Event, Outcome};
 use soakloop_reports::render::{finding_line, labelled, one_line};
 use soakloop_reports::tally::Tally;
 
@@ -15,8 +15,8 @@ const FINDINGS_AN_ITERATION: usize = 20;
 pub struct Lines {
     tally: Tally,
     planned: Option<u64>,
-    /// The most samples that a phase of this iteration still needed when it began.
-    learning: Option<u32>,
+    /// Whether a phase of this iteration began with its slow limit not yet learned.
+    learning: bool,
     found: usize,
 }
 
@@ -31,75 +31,78 @@ impl Lines {
             return Some(self.iteration(&iteration));
         }
         match &entry.event {
-            Event::RunStarted { iterations, .. } | Event::Resumed { iterations, .. } => {
-                self.planned = *iterations
+            Event::RunStarted { scenario, iterations, duration_s, .. } => {
+                self.planned = *iterations;
+                let limits =
+                    [iterations.map(|n| count(n as usize, "iteration")), duration_s.map(seconds)];
+                let limits: Vec<_> = limits.into_iter().flatten().collect();
+                let lead = if limits.is_empty() { "" } else { " for " };
+                Some(format!("soaking {}{lead}{}\n", one_line(scenario), limits.join(" or ")))
             }
-            Event::IterationStarted { .. } => self.learning = None,
-            Event::PhaseStarted { learning, .. } => self.learning = self.learning.max(*learning),
-            Event::Found { .. } => {
+            Event::Resumed { iterations, .. } => {
+                self.planned = *iterations;
+                Some("resuming\n".to_owned())
+            }
+            Event::BaselineTaken { observes } if observes.is_empty() => {
+                Some("observing only exit codes and times\n".to_owned())
+            }
+            Event::BaselineTaken { observes } => Some(labelled("observing ", &observes.join(", "))),
+            Event::IterationStarted { .. } => {
+                self.learning = false;
+                None
+            }
+            Event::PhaseStarted { learning, .. } => {
+                self.learning |= learning.is_some();
+                None
+            }
+            Event::PhaseEnded { iteration, phase, seconds: took, outcome } => {
+                iteration.is_none().then(|| format!("{phase}: {outcome} in {}\n", seconds(*took)))
+            }
+            Event::Found { finding } => {
                 self.found += 1;
                 if self.found > FINDINGS_AN_ITERATION {
                     let first = self.found == FINDINGS_AN_ITERATION + 1;
                     return first.then(|| "found more; result.json lists them all\n".to_owned());
                 }
+                Some(format!("found {}\n", finding_line(finding)))
             }
-            _ => {}
+            Event::BundleWritten { path } => Some(labelled("wrote ", path)),
+            Event::Note { text } => Some(labelled("note: ", text)),
+            Event::Trouble { text } => Some(labelled("trouble: ", text)),
+            Event::Interrupted => {
+                Some("interrupted: cleaning up; a second signal ends it now\n".to_owned())
+            }
+            Event::Provoked { .. }
+            | Event::Reproduced { .. }
+            | Event::StepEnded { .. }
+            | Event::Measured { .. }
+            | Event::IterationEnded { .. }
+            | Event::Frozen { .. }
+            | Event::Finished => None,
         }
-        notice(&entry.event)
     }
 
     fn iteration(&self, iteration: &Iteration) -> String {
         let place = position(iteration.number, self.planned);
         let mut line = format!("{place}: {} in {}", iteration.outcome, seconds(iteration.seconds));
         for time in &iteration.phases {
-            line += &format!("  {}", phase_time(time.name, time.seconds, time.outcome));
+            line += &format!("  {} {}", time.name, seconds(time.seconds));
+            if time.outcome != Outcome::Ok {
+                line += &format!(" ({})", time.outcome);
+            }
         }
         if !iteration.provocations.is_empty() {
             line += &format!("  (provoked: {})", one_line(&iteration.provocations.join("; ")));
-        } else if self.learning.is_some() {
+        } else if self.learning {
             line += "  (slow limit not yet learned)";
         }
         line + "\n"
     }
 }
 
-fn phase_time(phase: Phase, took: f64, outcome: Outcome) -> String {
-    match outcome {
-        Outcome::Ok => format!("{phase} {}", seconds(took)),
-        _ => format!("{phase} {} ({outcome})", seconds(took)),
-    }
-}
-
-/// The line for an entry that needs no context.
-fn notice(event: &Event) -> Option<String> {
-    Some(match event {
-        Event::RunStarted { scenario, iterations, duration_s, .. } => {
-            let limits =
-                [iterations.map(|n| count(n as usize, "iteration")), duration_s.map(seconds)];
-            let limits: Vec<_> = limits.into_iter().flatten().collect();
-            let lead = if limits.is_empty() { "" } else { " for " };
-            format!("soaking {}{lead}{}\n", one_line(scenario), limits.join(" or "))
-        }
-        Event::BaselineTaken { observes } if observes.is_empty() => {
-            "observing only exit codes and times\n".to_owned()
-        }
-        Event::BaselineTaken { observes } => labelled("observing ", &observes.join(", ")),
-        Event::PhaseEnded { iteration: None, phase, seconds: took, outcome } => {
-            format!("{phase}: {outcome} in {}\n", seconds(*took))
-        }
-        Event::Found { finding } => format!("found {}\n", finding_line(finding)),
-        Event::BundleWritten { path } => labelled("wrote ", path),
-        Event::Note { text } => labelled("note: ", text),
-        Event::Trouble { text } => labelled("trouble: ", text),
-        Event::Resumed { .. } => "resuming\n".to_owned(),
-        Event::Interrupted => "interrupted: cleaning up; a second signal ends it now\n".to_owned(),
-        _ => return None,
-    })
-}
-
 #[cfg(test)]
 mod tests {
-    use soakloop_reports::model::{Finding, FindingType, IterationOutcome};
+    use soakloop_reports::model::{Finding, FindingType, IterationOutcome, Phase};
 
     use super::*;
 

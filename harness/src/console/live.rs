@@ -8,14 +8,14 @@ use soakloop_reports::model::{Event, Phase};
 use super::position;
 
 #[derive(Clone, Copy, Default)]
-pub struct Live {
+pub struct LiveLine {
     planned: Option<u64>,
     duration_s: Option<f64>,
     /// When the first iteration began.
     began: Option<Instant>,
     /// The open iteration, and when it began.
     iteration: Option<(u64, Instant)>,
-    phase: Option<Running>,
+    phase: Option<RunningPhase>,
     done: u64,
     workers: usize,
     /// The time that the finished iterations took, leaving out the cold first once there are more.
@@ -24,7 +24,7 @@ pub struct Live {
 }
 
 #[derive(Clone, Copy)]
-struct Running {
+struct RunningPhase {
     phase: Phase,
     since: Instant,
     usual_s: Option<f64>,
@@ -32,7 +32,7 @@ struct Running {
     learning: bool,
 }
 
-impl Live {
+impl LiveLine {
     pub fn apply(&mut self, event: &Event, now: Instant) {
         match *event {
             Event::RunStarted { iterations, duration_s, .. }
@@ -48,7 +48,7 @@ impl Live {
                 if iteration != self.iteration.map(|(number, _)| number) => {}
             Event::PhaseStarted { phase, usual_s, slow_s, learning, .. } => {
                 let learning = learning.is_some();
-                self.phase = Some(Running { phase, since: now, usual_s, slow_s, learning });
+                self.phase = Some(RunningPhase { phase, since: now, usual_s, slow_s, learning });
             }
             Event::PhaseEnded { .. } => self.phase = None,
             Event::IterationEnded { number, seconds, .. } => {
@@ -60,7 +60,17 @@ impl Live {
                 }
             }
             Event::Interrupted => self.interrupted = true,
-            _ => {}
+            Event::BaselineTaken { .. }
+            | Event::Provoked { .. }
+            | Event::Reproduced { .. }
+            | Event::StepEnded { .. }
+            | Event::Measured { .. }
+            | Event::Found { .. }
+            | Event::BundleWritten { .. }
+            | Event::Note { .. }
+            | Event::Trouble { .. }
+            | Event::Frozen { .. }
+            | Event::Finished => {}
         }
     }
 
@@ -90,7 +100,7 @@ impl Live {
     }
 }
 
-impl Running {
+impl RunningPhase {
     fn describe(&self, now: Instant) -> String {
         let elapsed = (now - self.since).as_secs_f64();
         let limit = match self.slow_s {
@@ -115,7 +125,7 @@ mod tests {
 
     /// The line 5 s into the `up` that follows iterations of the given lengths, in a run of 10.
     fn line(before: &[f64], duration_s: Option<f64>, slow_s: Option<f64>) -> String {
-        let mut live = Live { planned: Some(10), duration_s, ..Live::default() };
+        let mut live = LiveLine { planned: Some(10), duration_s, ..LiveLine::default() };
         let mut now = Instant::now();
         for (number, &seconds) in (1..).zip(before) {
             live.apply(&Event::IterationStarted { number, worker: None }, now);

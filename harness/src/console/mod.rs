@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use soakloop_reports::model::{Entry, Event};
 
 use lines::Lines;
-use live::Live;
+use live::LiveLine;
 
 /// Often enough for the tenths of a second in the elapsed time.
 const REDRAW: Duration = Duration::from_millis(100);
@@ -19,7 +19,7 @@ const REDRAW: Duration = Duration::from_millis(100);
 pub struct Console {
     lines: Lines,
     /// Absent when no person is watching.
-    live: Option<Live>,
+    live: Option<LiveLine>,
     bar: Option<ProgressBar>,
 }
 
@@ -29,7 +29,7 @@ impl Console {
         // Some CI systems give a job a terminal, and their logs would keep every redraw.
         let in_ci = std::env::var_os("CI").is_some_and(|value| !value.is_empty());
         let watched = io::stderr().is_terminal() && !in_ci;
-        Self { lines: Lines::default(), live: watched.then(Live::default), bar: None }
+        Self { lines: Lines::default(), live: watched.then(LiveLine::default), bar: None }
     }
 
     /// Shows the next entry.
@@ -37,13 +37,14 @@ impl Console {
         if let Some(live) = &mut self.live {
             live.apply(&entry.event, Instant::now());
         }
-        match entry.event {
-            Event::PhaseStarted { .. } => self.draw(),
-            Event::PhaseEnded { iteration: None, .. } | Event::Frozen { .. } | Event::Finished => {
-                self.clear();
-            }
-            _ if self.bar.is_some() => self.draw(),
-            _ => {}
+        let event = &entry.event;
+        if matches!(
+            event,
+            Event::PhaseEnded { iteration: None, .. } | Event::Frozen { .. } | Event::Finished
+        ) {
+            self.clear();
+        } else if self.bar.is_some() || matches!(event, Event::PhaseStarted { .. }) {
+            self.draw();
         }
         if let Some(text) = self.lines.next(entry) {
             self.print(&text);

@@ -8,7 +8,7 @@ use soakloop_reports::journal;
 use soakloop_reports::model::{Event, Finding, IterationOutcome};
 use soakloop_reports::tally::Tally;
 
-use super::trace::{Trace, Tracer};
+use super::trace::{Trace, TraceBuilder};
 use super::{Divergence, compare};
 use crate::record::playback;
 
@@ -38,7 +38,7 @@ pub fn examine(run: &Path, iteration: u64, tally: &Tally) -> anyhow::Result<Dive
     let mut passed = passed(run, &kept)?;
     passed.remove(&iteration);
     let warned: BTreeSet<u64> = tally.findings().iter().filter_map(|one| one.iteration).collect();
-    // Where every iteration draws a warning, those still show what an anomaly lacks.
+    // Iterations with warnings are left out, unless an anomaly has no others to be compared with.
     if !passed.is_subset(&warned) || !findings.iter().any(|one| one.is_anomaly()) {
         passed = &passed - &warned;
     }
@@ -73,9 +73,9 @@ fn passed(run: &Path, kept: &BTreeMap<u64, PathBuf>) -> anyhow::Result<BTreeSet<
 }
 
 fn read(number: u64, path: &Path, masks: bool) -> anyhow::Result<Trace> {
-    let mut tracer = Tracer::new(number, masks);
+    let mut builder = TraceBuilder::new(number, masks);
     playback::open(path)
-        .and_then(|mut records| records.try_for_each(|record| record.map(|one| tracer.play(&one))))
+        .and_then(|mut records| records.try_for_each(|record| record.map(|one| builder.play(&one))))
         .with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(tracer.finish())
+    Ok(builder.finish())
 }

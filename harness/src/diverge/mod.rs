@@ -1,23 +1,22 @@
 //! Where a failing iteration departs from the passing ones. Only `files` does I/O.
 
+mod alignment;
+mod describe;
 mod files;
-mod lineup;
 mod order;
 mod rank;
 mod subjects;
 #[cfg(test)]
 mod tests;
 mod trace;
-mod words;
 
 use std::collections::{BTreeSet, HashSet};
 
 use soakloop_reports::model::Finding;
-use soakloop_reports::model::text::count;
-use soakloop_reports::render::one_line;
+use soakloop_reports::model::text::{count, one_line};
 
+use self::alignment::{Alignment, Entry};
 pub use self::files::{examine, failing_iteration, top_line};
-use self::lineup::{Entry, Lineup};
 use self::subjects::Subject;
 use self::trace::{Fact, Time, Trace};
 
@@ -25,17 +24,17 @@ use self::trace::{Fact, Time, Trace};
 const LINES: usize = 5;
 
 #[derive(Clone, Copy)]
-enum Sort<'a> {
+enum DifferenceKind<'a> {
     /// Each passing iteration had it `usual` times, and this one once more.
     Extra { usual: usize },
     /// This iteration `had` it so many times, and each passing one more often.
     Missing { had: usize },
-    /// It came before `other`, a fact of `subject`. `kin` says that one object owns or is the other.
-    Early { other: &'a Fact, subject: Subject, kin: bool },
+    /// It came before `other`, a fact of `subject`. `related` says that one object owns or is the other.
+    Early { other: &'a Fact, subject: Subject, related: bool },
 }
 
 struct Difference<'a> {
-    sort: Sort<'a>,
+    kind: DifferenceKind<'a>,
     /// For something missing, this is a passing iteration's.
     fact: &'a Fact,
     subject: Subject,
@@ -43,8 +42,8 @@ struct Difference<'a> {
 }
 
 impl<'a> Difference<'a> {
-    fn new(sort: Sort<'a>, entry: &Entry<'a>) -> Self {
-        Self { sort, fact: entry.fact, subject: entry.subject, at: entry.fact.change.at }
+    fn new(kind: DifferenceKind<'a>, entry: &Entry<'a>) -> Self {
+        Self { kind, fact: entry.fact, subject: entry.subject, at: entry.fact.change.at }
     }
 }
 
@@ -62,9 +61,9 @@ pub struct Divergence {
 }
 
 fn compare(failing: &Trace, passing: &[Trace], findings: &[&Finding]) -> Divergence {
-    let lineup = Lineup::new(failing, passing, findings);
-    let all = [lineup.extra(), lineup.missing(), order::reversed(&lineup)];
-    let ranked = rank::arrange(&lineup, all.into_iter().flatten().collect());
+    let alignment = Alignment::new(failing, passing, findings);
+    let all = [alignment.extra(), alignment.missing(), order::reversed(&alignment)];
+    let ranked = rank::arrange(&alignment, all.into_iter().flatten().collect());
     let best = ranked.first().map(|(rank, _)| *rank);
     let (mut likely, mut others): (Vec<_>, Vec<_>) =
         ranked.iter().partition(|(rank, _)| Some(*rank) == best);
@@ -74,7 +73,7 @@ fn compare(failing: &Trace, passing: &[Trace], findings: &[&Finding]) -> Diverge
     let [likely, others] = [&mut likely, &mut others].map(|list| {
         list.truncate(LINES);
         list.sort_by_key(|(_, one)| one.at);
-        list.iter().map(|(_, one)| words::line(one, sources.len() > 1)).collect::<Vec<_>>()
+        list.iter().map(|(_, one)| describe::line(one, sources.len() > 1)).collect::<Vec<_>>()
     });
     Divergence {
         iteration: failing.number,
@@ -90,10 +89,7 @@ fn gap_line(trace: &Trace) -> Option<String> {
     let first = trace.gaps.first()?;
     let kind = first.kind.as_deref().unwrap_or("all kinds");
     let gaps = count(trace.gaps.len(), "gap");
-    Some(
-        one_line(&format!("iteration {} has {gaps} ({kind}: {})", trace.number, first.reason))
-            .to_string(),
-    )
+    Some(one_line(&format!("iteration {} has {gaps} ({kind}: {})", trace.number, first.reason)))
 }
 
 impl Divergence {
@@ -106,10 +102,8 @@ impl std::fmt::Display for Divergence {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let iteration = self.iteration;
         if self.passing.is_empty() {
-            return writeln!(
-                f,
-                "iteration {iteration}: no passing iteration is kept to compare it with"
-            );
+            let why = "no passing iteration is kept to compare it with";
+            return writeln!(f, "iteration {iteration}: {why}");
         }
         let numbers: Vec<String> = self.passing.iter().map(u64::to_string).collect();
         let (with, numbers) = (self.compared_with(), numbers.join(", "));

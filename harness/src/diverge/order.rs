@@ -3,11 +3,11 @@
 use chrono::TimeDelta;
 use soakloop_reports::model::Evidence;
 
-use super::lineup::{Entry, Lineup};
-use super::trace::{Fact, Time, What};
-use super::{Difference, Sort};
+use super::alignment::{Alignment, Entry};
+use super::trace::{Fact, FactKind, Time};
+use super::{Difference, DifferenceKind};
 
-/// A change that comes late has overtaken ones just before it, so a short look back finds one.
+/// A change that comes late was overtaken by those just before it, so a short search finds one.
 const LOOK_BACK: usize = 32;
 /// With no audit log a change has the time at which its kind's watch delivered it. This is the
 /// slack that the recorder also allows between a request and its change.
@@ -19,35 +19,39 @@ struct Shared<'a, 'b> {
     times: Vec<Time>,
 }
 
-pub fn reversed<'a>(lineup: &Lineup<'a>) -> Vec<Difference<'a>> {
+pub fn reversed<'a>(alignment: &Alignment<'a>) -> Vec<Difference<'a>> {
     let is_comparable = |entry: &&Entry<'a>| {
         let comes_with_creation =
-            entry.fact.change.creates && !matches!(entry.fact.what, What::Created);
-        !comes_with_creation && !entry.fact.is_incidental() && lineup.usual(entry).is_some()
+            entry.fact.change.creates && !matches!(entry.fact.what, FactKind::Created);
+        !comes_with_creation && !entry.fact.is_incidental() && alignment.usual(entry).is_some()
     };
     let share = |entry| {
-        let times = lineup.passing.iter().map(|column| column.time_of(entry));
+        let times = alignment.passing.iter().map(|indexed| indexed.time_of(entry));
         Some(Shared { entry, times: times.collect::<Option<_>>()? })
     };
     let all: Vec<Shared<'a, '_>> =
-        lineup.failing.entries.iter().filter(is_comparable).filter_map(share).collect();
+        alignment.failing.entries.iter().filter(is_comparable).filter_map(share).collect();
     // The findings' objects get a search of their own, however much else happens between them.
-    let near = all.iter().filter(|shared| lineup.subjects.is_near(shared.entry.subject));
-    let mut found = search(lineup, &near.collect::<Vec<_>>());
-    found.extend(search(lineup, &all.iter().collect::<Vec<_>>()));
+    let near = all.iter().filter(|shared| alignment.subjects.is_near(shared.entry.subject));
+    let mut found = search(alignment, &near.collect::<Vec<_>>());
+    found.extend(search(alignment, &all.iter().collect::<Vec<_>>()));
     found
 }
 
-fn search<'a>(lineup: &Lineup<'a>, facts: &[&Shared<'a, '_>]) -> Vec<Difference<'a>> {
+fn search<'a>(alignment: &Alignment<'a>, facts: &[&Shared<'a, '_>]) -> Vec<Difference<'a>> {
     let pair = |(index, late): (usize, &&Shared<'a, '_>)| {
         let before = facts.iter().take(index).skip(index.saturating_sub(LOOK_BACK));
-        let are_kin = |early: &Shared<'_, '_>| {
-            lineup.subjects.are_kin(early.entry.subject, late.entry.subject)
+        let are_related = |early: &Shared<'_, '_>| {
+            alignment.subjects.are_related(early.entry.subject, late.entry.subject)
         };
-        let early =
-            before.filter(|early| is_reversed(early, late)).min_by_key(|early| !are_kin(early))?;
+        let early = before
+            .filter(|early| is_reversed(early, late))
+            .min_by_key(|early| !are_related(early))?;
         let (other, subject) = (late.entry.fact, late.entry.subject);
-        Some(Difference::new(Sort::Early { other, subject, kin: are_kin(early) }, early.entry))
+        Some(Difference::new(
+            DifferenceKind::Early { other, subject, related: are_related(early) },
+            early.entry,
+        ))
     };
     facts.iter().enumerate().filter_map(pair).collect()
 }

@@ -2,53 +2,43 @@
 
 use std::collections::HashSet;
 
-use super::lineup::Lineup;
+use super::alignment::Alignment;
 use super::subjects::Subject;
-use super::trace::{Fact, Trace, What};
-use super::{Difference, Sort};
+use super::trace::FactKind;
+use super::{Difference, DifferenceKind};
 
 /// The lower, the likelier to be a cause: whether it may be chance, then whether it is far from the findings.
 pub type Rank = (bool, bool);
 
-impl Fact {
-    /// Whether it only reports on other changes, or is Kubernetes' own response to them.
-    pub fn is_incidental(&self) -> bool {
-        self.is_status() || self.is_built_in()
-    }
-
-    fn is_status(&self) -> bool {
-        matches!(&self.what, What::Field { path, .. } if path.starts_with("status"))
-    }
-
-    fn is_built_in(&self) -> bool {
-        self.change.writer.as_ref().is_some_and(|writer| writer.built_in)
-    }
-
-    fn is_field(&self) -> bool {
-        matches!(self.what, What::Field { .. })
-    }
-}
-
-/// The differences that are facts of their own, by rank and then by time.
-pub fn arrange<'a>(lineup: &Lineup<'a>, all: Vec<Difference<'a>>) -> Vec<(Rank, Difference<'a>)> {
-    let columns = lineup.passing.iter().chain([&lineup.failing]);
-    let gaps = columns.flat_map(|column| gaps(column.trace)).collect();
-    let mut ranked: Vec<_> = all.into_iter().map(|one| (rank(lineup, &gaps, &one), one)).collect();
+/// The differences that do not follow from another, by rank and then by time.
+pub fn arrange<'a>(
+    alignment: &Alignment<'a>,
+    all: Vec<Difference<'a>>,
+) -> Vec<(Rank, Difference<'a>)> {
+    let all_traces = alignment.passing.iter().chain([&alignment.failing]);
+    let gaps = all_traces.flat_map(|indexed| &indexed.trace.gaps);
+    let gaps = gaps.map(|gap| (gap.source.as_deref(), gap.kind.as_deref())).collect();
+    let mut ranked: Vec<_> =
+        all.into_iter().map(|one| (rank(alignment, &gaps, &one), one)).collect();
     ranked.sort_by_key(|(rank, one)| (*rank, one.at, weight(one)));
-    let (mut told, mut fates) = (HashSet::new(), HashSet::<Subject>::new());
+    let (mut listed, mut created_or_deleted) = (HashSet::new(), HashSet::<Subject>::new());
     ranked.retain(|(_, one)| {
         let weight = weight(one);
-        let is_told = |subject| (0..=weight).any(|weight| told.contains(&(subject, weight)));
-        let other = match one.sort {
-            Sort::Early { subject, .. } => subject,
-            _ => one.subject,
+        let is_listed = |subject| (0..=weight).any(|weight| listed.contains(&(subject, weight)));
+        let other = match one.kind {
+            DifferenceKind::Early { subject, .. } => subject,
+            DifferenceKind::Extra { .. } | DifferenceKind::Missing { .. } => one.subject,
         };
-        let is_new = !is_told(one.subject)
-            && !is_told(other)
-            && !lineup.subjects.lineage(one.subject).iter().any(|owner| fates.contains(owner));
-        told.extend([(one.subject, weight), (other, weight)]);
-        if weight == 0 && !matches!(one.fact.what, What::Owner(_)) {
-            fates.insert(one.subject);
+        let is_new = !is_listed(one.subject)
+            && !is_listed(other)
+            && !alignment
+                .subjects
+                .with_owners(one.subject)
+                .iter()
+                .any(|owner| created_or_deleted.contains(owner));
+        listed.extend([(one.subject, weight), (other, weight)]);
+        if weight == 0 && !matches!(one.fact.what, FactKind::Owner(_)) {
+            created_or_deleted.insert(one.subject);
         }
         is_new
     });
@@ -58,34 +48,36 @@ pub fn arrange<'a>(lineup: &Lineup<'a>, all: Vec<Difference<'a>>) -> Vec<(Rank, 
 /// A difference folds the later ones of its object that weigh the same or less; 0 weighs most.
 /// Otherwise a chance difference in a field could hide that the object was never deleted.
 fn weight(difference: &Difference<'_>) -> u8 {
-    match difference.sort {
-        Sort::Early { .. } => 2,
-        _ => difference.fact.is_field().into(),
+    match difference.kind {
+        DifferenceKind::Early { .. } => 2,
+        DifferenceKind::Extra { .. } | DifferenceKind::Missing { .. } => {
+            difference.fact.is_field().into()
+        }
     }
 }
 
 type Gaps<'a> = HashSet<(Option<&'a str>, Option<&'a str>)>;
 
-fn gaps(trace: &Trace) -> Gaps<'_> {
-    trace.gaps.iter().map(|gap| (gap.source.as_deref(), gap.kind.as_deref())).collect()
-}
-
-fn rank(lineup: &Lineup<'_>, gaps: &Gaps<'_>, difference: &Difference<'_>) -> Rank {
-    let (fact, subjects) = (difference.fact, &lineup.subjects);
+fn rank(alignment: &Alignment<'_>, gaps: &Gaps<'_>, difference: &Difference<'_>) -> Rank {
+    let (fact, subjects) = (difference.fact, &alignment.subjects);
     let mut is_near = subjects.is_near(difference.subject);
-    let is_chancy = match difference.sort {
-        Sort::Early { subject, kin, .. } => {
+    let may_be_chance = match difference.kind {
+        DifferenceKind::Early { subject, related, .. } => {
             is_near |= subjects.is_near(subject);
-            !kin
+            !related
         }
-        // How often a field is rewritten depends on how its writer's passes happen to fall.
-        Sort::Extra { usual: times } | Sort::Missing { had: times } if fact.is_field() => {
+        // How often a field is rewritten depends on the timing of its writer's reconcile loop.
+        DifferenceKind::Extra { usual: times } | DifferenceKind::Missing { had: times }
+            if fact.is_field() =>
+        {
             times > 0 || fact.is_incidental()
         }
-        _ => fact.is_built_in() && !is_near,
+        DifferenceKind::Extra { .. } | DifferenceKind::Missing { .. } => {
+            fact.is_built_in() && !is_near
+        }
     };
     let (source, kind) = (Some(&*fact.change.id.source), Some(&*fact.change.id.kind));
     let is_in_gap =
         [(source, kind), (source, None), (None, None)].iter().any(|gap| gaps.contains(gap));
-    (is_chancy || is_in_gap, !is_near && !subjects.has_no_focus())
+    (may_be_chance || is_in_gap, !is_near && !subjects.has_no_focus())
 }

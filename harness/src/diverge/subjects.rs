@@ -7,7 +7,7 @@ use soakloop_reports::model::Id;
 use super::trace::{Trace, hash};
 use crate::judge::stable;
 
-/// An object's part in an iteration. Objects with random names may share one.
+/// What identifies an object across iterations. Objects with random names may share one.
 pub type Subject = u64;
 
 pub struct Subjects {
@@ -25,17 +25,17 @@ impl Subjects {
             .map(|trace| trace.facts.iter().map(|fact| &*fact.change.id).collect())
             .collect();
         let mut of = HashMap::new();
-        for blur in 0..=BLURRED {
+        for level in 0..=KIND_ONLY {
             let mut seen: HashMap<Subject, usize> = HashMap::new();
             for ids in &unnamed {
-                for form in ids.iter().map(|id| form(id, blur)).collect::<HashSet<_>>() {
+                for form in ids.iter().map(|id| form(id, level)).collect::<HashSet<_>>() {
                     *seen.entry(form).or_default() += 1;
                 }
             }
             for ids in &mut unnamed {
                 ids.retain(|id| {
-                    let form = form(id, blur);
-                    let settled = blur == BLURRED || seen.get(&form) > Some(&1);
+                    let form = form(id, level);
+                    let settled = level == KIND_ONLY || seen.get(&form) > Some(&1);
                     of.extend(settled.then(|| ((*id).clone(), form)));
                     !settled
                 });
@@ -43,7 +43,7 @@ impl Subjects {
         }
         let mut subjects = Self { of, owners: HashMap::new(), near: HashSet::new() };
         let mut dependents: HashMap<Subject, HashSet<Subject>> = HashMap::new();
-        for (dependent, owner) in traces.iter().flat_map(|trace| &trace.ties) {
+        for (dependent, owner) in traces.iter().flat_map(|trace| &trace.ownership) {
             let (dependent, owner) = (subjects.of(dependent), subjects.of(owner));
             subjects.owners.entry(dependent).or_default().insert(owner);
             dependents.entry(owner).or_default().insert(dependent);
@@ -67,24 +67,24 @@ impl Subjects {
     }
 
     /// Whether they are the same, or one owns the other.
-    pub fn are_kin(&self, a: Subject, b: Subject) -> bool {
+    pub fn are_related(&self, a: Subject, b: Subject) -> bool {
         let owns = |owner, of| self.owners.get(&of).is_some_and(|all| all.contains(&owner));
         a == b || owns(a, b) || owns(b, a)
     }
 
     /// The subject, its owners, theirs and so on.
-    pub fn lineage(&self, subject: Subject) -> HashSet<Subject> {
+    pub fn with_owners(&self, subject: Subject) -> HashSet<Subject> {
         reach(&[subject], &self.owners)
     }
 }
 
 /// The level of `form` at which only the kind is left.
-const BLURRED: u8 = 4;
+const KIND_ONLY: u8 = 4;
 
-fn form(id: &Id, blur: u8) -> Subject {
+fn form(id: &Id, level: u8) -> Subject {
     let (namespace, name) = (id.namespace.as_deref().unwrap_or_default(), &*id.name);
-    let kind = (blur, &id.source, &id.group, &id.kind);
-    match blur {
+    let kind = (level, &id.source, &id.group, &id.kind);
+    match level {
         0 => hash((kind, namespace, name)),
         1 => hash((kind, stable(namespace), name)),
         2 => hash((kind, stable(namespace), stable(name))),

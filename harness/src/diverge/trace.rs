@@ -32,9 +32,9 @@ const SKIPPED: [&str; 9] = [
 
 pub type Time = DateTime<Utc>;
 
-/// How an owner reference stood to its owner when it was written. This replaces the uid.
+/// The state of the owner when a reference to it was written. This is compared in place of the uid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Tie {
+pub enum OwnerState {
     Live,
     /// The owner was being deleted or was gone, and nothing took its name.
     Dying,
@@ -44,11 +44,11 @@ pub enum Tie {
 }
 
 #[derive(Clone, Debug)]
-pub enum What {
+pub enum FactKind {
     Created,
     DeletionRequested,
     Removed,
-    Owner(Box<(Owner, Tie)>),
+    Owner(Box<(Owner, OwnerState)>),
     /// `value` is a hash, and `shown` is absent if the field was removed.
     Field {
         path: Arc<str>,
@@ -68,10 +68,26 @@ pub struct Change {
 /// One of the things that a change did.
 pub struct Fact {
     pub change: Arc<Change>,
-    pub what: What,
+    pub what: FactKind,
 }
 
-/// A stretch in which changes may have been missed. An absent part means all.
+impl Fact {
+    /// Whether it only reports on other changes, or is Kubernetes' own response to them.
+    pub fn is_incidental(&self) -> bool {
+        self.is_built_in()
+            || matches!(&self.what, FactKind::Field { path, .. } if path.starts_with("status"))
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        self.change.writer.as_ref().is_some_and(|writer| writer.built_in)
+    }
+
+    pub fn is_field(&self) -> bool {
+        matches!(self.what, FactKind::Field { .. })
+    }
+}
+
+/// A period in which changes may have been missed. An absent part means all.
 pub struct Gap {
     pub source: Option<String>,
     pub kind: Option<String>,
@@ -86,14 +102,14 @@ pub struct Trace {
     pub phases: Vec<(Phase, Time)>,
     pub gaps: Vec<Gap>,
     /// Each dependent with its owner.
-    pub ties: BTreeSet<(Id, Id)>,
+    pub ownership: BTreeSet<(Id, Id)>,
 }
 
 /// Builds a trace, record by record.
 #[derive(Default)]
-pub struct Tracer {
+pub struct TraceBuilder {
     trace: Trace,
-    /// Whether to mask what looks random in values, for want of iterations that show what varies.
+    /// Whether to mask what looks random in values, because too few iterations passed to show what varies.
     masks: bool,
     states: States,
     latest: HashMap<Arc<Id>, Time>,
@@ -105,7 +121,7 @@ pub struct Tracer {
     paths: HashMap<String, Arc<str>>,
 }
 
-impl Tracer {
+impl TraceBuilder {
     pub fn new(number: u64, masks: bool) -> Self {
         Self { trace: Trace { number, ..Trace::default() }, masks, ..Self::default() }
     }
@@ -119,26 +135,31 @@ impl Tracer {
                 reason: reason.clone(),
             }),
             Record::Kind { .. } => {}
-            Record::Before { id, .. } | Record::Change { id, .. } if is_commentary(id) => {}
-            _ if self.trace.facts.len() >= MOST_FACTS => {}
+            Record::Before { id, .. } | Record::Change { id, .. } if is_never_a_cause(id) => {}
+            Record::Before { .. } | Record::Change { .. }
+                if self.trace.facts.len() >= MOST_FACTS => {}
             Record::Before { id, object } => {
                 self.states.play(record);
-                self.meet(id, object);
-                self.trace.ties.extend(owners(object).iter().flat_map(|owner| ties(id, owner)));
+                self.note_incarnation(id, object);
+                self.trace
+                    .ownership
+                    .extend(owners(object).iter().flat_map(|owner| ownership(id, owner)));
             }
             Record::Change { at, phase, id, uid, writer, edit } => {
-                let whats = self.whats(record, id, edit);
+                let kinds = self.facts_of(record, id, edit);
                 // A request may arrive before one that is committed ahead of it.
                 let id = Arc::new(id.clone());
                 let latest = self.latest.entry(id.clone()).or_insert(*at);
                 *latest = *at.max(latest);
-                let ends = |what: &What| matches!(what, What::DeletionRequested | What::Removed);
-                if let Some(uid) = uid.as_ref().filter(|_| whats.iter().any(ends)) {
+                let ends = |what: &FactKind| {
+                    matches!(what, FactKind::DeletionRequested | FactKind::Removed)
+                };
+                if let Some(uid) = uid.as_ref().filter(|_| kinds.iter().any(ends)) {
                     self.ends.entry(uid.clone()).or_insert(*latest);
                 }
                 let (writer, creates) = (writer.clone(), matches!(edit, Edit::Create(_)));
                 let change = Arc::new(Change { at: *latest, phase: *phase, id, writer, creates });
-                let facts = whats.into_iter().map(|what| Fact { change: change.clone(), what });
+                let facts = kinds.into_iter().map(|what| Fact { change: change.clone(), what });
                 self.trace.facts.extend(facts);
             }
         }
@@ -150,68 +171,68 @@ impl Tracer {
             let reason = "the history is too long, and only its beginning is compared".to_owned();
             self.trace.gaps.push(Gap { source: None, kind: None, reason });
         }
-        // Kinds are recorded by separate watches, so an owner's fate is only known at the end.
+        // Kinds are recorded by separate watches, so what became of an owner is only known at the end.
         for Fact { change, what } in &mut facts {
-            let What::Owner(reference) = what else { continue };
-            self.trace.ties.extend(ties(&change.id, &reference.0));
-            if reference.1 == Tie::Live {
-                reference.1 = self.tie(change, &reference.0);
+            let FactKind::Owner(reference) = what else { continue };
+            self.trace.ownership.extend(ownership(&change.id, &reference.0));
+            if reference.1 == OwnerState::Live {
+                reference.1 = self.owner_state(change, &reference.0);
             }
         }
         facts.sort_by_key(|fact| fact.change.at);
         Trace { facts, ..self.trace }
     }
 
-    fn tie(&self, change: &Change, owner: &Owner) -> Tie {
+    fn owner_state(&self, change: &Change, owner: &Owner) -> OwnerState {
         // An owner that has no history is older than the iteration, and unchanged.
         let Some(uids) = owner_ids(&change.id, owner).find_map(|id| self.incarnations.get(&id))
         else {
-            return Tie::Live;
+            return OwnerState::Live;
         };
         match self.ends.get(&owner.uid) {
-            Some(end) if *end > change.at => Tie::Live,
-            _ if uids.last() != Some(&owner.uid) => Tie::WrongUid,
-            Some(_) => Tie::Dying,
-            None => Tie::Live,
+            Some(end) if *end > change.at => OwnerState::Live,
+            _ if uids.last() != Some(&owner.uid) => OwnerState::WrongUid,
+            Some(_) => OwnerState::Dying,
+            None => OwnerState::Live,
         }
     }
 
-    fn meet(&mut self, id: &Id, object: &Value) {
+    fn note_incarnation(&mut self, id: &Id, object: &Value) {
         let uid = object["metadata"]["uid"].as_str().unwrap_or_default();
         self.incarnations.entry(id.clone()).or_default().push(uid.to_owned());
     }
 
-    fn whats(&mut self, record: &Record, id: &Id, edit: &Edit) -> Vec<What> {
+    fn facts_of(&mut self, record: &Record, id: &Id, edit: &Edit) -> Vec<FactKind> {
         let before = self.states.play(record);
-        let (mut whats, before) = match (edit, before) {
-            (Edit::Delete, _) => return vec![What::Removed],
+        let (mut kinds, before) = match (edit, before) {
+            (Edit::Delete, _) => return vec![FactKind::Removed],
             (Edit::Create(object), _) => {
-                self.meet(id, object);
-                (vec![What::Created], json!({}))
+                self.note_incarnation(id, object);
+                (vec![FactKind::Created], json!({}))
             }
             (Edit::Update(_), Some(before)) => (Vec::new(), before),
             (Edit::Update(_), None) => return Vec::new(),
         };
-        let Some(after) = self.states.get(id) else { return whats };
+        let Some(after) = self.states.get(id) else { return kinds };
         let is_deleting = |object: &Value| object["metadata"]["deletionTimestamp"].is_string();
         if is_deleting(after) && !is_deleting(&before) {
-            whats.push(What::DeletionRequested);
+            kinds.push(FactKind::DeletionRequested);
         }
-        whats.extend(owner_changes(&owners(&before), &owners(after)));
+        kinds.extend(owner_changes(&owners(&before), &owners(after)));
         // A Lease holds nothing but heartbeats and the names of processes.
         if !id.is("coordination.k8s.io", "Lease") {
             let fields = changed_fields(&before, after).into_iter().flat_map(leaves);
-            whats.extend(fields.filter(|leaf| !is_noise(leaf)).map(|leaf| self.field(leaf)));
+            kinds.extend(fields.filter(|leaf| !is_noise(leaf)).map(|leaf| self.field(leaf)));
         }
-        whats
+        kinds
     }
 
-    fn field(&mut self, leaf: FieldChange) -> What {
+    fn field(&mut self, leaf: FieldChange) -> FactKind {
         let path = self.paths.entry(leaf.field).or_insert_with_key(|path| stable(path).into());
         let text = leaf.after.map(|value| value.to_string());
         let value = if self.masks { hash(text.as_deref().map(stable)) } else { hash(&text) };
         let shown = text.map(|text| shortened(&text, SHOWN).as_ref().into());
-        What::Field { path: path.clone(), value, shown }
+        FactKind::Field { path: path.clone(), value, shown }
     }
 }
 
@@ -222,7 +243,7 @@ pub fn hash(value: impl Hash) -> u64 {
 }
 
 /// Events and the lock of a freeze follow from what went wrong, and never lead to it.
-fn is_commentary(id: &Id) -> bool {
+fn is_never_a_cause(id: &Id) -> bool {
     lock::is_lock(id) || id.is("", "Event") || id.is("events.k8s.io", "Event")
 }
 
@@ -230,17 +251,20 @@ fn owners(object: &Value) -> Vec<Owner> {
     serde_json::from_value(object["metadata"]["ownerReferences"].clone()).unwrap_or_default()
 }
 
-fn ties(id: &Id, owner: &Owner) -> impl Iterator<Item = (Id, Id)> {
+fn ownership(id: &Id, owner: &Owner) -> impl Iterator<Item = (Id, Id)> {
     owner_ids(id, owner).map(|owner| (id.clone(), owner))
 }
 
-fn owner_changes(before: &[Owner], after: &[Owner]) -> Vec<What> {
+fn owner_changes(before: &[Owner], after: &[Owner]) -> Vec<FactKind> {
     let added = after.iter().filter(|new| !before.iter().any(|old| old.uid == new.uid));
     let dropped = before
         .iter()
         .filter(|old| !after.iter().any(|new| (&new.kind, &new.name) == (&old.kind, &old.name)));
-    let all = added.map(|new| (new, Tie::Live)).chain(dropped.map(|old| (old, Tie::Dropped)));
-    all.map(|(owner, tie)| What::Owner(Box::new((owner.clone(), tie)))).collect()
+    let all = added
+        .map(|new| (new, OwnerState::Live))
+        .chain(dropped.map(|old| (old, OwnerState::Dropped)));
+    all.map(|(owner, owner_state)| FactKind::Owner(Box::new((owner.clone(), owner_state))))
+        .collect()
 }
 
 /// Takes a new list item apart, so that the time in a condition does not hide its status.

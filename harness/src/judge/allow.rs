@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use soakloop_reports::model::{Finding, FindingType, Gap, Id};
+use soakloop_reports::model::{Finding, FindingType, Gap};
 use wildmatch::WildMatch;
 
 /// Alternatives in which only `*` and `?` are special. None at all matches anything.
@@ -33,7 +33,7 @@ pub struct AllowRule {
 }
 
 /// What a rule is matched against.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub type_: FindingType,
     pub source: Option<&'a str>,
@@ -46,27 +46,8 @@ pub struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     pub fn of_type(type_: FindingType) -> Self {
-        Self {
-            type_,
-            source: None,
-            group: None,
-            kind: None,
-            namespace: None,
-            name: None,
-            field: None,
-        }
-    }
-
-    pub fn of_resource(type_: FindingType, id: &'a Id, field: Option<&'a str>) -> Self {
-        Self {
-            type_,
-            source: Some(&id.source),
-            group: Some(&id.group),
-            kind: Some(&id.kind),
-            namespace: id.namespace.as_deref(),
-            name: Some(&id.name),
-            field,
-        }
+        let [source, group, kind, namespace, name, field] = [None; 6];
+        Self { type_, source, group, kind, namespace, name, field }
     }
 
     pub fn of_gap(gap: &'a Gap) -> Self {
@@ -131,7 +112,8 @@ impl Allow {
         self.rules.is_empty()
     }
 
-    /// The position of a rule that accepts `subject`. Overlapping rules take turns, so each counts as used.
+    /// The position of a rule that accepts `subject`. An unused rule is preferred, so
+    /// that none of several overlapping rules is reported as unused.
     pub fn rule_for(&self, subject: &Subject<'_>) -> Option<usize> {
         let matching = self.rules.iter().enumerate().filter(|(_, rule)| matches(rule, subject));
         matching.map(|(position, _)| position).min_by_key(|position| self.used.contains(position))
@@ -142,12 +124,8 @@ impl Allow {
     }
 
     pub fn unused_lines(&self) -> Vec<usize> {
-        self.rules
-            .iter()
-            .enumerate()
-            .filter(|(position, _)| !self.used.contains(position))
-            .map(|(_, rule)| rule.line)
-            .collect()
+        let unused = (0..self.rules.len()).filter(|position| !self.used.contains(position));
+        unused.map(|position| self.rules[position].line).collect()
     }
 }
 

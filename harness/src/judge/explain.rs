@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-use similar::{ChangeTag, TextDiff};
+use similar::TextDiff;
 use soakloop_reports::model::text::{count, shortened};
 use soakloop_reports::model::{Consequence, Finding, FindingType, Gap, Phase, Resource, Snapshot};
 
@@ -12,7 +12,7 @@ use super::baseline::Deviation;
 use super::fields::{FieldChange, QUOTED};
 use super::fold::{Group, fold};
 use super::signature::{signature, stable, stable_name};
-use super::{Past, chain, kin};
+use super::{Past, blockers, ownership};
 
 /// The most lines of a diff that a finding holds. The bundle has both states whole.
 const DIFF_LINES: usize = 40;
@@ -31,11 +31,8 @@ pub fn deviations(
 
 pub fn gaps(gaps: &[Gap]) -> impl Iterator<Item = Finding> {
     gaps.iter().map(|gap| {
-        let mut finding = Finding::new(
-            FindingType::Blind,
-            Phase::Settle,
-            format!("cannot be read: {}", gap.reason),
-        );
+        let message = format!("cannot be read: {}", gap.reason);
+        let mut finding = Finding::new(FindingType::Blind, Phase::Settle, message);
         finding.source = Some(gap.source.clone());
         (finding.group, finding.kind, finding.namespace) =
             (gap.group.clone(), gap.kind.clone(), gap.namespace.clone());
@@ -71,58 +68,47 @@ fn finding(group: &Group<'_>, now: &Snapshot, past: &Past) -> Finding {
             (if is_object { format!("{what} {when}{hint}") } else { what }, writer)
         }
         (_, FindingType::Lost) => {
-            let fate = if now.resources.contains_key(&resource.id) {
-                "has been replaced by a new one"
-            } else {
-                "is gone"
-            };
+            let is_replaced = now.resources.contains_key(&resource.id);
+            let state = if is_replaced { "has been replaced by a new one" } else { "is gone" };
             let when =
-                deletion.map(|mark| format!("; deleted {}", mark.words())).unwrap_or_default();
-            (
-                format!("was there before and {fate}{when}"),
-                deletion.and_then(|mark| mark.writer.clone()),
-            )
+                deletion.map(|made| format!("; deleted {}", made.words())).unwrap_or_default();
+            let writer = deletion.and_then(|made| made.writer.clone());
+            (format!("was there before and {state}{when}"), writer)
         }
         _ => {
             let (origin, writer) = past.origin(resource);
-            let clauses = [
-                origin.or(Some("is still there".into())),
-                why_left(resource, now),
-                past.attempts(resource),
-            ];
+            let origin = origin.or(Some("is still there".into()));
+            let clauses = [origin, why_left(resource, now), past.attempts(resource)];
             (clauses.into_iter().flatten().collect::<Vec<_>>().join("; "), writer)
         }
     };
     finding.message = message;
     finding.blame(writer);
     if let Some(chain) = &group.chain {
-        let own = chain.links.iter().position(|(link, _)| link.id == resource.id);
-        if let Some((position, (_, why))) =
-            own.and_then(|position| Some((position, chain.links.get(position)?)))
-        {
-            let waiting: Vec<String> =
-                chain.links[..position].iter().rev().map(|(link, _)| link.id.to_string()).collect();
-            finding.message = if waiting.is_empty() {
-                why.clone()
-            } else {
-                format!("{why}; it holds up the deletion of {}", waiting.join(", then "))
-            };
+        if let Some(position) = chain.iter().position(|link| link.id == resource.id) {
+            finding.message = blockers::reason(chain[position], now);
+            let waiting: Vec<_> =
+                chain[..position].iter().rev().map(|it| it.id.to_string()).collect();
+            if !waiting.is_empty() {
+                finding.message +=
+                    &format!("; it holds up the deletion of {}", waiting.join(", then "));
+            }
         }
         // The child that a terminating parent waits for is part of that deletion, begun or not.
-        if chain
-            .links
-            .iter()
-            .any(|(link, _)| kin::parents(resource, now).any(|parent| parent.id == link.id))
+        if ownership::parents(resource, now)
+            .any(|parent| chain.iter().any(|link| link.id == parent.id))
         {
             finding.type_ = FindingType::Stuck;
         }
-        if chain.links.len() > 1 {
-            finding.details = chain.lines();
+        if chain.len() > 1 {
+            finding.details =
+                chain.iter().map(|it| format!("{} {}", it.id, blockers::reason(it, now))).collect();
+            finding.details[1..].iter_mut().for_each(|line| line.insert_str(0, "-> "));
         }
         if finding.type_ == FindingType::Stuck {
             finding.details.extend(past.origin(resource).0);
             finding.details.extend(
-                deletion.map(|mark| format!("its deletion was requested {}", mark.words())),
+                deletion.map(|made| format!("its deletion was requested {}", made.words())),
             );
         }
     }
@@ -139,15 +125,13 @@ fn finding(group: &Group<'_>, now: &Snapshot, past: &Past) -> Finding {
 
 fn why_left(resource: &Resource, now: &Snapshot) -> Option<String> {
     let body = resource.value();
-    let annotation = |key: &str| {
-        body["metadata"]["annotations"][key]
-            .as_str()
-            .map(|value| shortened(value, QUOTED).into_owned())
-    };
+    let annotations = &body["metadata"]["annotations"];
+    let annotation = |key: &str| annotations[key].as_str().map(|value| shortened(value, QUOTED));
     if body.get("apiVersion").is_none() {
         return body["summary"].as_str().map(str::to_owned);
     }
-    let harm = chain::hindrance(resource, now).or_else(|| chain::wrong_uid(resource, now));
+    let harm =
+        blockers::what_it_blocks(resource, now).or_else(|| blockers::wrong_uid(resource, now));
     Some(if let Some(harm) = harm {
         format!("it {harm}")
     } else if let Some(hook) = annotation("helm.sh/hook") {
@@ -165,14 +149,11 @@ fn uncollected(resource: &Resource, now: &Snapshot) -> String {
         return "it has no owner, so the garbage collector leaves it".to_owned();
     };
     let is_defined = || {
-        now.resources
-            .values()
-            .filter_map(|crd| kin::defined_by(crd))
-            .any(|(group, kind)| group == owner.group() && kind == owner.kind)
+        let mut defined = now.resources.values().filter_map(|crd| ownership::defined_by(crd));
+        defined.any(|(group, kind)| group == owner.group() && kind == owner.kind)
     };
-    let is_custom = owner.group().contains('.') && !owner.group().ends_with(".k8s.io");
-    let state = match kin::is_orphan(resource, now) {
-        true if is_custom && !is_defined() => {
+    let state = match ownership::is_orphan(resource, now) {
+        true if ownership::is_custom(owner.group()) && !is_defined() => {
             "is gone, but its CRD went first, so the garbage collector cannot check that"
         }
         true => "is gone",
@@ -196,12 +177,7 @@ fn line_diff(change: &FieldChange) -> Vec<String> {
         .flatten()
         .flat_map(|operation| diff.iter_changes(operation))
         .map(|line| {
-            let sign = match line.tag() {
-                ChangeTag::Delete => '-',
-                ChangeTag::Insert => '+',
-                ChangeTag::Equal => ' ',
-            };
-            format!("{sign} {}", shortened(line.value().trim_end_matches('\n'), 2 * QUOTED))
+            format!("{} {}", line.tag(), shortened(line.value().trim_end_matches('\n'), 2 * QUOTED))
         })
         .collect();
     if lines.len() > DIFF_LINES {
@@ -216,7 +192,9 @@ fn rules(group: &Group<'_>, now: &Snapshot) -> String {
     let members = || group.folded.iter().copied().chain([group.root]);
     let ids: BTreeSet<_> = members().map(|member| &member.resource.id).collect();
     let is_owned = |member: &Deviation| {
-        kin::parents(&member.resource, now).next().is_some_and(|parent| ids.contains(&parent.id))
+        ownership::parents(&member.resource, now)
+            .next()
+            .is_some_and(|parent| ids.contains(&parent.id))
     };
     let rules: BTreeSet<String> = members()
         .filter(|member| std::ptr::eq(*member, group.root) || !is_owned(member))
@@ -224,17 +202,13 @@ fn rules(group: &Group<'_>, now: &Snapshot) -> String {
             let id = &member.resource.id;
             let (namespace, name) =
                 (id.namespace.as_deref().map(stable), stable_name(&member.resource));
-            let field = member.change.as_ref().map(|change| change.field.as_str());
-            let exact = Subject {
-                namespace: namespace.as_deref(),
-                name: Some(&name),
-                ..Subject::of_resource(member.type_, id, field)
-            };
-            let subject = match kin::namespace_of(id) {
+            let exact =
+                Subject { namespace: namespace.as_deref(), name: Some(&name), ..member.subject() };
+            let subject = match ownership::namespace_of(id) {
                 Some(home) if ids.contains(&home) => {
                     Subject { namespace: exact.namespace, ..Subject::of_type(member.type_) }
                 }
-                _ if id.is("", "Namespace") && field.is_none() => {
+                _ if id.is("", "Namespace") && member.change.is_none() => {
                     Subject { namespace: exact.name, ..Subject::of_type(member.type_) }
                 }
                 _ if std::ptr::eq(member, group.root) || member.type_ == FindingType::Stuck => {

@@ -3,10 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value};
-use soakloop_reports::model::Resource;
 use soakloop_reports::model::text::shortened;
-
-use super::noise;
 
 /// The keys by which Kubernetes tells the items of a list apart.
 const ITEM_KEYS: [&str; 4] = ["name", "type", "key", "uid"];
@@ -23,16 +20,6 @@ pub struct FieldChange {
     pub after: Option<Value>,
 }
 
-/// The fields that differ, other than those that change by themselves.
-pub fn changes(was: &Resource, is: &Resource) -> Vec<FieldChange> {
-    if was.body.get() == is.body.get() {
-        return Vec::new();
-    }
-    let mut found = between(&noise::essence(was), &noise::essence(is));
-    found.retain(|change| !noise::is_heartbeat(&is.id, change));
-    found
-}
-
 /// Every field that differs between two states of an object, but for the API server's bookkeeping.
 pub fn changed_fields(before: &Value, after: &Value) -> Vec<FieldChange> {
     let kept_by_server =
@@ -42,7 +29,8 @@ pub fn changed_fields(before: &Value, after: &Value) -> Vec<FieldChange> {
     found
 }
 
-fn between(before: &Value, after: &Value) -> Vec<FieldChange> {
+/// Every field that differs.
+pub fn between(before: &Value, after: &Value) -> Vec<FieldChange> {
     let mut found = Vec::new();
     compare("", Some(before), Some(after), &mut found);
     found
@@ -73,11 +61,8 @@ fn compare(
             value.is_none_or(|value| value.as_array().is_some_and(Vec::is_empty))
         };
         if !(is_empty(before) && is_empty(after)) {
-            found.push(FieldChange {
-                field: path.to_owned(),
-                before: before.cloned(),
-                after: after.cloned(),
-            });
+            let (before, after) = (before.cloned(), after.cloned());
+            found.push(FieldChange { field: path.to_owned(), before, after });
         }
         return;
     };

@@ -1,19 +1,19 @@
 //! Groups deviations by their cause.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
-use soakloop_reports::model::{FindingType, Id, Snapshot};
+use soakloop_reports::model::{FindingType, Id, Resource, Snapshot};
 
 use super::baseline::Deviation;
-use super::chain::Chain;
-use super::kin;
+use super::{blockers, ownership};
 
 /// One cause with its consequences.
 pub struct Group<'a> {
     pub root: &'a Deviation,
     pub folded: Vec<&'a Deviation>,
-    /// Present if the group began with a stuck deletion.
-    pub chain: Option<Chain<'a>>,
+    /// What holds up the deletion, if the group began with a stuck one.
+    pub chain: Option<Vec<&'a Arc<Resource>>>,
 }
 
 /// Folds under owners, CRDs and namespaces, then moves each stuck group to what holds it up.
@@ -22,30 +22,25 @@ pub fn fold<'a>(
     now: &'a Snapshot,
     before: &'a Snapshot,
 ) -> Vec<Group<'a>> {
-    let family = Family::new(deviations, now, before);
+    let causes = Causes::new(deviations, now, before);
     let mut groups: BTreeMap<usize, Group> = BTreeMap::new();
     let mut moved = HashMap::new();
-    let tops: Vec<usize> = (0..deviations.len()).map(|position| family.top(position)).collect();
+    let tops: Vec<usize> = (0..deviations.len()).map(|position| causes.top(position)).collect();
     for &top in &tops {
         if moved.contains_key(&top) {
             continue;
         }
         let chain = (deviations[top].type_ == FindingType::Stuck)
-            .then(|| Chain::from(&deviations[top].resource, now));
-        let deepest = chain
-            .iter()
-            .flat_map(|chain| chain.links.iter().rev())
-            .find_map(|(link, _)| family.whole.get(&link.id).copied());
-        // A blocker from another family, such as a dead APIService, is reported with that family.
+            .then(|| blockers::chain(&deviations[top].resource, now));
+        let deepest =
+            chain.iter().flatten().rev().find_map(|link| causes.whole.get(&link.id).copied());
+        // A blocker from another group, such as a dead APIService, is reported with that group.
         let root = deepest
             .map_or(top, |deepest| if tops[deepest] == top { deepest } else { tops[deepest] });
         let key = if tops[root] == top { top } else { root };
         moved.insert(top, key);
-        let group = groups.entry(key).or_insert(Group {
-            root: &deviations[root],
-            folded: Vec::new(),
-            chain: None,
-        });
+        let empty = Group { root: &deviations[root], folded: Vec::new(), chain: None };
+        let group = groups.entry(key).or_insert(empty);
         group.chain = group.chain.take().or(chain);
     }
     for (deviation, top) in deviations.iter().zip(&tops) {
@@ -58,7 +53,8 @@ pub fn fold<'a>(
     groups.into_values().collect()
 }
 
-struct Family<'a> {
+/// Finds the deviation that each one follows from.
+struct Causes<'a> {
     deviations: &'a [Deviation],
     now: &'a Snapshot,
     before: &'a Snapshot,
@@ -68,23 +64,18 @@ struct Family<'a> {
     definitions: HashMap<(&'a str, String, String), usize>,
 }
 
-impl<'a> Family<'a> {
+impl<'a> Causes<'a> {
     fn new(deviations: &'a [Deviation], now: &'a Snapshot, before: &'a Snapshot) -> Self {
-        let whole =
-            || deviations.iter().enumerate().filter(|(_, deviation)| deviation.change.is_none());
-        let definition = |(position, crd): (usize, &'a Deviation)| {
-            kin::defined_by(&crd.resource)
-                .map(|(group, kind)| ((&*crd.resource.id.source, group, kind), position))
-        };
-        Self {
-            deviations,
-            now,
-            before,
-            whole: whole()
-                .map(|(position, deviation)| (&deviation.resource.id, position))
-                .collect(),
-            definitions: whole().filter_map(definition).collect(),
+        let (mut whole, mut definitions) = (HashMap::new(), HashMap::new());
+        for (position, Deviation { resource, change, .. }) in deviations.iter().enumerate() {
+            if change.is_none() {
+                whole.insert(&resource.id, position);
+                if let Some((group, kind)) = ownership::defined_by(resource) {
+                    definitions.insert((&*resource.id.source, group, kind), position);
+                }
+            }
         }
+        Self { deviations, now, before, whole, definitions }
     }
 
     /// The deviation that this one follows from in the end. Of a cycle, its first member.
@@ -106,9 +97,10 @@ impl<'a> Family<'a> {
         let is_lost = child.type_ == FindingType::Lost;
         let id = &child.resource.id;
         let world = if is_lost { self.before } else { self.now };
-        let owners =
-            kin::parents(&child.resource, world).filter_map(|parent| self.whole.get(&parent.id));
-        let namespace = kin::namespace_of(id).and_then(|namespace| self.whole.get(&namespace));
+        let owners = ownership::parents(&child.resource, world)
+            .filter_map(|parent| self.whole.get(&parent.id));
+        let namespace =
+            ownership::namespace_of(id).and_then(|namespace| self.whole.get(&namespace));
         let definition =
             self.definitions.get(&(&*id.source, id.group.to_string(), id.kind.to_string()));
         // What is lost follows from a loss or a deletion. What stays follows from something that stays,

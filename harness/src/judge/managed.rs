@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
+use soakloop_reports::model::json::{items, text};
 use soakloop_reports::model::{Evidence, Resource, Writer};
 
 use super::fields::{self, FieldChange};
@@ -21,7 +22,7 @@ pub const BUILT_IN: [&str; 6] = [
 /// Who brought an object from one state to the next.
 pub fn managed_writer(before: Option<&Resource>, after: &Resource) -> Option<Writer> {
     match before {
-        // Whatever the API server sets when a deletion begins, it did not ask for that.
+        // The API server sets these fields when a deletion begins, and no manager owns them.
         Some(before) if before.deleting != after.deleting => None,
         Some(before) => editor(after, &fields::changed_fields(&before.value(), &after.value())),
         None => creator(after),
@@ -43,14 +44,10 @@ pub fn editor(object: &Resource, changes: &[FieldChange]) -> Option<Writer> {
     let body = object.value();
     let mut owned = Vec::new();
     for entry in entries(&body) {
-        flatten("", &entry["fieldsV1"], &mut |path| {
-            owned.push((entry["manager"].as_str().unwrap_or_default(), path))
-        });
+        flatten("", &entry["fieldsV1"], &mut |path| owned.push((text(&entry["manager"]), path)));
     }
-    let candidates = changes
-        .iter()
-        .filter(|change| sets_something(change))
-        .map(|change| owners(&change.field, &owned));
+    let set = changes.iter().filter(|change| sets_something(change));
+    let candidates = set.map(|change| owners(&change.field, &owned));
     only(candidates.filter(|owners| !owners.is_empty()).reduce(|a, b| &a & &b)?)
 }
 
@@ -65,11 +62,8 @@ fn sets_something(change: &FieldChange) -> bool {
 
 /// The managers of `field`. Where its list is keyed differently here, those of the whole list.
 fn owners<'a>(field: &str, owned: &[(&'a str, String)]) -> BTreeSet<&'a str> {
-    let found: BTreeSet<&str> = owned
-        .iter()
-        .filter(|(_, path)| fields::overlap(path, field))
-        .map(|(manager, _)| *manager)
-        .collect();
+    let overlapping = owned.iter().filter(|(_, path)| fields::overlap(path, field));
+    let found: BTreeSet<&str> = overlapping.map(|(manager, _)| *manager).collect();
     match field.rsplit_once("=\"").and_then(|(head, _)| head.rsplit_once('[')) {
         Some((list, _)) if found.is_empty() => owners(list, owned),
         _ => found,
@@ -87,14 +81,8 @@ fn flatten(path: &str, tree: &Value, visit: &mut impl FnMut(String)) {
             Some((_, item)) => {
                 let keys: Value = serde_json::from_str(item).unwrap_or_default();
                 let first = keys.as_object().and_then(|keys| keys.iter().next());
-                flatten(
-                    &format!(
-                        "{path}[{}]",
-                        first.map_or(item.to_owned(), |(key, value)| format!("{key}={value}"))
-                    ),
-                    child,
-                    visit,
-                );
+                let key = first.map_or(item.to_owned(), |(key, value)| format!("{key}={value}"));
+                flatten(&format!("{path}[{key}]"), child, visit);
             }
             None => {}
         }
@@ -102,20 +90,15 @@ fn flatten(path: &str, tree: &Value, visit: &mut impl FnMut(String)) {
 }
 
 fn entries(body: &Value) -> impl Iterator<Item = &Value> {
-    body["metadata"]["managedFields"]
-        .as_array()
-        .into_iter()
-        .flatten()
+    items(&body["metadata"]["managedFields"])
+        .iter()
         .filter(|entry| entry["fieldsV1"].as_object().is_some_and(|fields| !fields.is_empty()))
 }
 
 fn only(mut managers: BTreeSet<&str>) -> Option<Writer> {
     let name = managers.pop_first().filter(|_| managers.is_empty())?;
-    Some(Writer {
-        name: name.to_owned(),
-        evidence: Evidence::ManagedFields,
-        built_in: BUILT_IN.contains(&name),
-    })
+    let built_in = BUILT_IN.contains(&name);
+    Some(Writer { name: name.to_owned(), evidence: Evidence::ManagedFields, built_in })
 }
 
 #[cfg(test)]
@@ -132,7 +115,7 @@ mod tests {
         ]);
         let (before, after) =
             (resource(&object("Node n", before)), resource(&object("Node n", after)));
-        editor(&after, &fields::changes(&before, &after)).map(|writer| writer.name)
+        editor(&after, &super::super::noise::changes(&before, &after)).map(|writer| writer.name)
     }
 
     #[test]

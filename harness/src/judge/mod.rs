@@ -2,16 +2,17 @@
 
 mod allow;
 mod baseline;
-mod chain;
+mod blockers;
 mod explain;
 mod fields;
 mod fold;
-mod kin;
+mod history;
 mod managed;
 mod noise;
-mod past;
+mod ownership;
 #[cfg(test)]
 mod properties;
+mod routine;
 mod signature;
 #[cfg(test)]
 mod tests;
@@ -19,18 +20,17 @@ mod tests;
 use std::collections::BTreeSet;
 
 use chrono::{DateTime, Utc};
+use soakloop_reports::model::text::one_line;
 use soakloop_reports::model::{Finding, FindingType, Gap, Id, Snapshot};
-
-use soakloop_reports::render::one_line;
 
 use self::allow::{Allow, Subject};
 pub use self::allow::{AllowRule, Patterns, rule_for};
-use self::baseline::{Baseline, Deviation, Original, Reports};
+use self::baseline::{Baseline, Deviation, SavedBaseline, SavedReports};
 pub use self::fields::{FieldChange, changed_fields, overlap};
-pub use self::kin::{defined_by, owner_ids};
+pub use self::history::{AttributedChange, Attribution, KindKey, Past};
 pub use self::managed::{BUILT_IN, managed_writer};
 pub use self::noise::is_timestamp;
-pub use self::past::{KindKey, Mark, Moment, Past};
+pub use self::ownership::{defined_by, owner_ids};
 pub use self::signature::{sign, signature, stable};
 
 /// Holds the working baseline and the allow rules of one run.
@@ -61,11 +61,8 @@ impl Difference {
 
     /// The latest time by which something that is being deleted should be gone.
     pub fn last_deadline(&self) -> Option<DateTime<Utc>> {
-        self.deviations
-            .iter()
-            .filter(|deviation| deviation.type_ == FindingType::Stuck)
-            .filter_map(|stuck| stuck.resource.deleting)
-            .max()
+        let stuck = self.deviations.iter().filter(|one| one.type_ == FindingType::Stuck);
+        stuck.filter_map(|stuck| stuck.resource.deleting).max()
     }
 
     /// Drops what is still within its grace period, for a verdict that cannot wait for it.
@@ -80,12 +77,12 @@ impl Difference {
         self.deviations.iter().map(ToString::to_string).collect()
     }
 
-    /// Whether the cluster may still mend this by itself: a deletion is under way, or an orphan awaits collection.
+    /// Whether the cluster may still repair this by itself: a deletion is under way, or an orphan awaits collection.
     pub fn is_in_motion(&self, now: &Snapshot) -> bool {
         self.deviations.iter().any(|deviation| {
             deviation.type_ == FindingType::Stuck
                 || (deviation.type_ == FindingType::Leftover
-                    && kin::is_orphan(&deviation.resource, now))
+                    && ownership::is_orphan(&deviation.resource, now))
         })
     }
 }
@@ -95,22 +92,22 @@ impl Judge {
         Self { baseline: Baseline::default(), allow: Allow::new(rules) }
     }
 
-    /// Makes `snapshot` the baseline. What was learned to be restless stays so.
+    /// Makes `snapshot` the baseline. Fields that were found to change by themselves stay ignored.
     pub fn rebase(&mut self, snapshot: Snapshot) {
-        self.baseline.rebase(snapshot);
+        self.baseline.original = snapshot;
     }
 
     /// The baseline as it was taken, to be saved once.
-    pub fn original(&self) -> Original {
+    pub fn original(&self) -> SavedBaseline {
         self.baseline.to_save()
     }
 
     /// What has joined it since, to be saved after each verdict.
-    pub fn reported(&self) -> Reports {
+    pub fn reported(&self) -> SavedReports {
         self.baseline.reports()
     }
 
-    pub fn restore(&mut self, original: Original, reported: Reports) {
+    pub fn restore(&mut self, original: SavedBaseline, reported: SavedReports) {
         self.baseline = Baseline::restored(original, reported);
     }
 
@@ -118,7 +115,7 @@ impl Judge {
     pub fn absorb(&mut self, mut difference: Difference, now: &Snapshot) -> Vec<Finding> {
         difference.gaps.clear();
         let findings = self.conclude(difference, now, &Past::default());
-        self.baseline.forget_reported_gaps();
+        self.baseline.reported_gaps.clear();
         findings
     }
 
@@ -126,12 +123,12 @@ impl Judge {
         self.baseline.forget_what_is_mended(now);
     }
 
-    /// Takes `difference` for the world's own doing, and names the fields that are no longer compared.
+    /// Counts changes made while no phase ran, and names the fields that are ignored from now on.
     pub fn count_unrest(&mut self, difference: &Difference) -> Vec<String> {
         difference
             .deviations
             .iter()
-            .filter_map(|deviation| self.baseline.count_unrest(deviation))
+            .filter_map(|one| self.baseline.count_idle_change(one))
             .collect()
     }
 
@@ -144,7 +141,7 @@ impl Judge {
             }
         }
         // What was hidden at the baseline cannot be judged either, even if it can be read by now.
-        let old = &self.baseline.original().gaps;
+        let old = &self.baseline.original.gaps;
         let is_among = |gap: &Gap, gaps: &[Gap]| gaps.iter().any(|other| other.same_place(gap));
         for gap in now.gaps.iter().chain(old.iter().filter(|gap| !is_among(gap, &now.gaps))) {
             if let Some(rule) = self.allow.rule_for(&Subject::of_gap(gap)) {
@@ -152,7 +149,7 @@ impl Judge {
                 continue;
             }
             difference.blind = true;
-            if !self.baseline.has_reported(gap) {
+            if !is_among(gap, &self.baseline.reported_gaps) {
                 difference.gaps.push(gap.clone());
                 difference.has_new_gap |= !is_among(gap, old);
             }
@@ -162,17 +159,14 @@ impl Judge {
 
     /// One line for each departure from the baseline as it was taken, reported or allowed or not.
     pub fn since_baseline(&self, now: &Snapshot) -> Vec<String> {
-        let mut original = Baseline::default();
-        original.rebase(self.baseline.original().clone());
-        original.deviations(now).iter().map(|deviation| one_line(&deviation.to_string())).collect()
+        let mut untouched = Baseline::default();
+        untouched.original = self.baseline.original.clone();
+        untouched.deviations(now).iter().map(|deviation| one_line(&deviation.to_string())).collect()
     }
 
     /// Whether this one resource departs from the baseline.
     pub fn is_disturbed(&self, id: &Id, now: &Snapshot) -> bool {
-        self.baseline
-            .deviations_of(id, now)
-            .iter()
-            .any(|deviation| self.rule_for(deviation, now).is_none())
+        self.baseline.deviations_of(id, now).iter().any(|one| self.rule_for(one, now).is_none())
     }
 
     /// Turns a difference into findings, one for each cause, and makes it part of the working baseline.
@@ -183,7 +177,7 @@ impl Judge {
         past: &Past,
     ) -> Vec<Finding> {
         let mut findings =
-            explain::deviations(&difference.deviations, now, self.baseline.original(), past);
+            explain::deviations(&difference.deviations, now, &self.baseline.original, past);
         findings.extend(explain::gaps(&difference.gaps));
         self.allow.mark_used(difference.used);
         self.baseline.accept(&difference.deviations, now);
@@ -204,21 +198,15 @@ impl Judge {
 
     /// What belongs to an allowed resource is allowed with it. What merely sits in an allowed namespace is not.
     fn rule_for(&self, deviation: &Deviation, now: &Snapshot) -> Option<usize> {
-        let field = deviation.change.as_ref().map(|change| change.field.as_str());
-        let direct = self.allow.rule_for(&Subject::of_resource(
-            deviation.type_,
-            &deviation.resource.id,
-            field,
-        ));
-        if direct.is_some() || field.is_some() || self.allow.is_empty() {
+        let direct = self.allow.rule_for(&deviation.subject());
+        if direct.is_some() || deviation.change.is_some() || self.allow.is_empty() {
             return direct;
         }
         let world =
-            if deviation.type_ == FindingType::Lost { self.baseline.original() } else { now };
-        kin::ancestors(&deviation.resource, world).find_map(|ancestor| {
+            if deviation.type_ == FindingType::Lost { &self.baseline.original } else { now };
+        ownership::ancestors(&deviation.resource, world).find_map(|ancestor| {
             let own = self.baseline.deviations_of(&ancestor.id, now);
-            let whole = own.iter().find(|own| own.change.is_none())?;
-            self.allow.rule_for(&Subject::of_resource(whole.type_, &ancestor.id, None))
+            self.allow.rule_for(&own.iter().find(|own| own.change.is_none())?.subject())
         })
     }
 }

@@ -33,12 +33,11 @@ pub fn signature(finding: &Finding, name: Option<&str>) -> String {
         let step = finding.step.as_ref().map(|step| format!("/{step}")).unwrap_or_default();
         return format!("{}:{}{step}", finding.type_, finding.phase);
     };
-    let kind =
-        match (finding.kind.as_deref(), finding.group.as_deref().filter(|group| !group.is_empty()))
-        {
-            (Some(kind), Some(group)) => Some(format!("{kind}.{group}")),
-            (kind, group) => kind.or(group).map(str::to_owned),
-        };
+    let group = finding.group.as_deref().filter(|group| !group.is_empty());
+    let kind = match (finding.kind.as_deref(), group) {
+        (Some(kind), Some(group)) => Some(format!("{kind}.{group}")),
+        (kind, group) => kind.or(group).map(str::to_owned),
+    };
     let place = [
         Some(source.clone()),
         kind,
@@ -48,11 +47,8 @@ pub fn signature(finding: &Finding, name: Option<&str>) -> String {
     ];
     let field =
         finding.field.as_deref().map(|field| format!(":{}", stable(field))).unwrap_or_default();
-    format!(
-        "{}:{}{field}",
-        finding.type_,
-        place.into_iter().flatten().collect::<Vec<_>>().join("/")
-    )
+    let place: Vec<_> = place.into_iter().flatten().collect();
+    format!("{}:{}{field}", finding.type_, place.join("/"))
 }
 
 /// A resource's name without its random parts.
@@ -134,10 +130,10 @@ fn is_pronounceable(word: &str) -> bool {
             && !USUAL_PAIRS.as_bytes().windows(2).any(|usual| usual == pair)
     };
     let is_jumbled = capitals * 3 > bytes.len() && bytes.iter().any(u8::is_ascii_lowercase);
-    // One odd pair is the seam of a compound such as `webhook`, if there are vowels enough.
+    // One odd pair is where the words meet in a compound such as `webhook`, if there are vowels enough.
     let vowels = bytes.iter().filter(|c| !is_consonant(c)).count();
-    let seams = usize::from(vowels * 4 >= bytes.len() && vowels > 1);
-    vowels > 0 && !is_jumbled && bytes.windows(2).filter(|pair| is_odd(pair)).count() <= seams
+    let odd_allowed = usize::from(vowels * 4 >= bytes.len() && vowels > 1);
+    vowels > 0 && !is_jumbled && bytes.windows(2).filter(|pair| is_odd(pair)).count() <= odd_allowed
 }
 
 #[cfg(test)]

@@ -74,6 +74,12 @@ pub fn world(objects: &[Value]) -> Snapshot {
     snapshot
 }
 
+fn hidden_secrets() -> Snapshot {
+    let (group, kind) = (Some(String::new()), Some("Secret".into()));
+    let gap = Gap { group, kind, ..Gap::whole("main", "forbidden".into()) };
+    Snapshot { gaps: vec![gap], ..world(&[]) }
+}
+
 fn judge(before: &[Value], rules: &[AllowRule]) -> Judge {
     let mut judge = Judge::new(rules);
     judge.rebase(world(before));
@@ -182,12 +188,7 @@ fn a_changed_field_counts_once_and_may_go_back() {
 #[test]
 fn what_is_hidden_is_not_lost_and_the_gap_is_reported_once() {
     let mut judge = judge(&[plain("Secret ns/s")], &[]);
-    let mut now = world(&[]);
-    now.gaps.push(Gap {
-        group: Some(String::new()),
-        kind: Some("Secret".into()),
-        ..Gap::whole("main", "forbidden".into())
-    });
+    let now = hidden_secrets();
     assert_eq!(short(&conclude(&mut judge, &now)), ["blind kind Secret"]);
     let again = judge.compare(&now);
     assert!(again.blind && again.is_empty());
@@ -207,12 +208,7 @@ fn a_gap_in_the_baseline_makes_the_first_verdict_blind_even_if_it_has_closed() {
 
 #[test]
 fn a_rule_without_a_type_does_not_accept_blindness() {
-    let mut now = world(&[]);
-    now.gaps.push(Gap {
-        group: Some(String::new()),
-        kind: Some("Secret".into()),
-        ..Gap::whole("main", "forbidden".into())
-    });
+    let now = hidden_secrets();
     let rule =
         |types| AllowRule { types, kind: Patterns(vec!["Secret".into()]), ..AllowRule::default() };
     assert!(judge(&[], &[rule(vec![])]).compare(&now).blind);
@@ -220,7 +216,7 @@ fn a_rule_without_a_type_does_not_accept_blindness() {
 }
 
 #[test]
-fn an_allowed_namespace_covers_its_furniture_and_not_its_contents() {
+fn an_allowed_namespace_covers_its_default_objects_and_not_its_contents() {
     let rule = |line, kind: &str| AllowRule {
         line,
         kind: Patterns(vec![kind.into()]),

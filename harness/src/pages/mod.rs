@@ -4,11 +4,12 @@ mod timeline;
 
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::Command;
 
-use soakloop_reports::run::Run;
+use rustix::process::Signal;
+use soakloop_reports::run::{Part, Run};
 use soakloop_reports::{merge, render};
 
 use crate::keeper;
@@ -29,18 +30,22 @@ pub fn publish_apart(dir: &Path) -> io::Result<()> {
     let mut command = Command::new(keeper::own_binary()?);
     // In a group of its own it does not get the Ctrl-C that is meant for the run.
     let output = command.arg(ARGUMENT).arg("--").arg(dir).process_group(0).output()?;
-    let said = String::from_utf8_lossy(&output.stderr);
-    match said.trim().strip_prefix("error: ") {
-        Some(error) => Err(io::Error::other(error)),
-        None => Ok(()),
+    // A service manager signals every process of a run at once, and the run then publishes as it ends.
+    let stopping = [Signal::INT, Signal::TERM].map(|signal| Some(signal.as_raw()));
+    if output.status.success() || stopping.contains(&output.status.signal()) {
+        return Ok(());
     }
+    Err(io::Error::other(match String::from_utf8_lossy(&output.stderr).trim() {
+        "" => format!("cannot write junit.xml and report.html: {}", output.status),
+        said => said.strip_prefix("error: ").unwrap_or(said).to_owned(),
+    }))
 }
 
 /// The page, with the histories that the run's directories still have.
 pub fn html(run: &Run) -> String {
     render::html(run, |number, findings| {
         let part = run.parts.iter().find(|part| part.numbers.contains(&number));
-        let read = |part: &merge::Part| timeline::read(&part.dir, number - part.offset, findings);
+        let read = |part: &Part| timeline::read(&part.dir, number - part.offset, findings);
         part.map(read).unwrap_or_default()
     })
 }

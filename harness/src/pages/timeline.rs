@@ -1,4 +1,4 @@
-//! Turns an iteration's recorded history into lives and diffs, within what a page can hold.
+//! Turns an iteration's recorded history into object lifetimes and diffs, within what a page can hold.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -6,15 +6,15 @@ use std::path::Path;
 use serde_json::Value;
 use similar::TextDiff;
 use soakloop_reports::model::text::{count, shortened};
-use soakloop_reports::model::{Edit, Finding, Id, Record};
-use soakloop_reports::timeline::{Change, Life, Timeline};
+use soakloop_reports::model::{Edit, Finding, Id, Record, Writer};
+use soakloop_reports::timeline::{Change, Lifetime, Timeline};
 
 use crate::cluster::lock;
 use crate::record::playback::{self, States};
 
 /// The most objects that no finding is about, and the most that one is.
-const BYSTANDERS: usize = 60;
-const SUSPECTS: usize = 40;
+const OBJECTS_WITHOUT_FINDING: usize = 60;
+const OBJECTS_WITH_FINDING: usize = 40;
 
 /// An object with more changes than twice this keeps its first and its latest.
 const CHANGES_AT_EACH_END: usize = 8;
@@ -28,21 +28,19 @@ const RECORDS_READ: usize = 100_000;
 /// One incarnation. Diffs are made only for the changes that stay.
 #[derive(Default)]
 struct Draft {
-    life: Life,
+    life: Lifetime,
     changes: Vec<(Change, Option<Value>, Option<Value>)>,
     left_out: usize,
 }
 
 pub fn read(run: &Path, iteration: u64, findings: &[&Finding]) -> Timeline {
     let Some(path) = playback::kept(run).remove(&iteration) else { return Timeline::default() };
-    let folded = findings.iter().flat_map(|finding| &finding.folded).map(|one| one.id.clone());
-    let suspects: HashSet<Id> = findings.iter().filter_map(|f| f.id()).chain(folded).collect();
-    let mut reader = Reader { suspects, ..Reader::default() };
+    let with_finding = findings.iter().flat_map(|finding| finding.ids()).collect();
+    let mut reader = Reader { with_finding, ..Reader::default() };
     let played = playback::open(&path).and_then(|mut records| {
-        records
-            .by_ref()
-            .take(RECORDS_READ)
-            .try_for_each(|record| record.map(|it| reader.see(it)))?;
+        for record in records.by_ref().take(RECORDS_READ) {
+            reader.see(record?);
+        }
         Ok(records.next().is_some())
     });
     match played {
@@ -55,7 +53,7 @@ pub fn read(run: &Path, iteration: u64, findings: &[&Finding]) -> Timeline {
 
 #[derive(Default)]
 struct Reader {
-    suspects: HashSet<Id>,
+    with_finding: HashSet<Id>,
     states: States,
     drafts: Vec<Draft>,
     /// The position of each incarnation's draft; `None` for one that has no room.
@@ -66,46 +64,52 @@ struct Reader {
 impl Reader {
     fn see(&mut self, record: Record) {
         let before = self.states.play(&record);
-        match record {
-            Record::Gap { reason, .. } if self.gaps.len() < 5 => {
-                self.gaps.push(format!("changes may be missing: {reason}"));
-            }
-            Record::Change { at, phase, id, uid, writer, edit }
-                if !is_noise(&id) || self.suspects.contains(&id) =>
-            {
-                let after = self.states.get(&id).cloned();
-                let Some(draft) = self.draft(id, uid) else { return };
-                let verb = match edit {
-                    Edit::Create(_) => "created",
-                    Edit::Update(_) => "updated",
-                    Edit::Delete => "removed",
-                };
-                draft.life.born = draft.life.born.or(matches!(edit, Edit::Create(_)).then_some(at));
-                draft.life.gone = (edit == Edit::Delete).then_some(at);
-                let by = writer.map_or("an unknown writer".to_owned(), |writer| writer.name);
-                let change =
-                    Change { at, words: format!("{verb} in {phase} by {by}"), diff: vec![] };
-                if draft.changes.len() == 2 * CHANGES_AT_EACH_END {
-                    draft.changes.remove(CHANGES_AT_EACH_END);
-                    draft.left_out += 1;
-                }
-                draft.changes.push((change, before, after));
-            }
-            _ => {}
+        if let Record::Gap { reason, .. } = &record
+            && self.gaps.len() < 5
+        {
+            self.gaps.push(format!("changes may be missing: {reason}"));
         }
+        let Record::Change { at, phase, id, uid, writer, edit } = record else { return };
+        if is_noise(&id) && !self.with_finding.contains(&id) {
+            return;
+        }
+        let after = self.states.get(&id).cloned();
+        let Some(draft) = self.draft(id, uid) else { return };
+        let verb = match edit {
+            Edit::Create(_) => "created",
+            Edit::Update(_) => "updated",
+            Edit::Delete => "removed",
+        };
+        draft.life.created = draft.life.created.or(matches!(edit, Edit::Create(_)).then_some(at));
+        draft.life.gone = (edit == Edit::Delete).then_some(at);
+        let words = format!("{verb} in {phase} by {}", Writer::name_of(writer.as_ref()));
+        if draft.changes.len() == 2 * CHANGES_AT_EACH_END {
+            draft.changes.remove(CHANGES_AT_EACH_END);
+            draft.left_out += 1;
+        }
+        draft.changes.push((Change { at, words, diff: vec![] }, before, after));
     }
 
     fn draft(&mut self, id: Id, uid: Option<String>) -> Option<&mut Draft> {
-        let (drafts, is_suspect) = (&mut self.drafts, self.suspects.contains(&id));
+        let (drafts, has_finding) = (&mut self.drafts, self.with_finding.contains(&id));
         let position = self.positions.entry((id, uid)).or_insert_with_key(|(id, _)| {
-            let alike = drafts.iter().filter(|draft| draft.life.is_suspect == is_suspect).count();
-            (alike < if is_suspect { SUSPECTS } else { BYSTANDERS }).then(|| {
-                let place =
-                    if &*id.source == "main" { "".into() } else { format!(" in {}", id.source) };
-                let life = Life { name: format!("{id}{place}"), is_suspect, ..Life::default() };
-                drafts.push(Draft { life, ..Draft::default() });
-                drafts.len() - 1
-            })
+            let alike = drafts.iter().filter(|draft| draft.life.has_finding == has_finding).count();
+            (alike < if has_finding { OBJECTS_WITH_FINDING } else { OBJECTS_WITHOUT_FINDING }).then(
+                || {
+                    let place = if &*id.source == "main" {
+                        "".into()
+                    } else {
+                        format!(" in {}", id.source)
+                    };
+                    let life = Lifetime {
+                        name: format!("{id}{place}"),
+                        has_finding,
+                        ..Lifetime::default()
+                    };
+                    drafts.push(Draft { life, ..Draft::default() });
+                    drafts.len() - 1
+                },
+            )
         });
         drafts.get_mut((*position)?)
     }
@@ -118,10 +122,10 @@ impl Reader {
             self.gaps
                 .push(format!("{objects} and {changes} are left out; `soakloop history` has them"));
         }
-        self.drafts.sort_by_key(|draft| (!draft.life.is_suspect, draft.life.born));
+        self.drafts.sort_by_key(|draft| (!draft.life.has_finding, draft.life.created));
         let life = |Draft { life, changes, .. }| {
             let complete = |(change, before, after)| Change { diff: diff(before, after), ..change };
-            Life { changes: changes.into_iter().map(complete).collect(), ..life }
+            Lifetime { changes: changes.into_iter().map(complete).collect(), ..life }
         };
         Timeline { lives: self.drafts.into_iter().map(life).collect(), gaps: self.gaps }
     }

@@ -39,7 +39,7 @@ struct User {
     username: String,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Target {
     pub api_group: String,
@@ -78,7 +78,7 @@ impl Request {
         if request.object_ref.name.is_empty() {
             request.object_ref.name = std::mem::take(&mut request.response_object.metadata.name);
         }
-        // The log puts a Namespace in itself.
+        // The log gives a Namespace's own name as its namespace.
         if request.object_ref.resource == "namespaces" {
             request.object_ref.namespace.clear();
         }
@@ -124,13 +124,13 @@ impl Request {
 }
 
 /// Reads what is appended to a file, and to the files that take its place.
-pub struct Tail {
+pub struct AuditLogReader {
     path: PathBuf,
     file: BufReader<File>,
     unfinished: Vec<u8>,
 }
 
-impl Tail {
+impl AuditLogReader {
     /// Starts at the present end.
     pub fn open(path: &Path) -> io::Result<Self> {
         if !path.metadata()?.is_file() {
@@ -143,7 +143,7 @@ impl Tail {
 
     /// Visits each new whole line.
     pub fn read(&mut self, mut visit: impl FnMut(&[u8])) -> io::Result<()> {
-        // Looked at first: once the name has moved on, the old file gets nothing more.
+        // The path is checked before reading, because a file that was rotated by then is complete.
         let named = self.path.metadata().ok();
         if self.file.get_ref().metadata()?.len() < self.file.stream_position()? {
             self.file.rewind()?;
@@ -182,18 +182,13 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("audit.log");
         let append = |text: &str| {
-            File::options()
-                .create(true)
-                .append(true)
-                .open(&path)
-                .unwrap()
-                .write_all(text.as_bytes())
-                .unwrap()
+            let mut file = File::options().create(true).append(true).open(&path).unwrap();
+            file.write_all(text.as_bytes()).unwrap();
         };
         append("old\n");
-        let mut tail = Tail::open(&path).unwrap();
+        let mut reader = AuditLogReader::open(&path).unwrap();
         let mut seen = Vec::new();
-        let mut read = || tail.read(|line| seen.extend_from_slice(line)).unwrap();
+        let mut read = || reader.read(|line| seen.extend_from_slice(line)).unwrap();
         append("o");
         read();
         append("ne\n");

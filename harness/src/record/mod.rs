@@ -1,9 +1,10 @@
-//! The flight recorder: every change of an iteration, with its time, phase and writer.
+//! Records every change of an iteration, with its time, phase and writer.
 
 mod audit;
 pub mod playback;
 mod requests;
-mod tape;
+mod retention;
+mod writer;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -14,12 +15,14 @@ use chrono::{DateTime, TimeDelta, Utc};
 use parking_lot::{Mutex, MutexGuard};
 use soakloop_reports::model::{Finding, Id, Phase, Record, Writer};
 
-use self::audit::{Request, Tail};
-use self::requests::Requests;
-use self::tape::{Shelf, Tape};
+use self::audit::{AuditLogReader, Request, Status, Target};
+use self::requests::UnmatchedRequests;
+use self::retention::KeptHistories;
+use self::writer::HistoryWriter;
 use crate::cluster::Kind;
-use crate::judge::{self, KindKey, Mark, Moment, Past};
+use crate::judge::{self, AttributedChange, Attribution, KindKey, Past};
 use crate::observe::{Change, Feed, News};
+use crate::process::blocking;
 use crate::redact::Redactor;
 
 /// A watch can deliver a change before the API server has logged its request.
@@ -29,7 +32,7 @@ const AUDIT_LAG: Duration = Duration::from_millis(300);
 const AUDIT_SKEW: TimeDelta = TimeDelta::seconds(1);
 const AUDIT_AGE: TimeDelta = TimeDelta::seconds(60);
 
-/// What the recorder has to tell.
+/// What the recorder reports to the loop.
 pub enum Report {
     Found(Box<Finding>),
     CannotWrite(String),
@@ -37,154 +40,151 @@ pub enum Report {
 
 /// Records while an iteration is open. Clones share it.
 #[derive(Clone)]
-pub struct Recorder(Arc<Mutex<Deck>>);
+pub struct Recorder(Arc<Mutex<RecorderState>>);
 
-struct Deck {
+struct RecorderState {
     feed: Feed,
     redactor: Redactor,
     report: Box<dyn Fn(Report) + Send>,
     past: Past,
     kinds: HashMap<KindKey, Kind>,
-    audits: HashMap<Arc<str>, (Tail, Requests)>,
-    tape: Option<Tape>,
+    audits: HashMap<Arc<str>, (AuditLogReader, UnmatchedRequests)>,
+    history: Option<HistoryWriter>,
     phases: Vec<(DateTime<Utc>, Phase)>,
-    shelf: Shelf,
+    kept: KeptHistories,
 }
 
 impl Recorder {
     pub fn start(feed: Feed, redactor: Redactor, report: impl Fn(Report) + Send + 'static) -> Self {
-        let deck = Deck {
+        let state = RecorderState {
             feed: feed.clone(),
             redactor,
             report: Box::new(report),
             past: Past::default(),
             kinds: HashMap::new(),
             audits: HashMap::new(),
-            tape: None,
+            history: None,
             phases: Vec::new(),
-            shelf: Shelf::default(),
+            kept: KeptHistories::default(),
         };
-        let recorder = Self(Arc::new(Mutex::new(deck)));
-        tokio::spawn(keep_up(feed, Arc::downgrade(&recorder.0)));
+        let recorder = Self(Arc::new(Mutex::new(state)));
+        tokio::spawn(record_in_background(feed, Arc::downgrade(&recorder.0)));
         recorder
     }
 
     /// Takes a cluster's writers from its audit log, from now on.
     pub fn follow_audit_log(&self, source: &str, path: &Path) -> std::io::Result<()> {
-        self.deck().audits.insert(source.into(), (Tail::open(path)?, Requests::default()));
+        self.state()
+            .audits
+            .insert(source.into(), (AuditLogReader::open(path)?, UnmatchedRequests::default()));
         Ok(())
     }
 
     /// Starts an iteration, whose history goes into `folder`.
     pub fn begin(&self, folder: PathBuf) {
-        let deck = &mut *self.deck();
-        deck.record_until(deck.feed.now());
-        deck.feed.set_clock();
-        deck.past.begin(deck.audits.keys().cloned());
-        deck.phases.clear();
-        deck.tape = Some(Tape::new(folder));
+        let state = &mut *self.state();
+        state.record_until(state.feed.now());
+        state.feed.set_clock();
+        state.past.begin(state.audits.keys().cloned());
+        state.phases.clear();
+        state.history = Some(HistoryWriter::new(folder));
     }
 
     pub fn enter(&self, phase: Phase) {
-        let deck = &mut *self.deck();
-        let at = deck.feed.now();
-        if let Some(tape) = &mut deck.tape {
-            tape.push(&Record::Phase { at, phase });
-            deck.phases.push((at, phase));
+        let state = &mut *self.state();
+        let at = state.feed.now();
+        if let Some(history) = &mut state.history {
+            history.push(&Record::Phase { at, phase });
+            state.phases.push((at, phase));
         }
     }
 
-    /// Records all that has been seen, and hands over the iteration's past.
+    /// Records all that has been seen, and gives `work` the iteration's history.
     pub fn with_past<T>(&self, work: impl FnOnce(&mut Past) -> T) -> T {
-        let mut deck = self.deck();
-        deck.record_until(DateTime::<Utc>::MAX_UTC);
-        work(&mut deck.past)
+        let mut state = self.state();
+        state.record_until(DateTime::<Utc>::MAX_UTC);
+        work(&mut state.past)
     }
 
     pub fn end(&self, has_findings: bool) {
-        let deck = &mut *self.deck();
-        deck.record_until(deck.feed.now());
-        if let Some(tape) = deck.tape.take() {
-            deck.shelf.add(tape.folder().to_owned(), has_findings);
+        let state = &mut *self.state();
+        state.record_until(state.feed.now());
+        if let Some(history) = state.history.take() {
+            state.kept.add(history.folder, has_findings);
         }
     }
 
-    fn deck(&self) -> MutexGuard<'_, Deck> {
-        self.0.lock()
+    fn state(&self) -> MutexGuard<'_, RecorderState> {
+        // The background task holds the lock while it writes a batch.
+        self.0.try_lock().unwrap_or_else(|| blocking(|| self.0.lock()))
     }
 }
 
 /// Sleeps while there is nothing to do, and ends with the recorder.
-async fn keep_up(feed: Feed, deck: Weak<Mutex<Deck>>) {
+async fn record_in_background(feed: Feed, state: Weak<Mutex<RecorderState>>) {
     let mut waiting = false;
     loop {
         if !waiting {
             feed.has_news().await;
         }
         tokio::time::sleep(AUDIT_LAG).await;
-        let Some(recorder) = deck.upgrade().map(Recorder) else { return };
+        let Some(recorder) = state.upgrade().map(Recorder) else { return };
         let batch = tokio::task::spawn_blocking(move || {
-            let deck = &mut *recorder.deck();
-            deck.record_until(deck.feed.now() - AUDIT_LAG);
-            deck.past.is_waiting()
+            let state = &mut *recorder.state();
+            state.record_until(state.feed.now() - AUDIT_LAG);
+            state.past.is_waiting()
         });
         waiting = batch.await.unwrap_or(false);
     }
 }
 
-impl Deck {
+impl RecorderState {
     fn record_until(&mut self, until: DateTime<Utc>) {
         let news = self.feed.take_news(until);
-        if news.is_empty() && self.kinds.is_empty() {
-            return;
+        if !news.is_empty() || !self.kinds.is_empty() {
+            blocking(|| self.record_batch(news, until));
         }
+    }
+
+    fn record_batch(
+        &mut self,
+        news: impl IntoIterator<Item = (DateTime<Utc>, News)>,
+        until: DateTime<Utc>,
+    ) {
         self.read_audit_logs();
         news.into_iter().for_each(|(at, news)| self.record(at, news));
         self.audits.values_mut().for_each(|(_, requests)| requests.forget_old(Utc::now()));
-        self.past
-            .due(until)
-            .into_iter()
-            .for_each(|finding| (self.report)(Report::Found(Box::new(finding))));
-        if let Some(Err(error)) = self.tape.as_mut().map(|tape| tape.write(&self.redactor)) {
-            (self.report)(Report::CannotWrite(format!(
-                "cannot write the iteration's history: {error}"
-            )));
+        for finding in self.past.due(until) {
+            (self.report)(Report::Found(Box::new(finding)));
+        }
+        if let Some(Err(error)) = self.history.as_mut().map(|history| history.write(&self.redactor))
+        {
+            let text = format!("cannot write the iteration's history: {error}");
+            (self.report)(Report::CannotWrite(text));
         }
     }
 
     fn read_audit_logs(&mut self) {
-        let Self { audits, tape, past, kinds, .. } = self;
-        for (source, (tail, requests)) in audits {
-            let read = tail.read(|line| {
-                let (Some(tape), Some(request)) = (tape.as_mut(), Request::parse(line)) else {
+        let Self { audits, history, past, kinds, .. } = self;
+        for (source, (reader, requests)) in audits {
+            let read = reader.read(|line| {
+                let (Some(history), Some(request)) = (history.as_mut(), Request::parse(line))
+                else {
                     return;
                 };
-                tape.push_request(&request);
-                match request.response_status.code {
-                    200..300 => requests.add(request),
-                    code if code != 404 && request.verb == "delete" => {
-                        let to = &request.object_ref;
-                        let is_it = |((of, group, _), kind): &(&KindKey, &Kind)| {
-                            of == source && **group == *to.api_group && kind.plural == to.resource
-                        };
-                        let Some((_, kind)) = kinds.iter().find(is_it) else { return };
-                        let id = Id::new(
-                            source,
-                            &kind.group,
-                            &kind.kind,
-                            Some(to.namespace.as_str()).filter(|name| !name.is_empty()),
-                            &to.name,
-                        );
-                        past.note_refused_delete(
-                            id,
-                            format!(
-                                "{} tried to delete it and got {code} {}",
-                                request.writer().name,
-                                request.response_status.message
-                            ),
-                        );
-                    }
-                    _ => {}
+                history.push_request(&request);
+                let Status { code, message } = &request.response_status;
+                if (200..300).contains(code) {
+                    requests.add(request);
+                } else if *code != 404
+                    && request.verb == "delete"
+                    && let Some(id) = target_id(source, &request.object_ref, kinds)
+                {
+                    let who = request.writer().name;
+                    past.note_refused_delete(
+                        id,
+                        format!("{who} tried to delete it and got {code} {message}"),
+                    );
                 }
             });
             if let Err(error) = read {
@@ -197,44 +197,32 @@ impl Deck {
     fn record(&mut self, at: DateTime<Utc>, news: News) {
         match news {
             News::Following { source, kind, existing } => {
-                existing.iter().for_each(|object| self.past.know(&object.id, Some(object)));
-                self.past.follows(
-                    Arc::clone(&source),
-                    Arc::clone(&kind.group),
-                    Arc::clone(&kind.kind),
-                    at,
-                );
-                self.kinds.insert((source, Arc::clone(&kind.group), Arc::clone(&kind.kind)), kind);
+                existing.iter().for_each(|object| self.past.set_state(&object.id, Some(object)));
+                let key = (source, Arc::clone(&kind.group), Arc::clone(&kind.kind));
+                self.past.follows(key.clone(), at);
+                self.kinds.insert(key, kind);
             }
             News::Gap { source, kind, reason } => {
                 self.past.note_gap();
                 if kind.is_none() {
                     self.past.forget(&source);
                 }
-                let gap = Record::Gap {
-                    at,
-                    source: Some(source.to_string()),
-                    kind: kind.as_deref().map(str::to_owned),
-                    reason,
-                };
-                self.tape.iter_mut().for_each(|tape| tape.push(&gap));
+                let (source, kind) = (Some(source.to_string()), kind.as_deref().map(str::to_owned));
+                let gap = Record::Gap { at, source, kind, reason };
+                self.history.iter_mut().for_each(|history| history.push(&gap));
             }
-            News::Change(change) if self.tape.is_none() || self.phases.is_empty() => {
-                self.past.know(&change.id, change.after.as_ref())
+            News::Change(change) if self.history.is_none() || self.phases.is_empty() => {
+                self.past.set_state(&change.id, change.after.as_ref())
             }
-            // A list that follows a gap may find a name in other hands.
-            News::Change(Change { at, id, before: Some(before), after: Some(after) })
-                if before.uid != after.uid =>
-            {
-                self.record_change(Change {
-                    at,
-                    id: id.clone(),
-                    before: Some(before),
-                    after: None,
-                });
-                self.record_change(Change { at, id, before: None, after: Some(after) });
-            }
-            News::Change(change) => self.record_change(change),
+            News::Change(change) => match (&change.before, &change.after) {
+                // The list that follows a gap may find that another object has taken the name.
+                (Some(before), Some(after)) if before.uid != after.uid => {
+                    let Change { at, id, before, after } = change;
+                    self.record_change(Change { at, id: id.clone(), before, after: None });
+                    self.record_change(Change { at, id, before: None, after });
+                }
+                _ => self.record_change(change),
+            },
         }
     }
 
@@ -242,12 +230,9 @@ impl Deck {
         let id = &change.id;
         let kind =
             self.kinds.get(&(Arc::clone(&id.source), Arc::clone(&id.group), Arc::clone(&id.kind)));
-        let request = self
-            .audits
-            .get_mut(&id.source)
-            .zip(kind)
-            .and_then(|((_, requests), kind)| requests.take(&change, &kind.plural));
-        // The server's clock is the more exact, unless it is not ours.
+        let audit = self.audits.get_mut(&id.source).zip(kind);
+        let request = audit.and_then(|((_, requests), kind)| requests.take(&change, &kind.plural));
+        // The request's time is the more exact, unless the server's clock is far from this machine's.
         let received = request.as_ref().map(|request| request.request_received_timestamp);
         let at = received
             .filter(|at| (-AUDIT_SKEW..AUDIT_AGE).contains(&(change.at - *at)))
@@ -260,16 +245,22 @@ impl Deck {
         else {
             return;
         };
-        let moment = Moment {
-            mark: Mark { at, phase, phase_began, writer },
-            before: change.before,
-            after: change.after,
-        };
-        self.tape.iter_mut().for_each(|tape| tape.push_change(id, kind, &moment));
+        let made = Attribution { at, phase, phase_began, writer };
+        let attributed = AttributedChange { made, before: change.before, after: change.after };
+        self.history.iter_mut().for_each(|history| history.push_change(id, kind, &attributed));
         if !id.is("", "Event")
-            && let Some(finding) = self.past.see(&moment)
+            && let Some(finding) = self.past.see(&attributed)
         {
             (self.report)(Report::Found(Box::new(finding)));
         }
     }
+}
+
+/// The object that a request names, if its kind is followed.
+fn target_id(source: &str, to: &Target, kinds: &HashMap<KindKey, Kind>) -> Option<Id> {
+    let (_, kind) = kinds.iter().find(|((of, group, _), kind)| {
+        **of == *source && **group == *to.api_group && kind.plural == to.resource
+    })?;
+    let namespace = Some(to.namespace.as_str()).filter(|name| !name.is_empty());
+    Some(Id::new(source, &kind.group, &kind.kind, namespace, &to.name))
 }

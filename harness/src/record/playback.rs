@@ -30,13 +30,9 @@ pub fn records(mut from: impl BufRead) -> impl Iterator<Item = io::Result<Record
     std::iter::from_fn(move || {
         let mut line = Vec::new();
         number += 1;
+        let damaged = |error| io::Error::other(format!("line {number} is damaged: {error}"));
         match from.read_until(b'\n', &mut line) {
-            Ok(_) if !line.ends_with(b"\n") => None,
-            Ok(_) => {
-                Some(serde_json::from_slice(&line).map_err(|error| {
-                    io::Error::other(format!("line {number} is damaged: {error}"))
-                }))
-            }
+            Ok(_) => line.ends_with(b"\n").then(|| serde_json::from_slice(&line).map_err(damaged)),
             Err(error) => Some(Err(error)),
         }
     })
@@ -62,7 +58,7 @@ impl States {
                 }
                 (id, Some(object))
             }
-            _ => return None,
+            Record::Phase { .. } | Record::Kind { .. } | Record::Gap { .. } => return None,
         };
         self.0.insert(id.clone(), after).flatten()
     }

@@ -5,35 +5,25 @@ use std::collections::HashMap;
 use chrono::{DateTime, TimeDelta, Utc};
 use soakloop_reports::model::Id;
 
-use super::audit::Request;
+use super::audit::{Request, Target};
 use crate::observe::Change;
 
 /// A request is kept this long for a watch that lags.
 const KEPT: TimeDelta = TimeDelta::seconds(30);
 
-/// Requests that ended this close to a change are considered before older ones.
+/// UnmatchedRequests that ended this close to a change are considered before older ones.
 const NEAR: TimeDelta = TimeDelta::milliseconds(250);
 const FAR: TimeDelta = TimeDelta::seconds(5);
 
-/// The group, plural, namespace and name. The name is empty for a whole collection.
-type Key = (String, String, String, String);
-
-/// One cluster's recent successful writes that no change has been matched with.
+/// One cluster's recent successful writes that no change has been matched with, by their target
+/// without its subresource. The name is empty for a whole collection.
 #[derive(Default)]
-pub struct Requests(HashMap<Key, Vec<Request>>);
+pub struct UnmatchedRequests(HashMap<Target, Vec<Request>>);
 
-impl Requests {
+impl UnmatchedRequests {
     pub fn add(&mut self, request: Request) {
-        let to = &request.object_ref;
-        self.0
-            .entry((
-                to.api_group.clone(),
-                to.resource.clone(),
-                to.namespace.clone(),
-                to.name.clone(),
-            ))
-            .or_default()
-            .push(request);
+        let target = Target { subresource: String::new(), ..request.object_ref.clone() };
+        self.0.entry(target).or_default().push(request);
     }
 
     pub fn forget_old(&mut self, now: DateTime<Utc>) {
@@ -46,13 +36,12 @@ impl Requests {
     /// The request behind `change`. If requests of several writers fit, none is chosen.
     pub fn take(&mut self, change: &Change, plural: &str) -> Option<Request> {
         let Id { group, namespace, name, .. } = &change.id;
-        let key = |name: &str| {
-            (
-                group.to_string(),
-                plural.to_owned(),
-                namespace.as_deref().unwrap_or_default().to_owned(),
-                name.to_owned(),
-            )
+        let key = |name: &str| Target {
+            api_group: group.to_string(),
+            resource: plural.to_owned(),
+            subresource: String::new(),
+            namespace: namespace.as_deref().unwrap_or_default().to_owned(),
+            name: name.to_owned(),
         };
         if let Some(requests) = self.0.get_mut(&key(name))
             && let Some(position) = choose(requests, change)
@@ -61,10 +50,7 @@ impl Requests {
         }
         // One request deletes a whole collection, so it stays for the others.
         let whole = self.0.get(&key(""))?;
-        choose(whole, change)
-            .map(|position| &whole[position])
-            .filter(|request| request.verb == "deletecollection")
-            .cloned()
+        Some(&whole[choose(whole, change)?]).filter(|it| it.verb == "deletecollection").cloned()
     }
 }
 
@@ -81,12 +67,12 @@ fn choose(requests: &[Request], change: &Change) -> Option<usize> {
     {
         return Some(position);
     }
-    let is_open = |request: &Request| {
+    let may_fit = |request: &Request| {
         version.is_none() || request.version().is_none() || request.verb == "deletecollection"
     };
     let within = |span: TimeDelta| -> Vec<_> {
         fitting()
-            .filter(|(_, request)| is_open(request) && change.at - request.stage_timestamp <= span)
+            .filter(|(_, request)| may_fit(request) && change.at - request.stage_timestamp <= span)
             .collect()
     };
     let mut near =
@@ -125,18 +111,18 @@ mod tests {
 
     fn writer_among(requests: &[(&str, Option<&str>)]) -> Option<String> {
         let at = Utc::now();
-        let mut known = Requests::default();
+        let mut recent = UnmatchedRequests::default();
         for (agent, version) in requests {
             let line = json!({"stage": "ResponseComplete", "verb": "patch", "userAgent": agent, "objectRef": {"resource": "nodes", "name": "n"},
                 "requestReceivedTimestamp": at, "stageTimestamp": at, "responseObject": {"metadata": {"resourceVersion": version}}});
-            known.add(Request::parse(line.to_string().as_bytes()).unwrap());
+            recent.add(Request::parse(line.to_string().as_bytes()).unwrap());
         }
         let id = Id::new("main", "", "Node", None, "n");
         let state = Some(Arc::new(Resource {
             version: Some("7".into()),
             ..Resource::plain(id.clone(), &json!({}))
         }));
-        known
+        recent
             .take(&Change { at, id, before: state.clone(), after: state }, "nodes")
             .map(|request| request.writer().name)
     }

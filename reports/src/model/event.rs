@@ -1,117 +1,14 @@
 //! The lines of the journal. Every report, and the live output, is a function of these.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::Finding;
+use super::{Finding, IterationOutcome, Outcome, Phase};
 
 /// The version of the run directory's format.
 pub const FORMAT: u32 = 1;
-
-/// Declares an enum whose variants are written as fixed lowercase words.
-macro_rules! words {
-    ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $variant:ident = $word:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        pub enum $name {
-            $($(#[$about])* #[serde(rename = $word)] $variant,)*
-        }
-
-        impl $name {
-            /// The word used in scenarios and reports.
-            pub fn name(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $word,)*
-                }
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(self.name())
-            }
-        }
-    };
-}
-
-words! {
-    /// The parts of a run, in their order.
-    Phase {
-        /// Runs once, before the baseline.
-        Setup = "setup",
-        /// Installs.
-        Up = "up",
-        /// Tests.
-        Test = "test",
-        /// Uninstalls.
-        Down = "down",
-        /// Waits for the world to match the baseline.
-        Settle = "settle",
-        /// Cleans up after an anomaly that the loop outlives.
-        Reset = "reset",
-        /// Runs once, at the end.
-        Teardown = "teardown",
-    }
-}
-
-words! {
-    /// How a phase or a step ended.
-    Outcome {
-        /// It succeeded.
-        Ok = "ok",
-        /// It exited non-zero.
-        Failed = "failed",
-        /// It ran into its timeout.
-        Timeout = "timeout",
-        /// A freeze suspended it.
-        Held = "held",
-        /// A signal or an abort ended it.
-        Interrupted = "interrupted",
-    }
-}
-
-words! {
-    /// How an iteration ended.
-    IterationOutcome {
-        /// It passed, perhaps with warnings.
-        Ok = "ok",
-        /// The software under test went wrong.
-        Anomaly = "anomaly",
-        /// Something could not be seen.
-        Unknown = "unknown",
-        /// It was cut short.
-        Interrupted = "interrupted",
-    }
-}
-
-words! {
-    /// Where a run stands.
-    State {
-        /// The loop is going, or was killed.
-        Running = "running",
-        /// The loop ended in a freeze that is still in place.
-        Frozen = "frozen",
-        /// The loop is over.
-        Finished = "finished",
-    }
-}
-
-words! {
-    /// The result of a run. A later variant outranks an earlier one.
-    Verdict {
-        /// Every iteration passed.
-        Clean = "clean",
-        /// A signal stopped it.
-        Interrupted = "interrupted",
-        /// soakloop could not see or write, or `setup` or `teardown` failed.
-        Unknown = "unknown",
-        /// The software under test went wrong.
-        Anomaly = "anomaly",
-    }
-}
 
 /// One line of the journal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -137,7 +34,7 @@ pub enum Event {
         scenario: String,
         /// soakloop's version.
         version: String,
-        /// What all that is random in the run follows from.
+        /// The seed of every random choice in the run.
         seed: u64,
         /// Which shard of how many it is, as `2/4`.
         shard: Option<String>,
@@ -146,7 +43,7 @@ pub enum Event {
         /// The time after which it starts no further iteration.
         duration_s: Option<f64>,
     },
-    /// The world held still after `setup`.
+    /// The observed state stopped changing after `setup`, and became the baseline.
     BaselineTaken {
         /// One phrase for each source, such as `cluster main (212 objects of 58 kinds)`.
         observes: Vec<String>,

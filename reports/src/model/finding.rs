@@ -1,93 +1,48 @@
 //! What went wrong, and what is done about it.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
+use super::keywords::keywords;
 use super::{Evidence, Id, Phase, Writer};
 
-/// The ways in which an iteration can go wrong.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum FindingType {
-    /// A phase exited non-zero, or a service died.
-    Failed,
-    /// A phase hit its timeout.
-    Timeout,
-    /// A phase has run for longer than its limit.
-    Slow,
-    /// A line matched a log rule.
-    Log,
-    /// New since the baseline and still there.
-    Leftover,
-    /// Its deletion began and did not finish.
-    Stuck,
-    /// Was there before and is different now.
-    Changed,
-    /// Was there before and is gone, or replaced.
-    Lost,
-    /// An owner reference was dropped, dangles or has the wrong uid.
-    Owner,
-    /// Created during teardown, though gone in time.
-    Race,
-    /// Rewritten without end.
-    Churn,
-    /// A gauge climbs over the iterations.
-    Growth,
-    /// A phase's duration climbs over the iterations.
-    Drift,
-    /// Something could not be read.
-    Blind,
+keywords! {
+    /// The ways in which an iteration can go wrong, in the order in which reports list them.
+    FindingType {
+        /// A phase exited non-zero, or a service died.
+        Failed = "failed",
+        /// A phase hit its timeout.
+        Timeout = "timeout",
+        /// A phase has run for longer than its limit.
+        Slow = "slow",
+        /// A line matched a log rule.
+        Log = "log",
+        /// New since the baseline and still there.
+        Leftover = "leftover",
+        /// Its deletion began and did not finish.
+        Stuck = "stuck",
+        /// Was there before and is different now.
+        Changed = "changed",
+        /// Was there before and is gone, or replaced.
+        Lost = "lost",
+        /// An owner reference was dropped, dangles or has the wrong uid.
+        Owner = "owner",
+        /// Created during teardown, though gone in time.
+        Race = "race",
+        /// Rewritten without end.
+        Churn = "churn",
+        /// A gauge climbs over the iterations.
+        Growth = "growth",
+        /// A phase's duration climbs over the iterations.
+        Drift = "drift",
+        /// Something could not be read.
+        Blind = "blind",
+    }
 }
 
 impl FindingType {
-    /// Every type, in the order in which reports list them.
-    pub const ALL: [Self; 14] = [
-        Self::Failed,
-        Self::Timeout,
-        Self::Slow,
-        Self::Log,
-        Self::Leftover,
-        Self::Stuck,
-        Self::Changed,
-        Self::Lost,
-        Self::Owner,
-        Self::Race,
-        Self::Churn,
-        Self::Growth,
-        Self::Drift,
-        Self::Blind,
-    ];
-
-    /// The name used in scenarios and reports.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Failed => "failed",
-            Self::Timeout => "timeout",
-            Self::Slow => "slow",
-            Self::Log => "log",
-            Self::Leftover => "leftover",
-            Self::Stuck => "stuck",
-            Self::Changed => "changed",
-            Self::Lost => "lost",
-            Self::Owner => "owner",
-            Self::Race => "race",
-            Self::Churn => "churn",
-            Self::Growth => "growth",
-            Self::Drift => "drift",
-            Self::Blind => "blind",
-        }
-    }
-
     /// Whether it is raised when it begins and not again, so that counting it gives no rate.
     pub fn is_raised_once(self) -> bool {
         matches!(self, Self::Growth | Self::Drift | Self::Blind)
-    }
-}
-
-impl fmt::Display for FindingType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
     }
 }
 
@@ -235,6 +190,11 @@ impl Finding {
         ))
     }
 
+    /// The resource that it is about, and those that are folded into it.
+    pub fn ids(&self) -> impl Iterator<Item = Id> {
+        self.id().into_iter().chain(self.folded.iter().map(|folded| folded.id.clone()))
+    }
+
     /// What it is about, in words: `DaemonSet system/agent`, `down`, `up step helm`.
     pub fn subject(&self) -> String {
         if let Some(id) = self.id() {
@@ -253,6 +213,11 @@ impl Finding {
     /// Whether it makes the verdict `anomaly`.
     pub fn is_anomaly(&self) -> bool {
         self.type_ != FindingType::Blind && self.action != Action::Warn
+    }
+
+    /// Whether it leaves the verdict as it is.
+    pub fn is_warning(&self) -> bool {
+        self.type_ != FindingType::Blind && self.action == Action::Warn
     }
 
     /// Whether it is an anomaly, or would be but for `--known`.

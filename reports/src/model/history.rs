@@ -4,25 +4,16 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::keywords::keywords;
 use super::{Id, Phase};
 
-/// Where the name of a writer comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Evidence {
-    /// The API server's record of the request.
-    #[serde(rename = "audit log")]
-    Audit,
-    /// The object's own list of who set which field.
-    #[serde(rename = "managedFields")]
-    ManagedFields,
-}
-
-impl std::fmt::Display for Evidence {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
-            Self::Audit => "audit log",
-            Self::ManagedFields => "managedFields",
-        })
+keywords! {
+    /// Where the name of a writer comes from.
+    Evidence {
+        /// The API server's record of the request.
+        Audit = "audit log",
+        /// The object's own list of who set which field.
+        ManagedFields = "managedFields",
     }
 }
 
@@ -36,6 +27,13 @@ pub struct Writer {
     /// Whether it is a part of Kubernetes itself, such as the garbage collector.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub built_in: bool,
+}
+
+impl Writer {
+    /// The name to show, also for a change whose writer is not known.
+    pub fn name_of(writer: Option<&Self>) -> &str {
+        writer.map_or("an unknown writer", |writer| &writer.name)
+    }
 }
 
 /// What a change did.

@@ -40,11 +40,7 @@ pub fn time(value: &Value) -> Option<DateTime<Utc>> {
 
 /// A string as it is, nothing for null, and anything else as JSON.
 pub fn plain(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
-    }
+    if value.is_null() || value.is_string() { text(value).to_owned() } else { value.to_string() }
 }
 
 /// An object's key within its kind. The API server lists objects in the order of this text.

@@ -1,13 +1,15 @@
-//! The words that every part of soakloop shares.
+//! The types that every part of soakloop shares.
 
 mod event;
 mod finding;
 mod history;
 pub mod json;
+mod keywords;
 mod resource;
 pub mod text;
 
-pub use event::{Entry, Event, FORMAT, IterationOutcome, Outcome, Phase, State, Verdict};
+pub use event::{Entry, Event, FORMAT};
 pub use finding::{Action, Consequence, Finding, FindingType};
 pub use history::{Edit, Evidence, Record, Writer};
+pub use keywords::{IterationOutcome, Outcome, Phase, State, Verdict};
 pub use resource::{Gap, Id, Owner, Resource, Snapshot};

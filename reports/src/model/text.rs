@@ -52,26 +52,31 @@ pub fn count(number: usize, noun: &str) -> String {
     }
 }
 
-/// Spells out the characters that a terminal would obey, keeping line feeds and tabs.
+/// Escapes the characters that control a terminal, keeping line feeds and tabs.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let obeyed = |c: char| {
+    let is_unsafe = |c: char| {
         (c.is_control() && c != '\n' && c != '\t')
             || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
             // XML has no way to write these two.
             || matches!(c, '\u{fffe}' | '\u{ffff}')
     };
-    if !text.contains(obeyed) {
+    if !text.contains(is_unsafe) {
         return Cow::Borrowed(text);
     }
-    let mut spelled = String::with_capacity(text.len());
+    let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
-        if obeyed(c) {
-            spelled.extend(c.escape_default());
+        if is_unsafe(c) {
+            safe.extend(c.escape_default());
         } else {
-            spelled.push(c);
+            safe.push(c);
         }
     }
-    Cow::Owned(spelled)
+    Cow::Owned(safe)
+}
+
+/// Makes text safe to print as a part of one line, so that it cannot pose as another.
+pub fn one_line(text: &str) -> String {
+    printable(text.trim_end()).replace('\n', "\\n")
 }
 
 /// The first `limit` characters of `text`, with an ellipsis if there were more.

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::json::rate;
 use super::paragraphs;
 use super::table::Table;
-use crate::compare::{Comparison, Fault, Standing, Time};
+use crate::compare::{Comparison, Conclusion, SignatureChange, TimeChange};
 use crate::model::text::{count, percent, seconds};
 use crate::stats::Rate;
 
@@ -25,7 +25,7 @@ pub fn comparison_text(comparison: &Comparison) -> String {
     ])
 }
 
-fn time_row(Time { key, shift, is_regression }: &Time) -> Vec<String> {
+fn time_row(TimeChange { key, shift, is_regression }: &TimeChange) -> Vec<String> {
     let signed =
         |change: f64| format!("{}{}", if change > 0.0 { "+" } else { "" }, percent(change));
     let interval = shift.interval.map(|(low, high)| format!("{} to {}", signed(low), signed(high)));
@@ -39,11 +39,11 @@ fn time_row(Time { key, shift, is_regression }: &Time) -> Vec<String> {
     ]
 }
 
-fn fault_row(fault: &Fault) -> Vec<String> {
+fn fault_row(fault: &SignatureChange) -> Vec<String> {
     let cell =
         |rate: Option<Rate>| rate.map_or("-".into(), |r| format!("{} in {}", r.hits, r.trials));
-    let (standing, mark) = (fault.standing.to_string(), mark(fault.is_regression));
-    vec![fault.signature.to_owned(), cell(fault.before), cell(fault.after), standing, mark]
+    let (conclusion, mark) = (fault.conclusion.to_string(), mark(fault.is_regression));
+    vec![fault.signature.to_owned(), cell(fault.before), cell(fault.after), conclusion, mark]
 }
 
 fn mark(is_regression: bool) -> String {
@@ -52,7 +52,7 @@ fn mark(is_regression: bool) -> String {
 
 /// The same for programs.
 pub fn comparison_json(comparison: &Comparison) -> String {
-    let time = |time: &Time| {
+    let time = |time: &TimeChange| {
         let (low, high) = time.shift.interval.unzip();
         json!({
             "phase": time.key.phase, "step": time.key.step, "provoked": time.key.provoked,
@@ -60,11 +60,12 @@ pub fn comparison_json(comparison: &Comparison) -> String {
             "change": time.shift.change(), "low": low, "high": high, "regression": time.is_regression,
         })
     };
-    let fault = |fault: &Fault| {
-        let more = if let Standing::TooEarly(more) = fault.standing { Some(more) } else { None };
+    let fault = |fault: &SignatureChange| {
+        let more =
+            if let Conclusion::TooEarly(more) = fault.conclusion { Some(more) } else { None };
         json!({
             "signature": fault.signature, "before": fault.before.map(rate), "after": fault.after.map(rate),
-            "conclusion": fault.standing.name(), "more_iterations": more, "regression": fault.is_regression,
+            "conclusion": fault.conclusion.name(), "more_iterations": more, "regression": fault.is_regression,
         })
     };
     let document = json!({

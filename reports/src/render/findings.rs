@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{labelled, one_line, paragraphs};
+use crate::model::Finding;
 use crate::model::text::{count, shortened};
-use crate::model::{Action, Finding, FindingType};
 
 /// Aligns a finding's further lines with its subject.
 const INDENT: &str = "            ";
@@ -46,7 +46,7 @@ pub(super) fn block(finding: &Finding) -> String {
 
 pub(super) fn title(finding: &Finding) -> String {
     let mut title = finding.subject();
-    // The default source goes without saying, and a source that is the subject is said already.
+    // The default source is not named, nor is one that is the subject itself.
     if let Some(source) = finding.source.as_ref().filter(|s| *s != "main" && **s != title) {
         title += &format!(" in {source}");
     }
@@ -55,7 +55,7 @@ pub(super) fn title(finding: &Finding) -> String {
     }
     if finding.known {
         title += "  (known)";
-    } else if finding.action == Action::Warn && finding.type_ != FindingType::Blind {
+    } else if finding.is_warning() {
         title += "  (warning)";
     }
     one_line(&title)
@@ -80,7 +80,7 @@ fn folded(finding: &Finding) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Consequence, Id};
+    use crate::model::{Consequence, FindingType, Id};
     use crate::script::finding;
 
     #[test]

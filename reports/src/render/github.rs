@@ -2,7 +2,6 @@
 
 use super::findings::finding_line;
 use super::one_line;
-use crate::model::FindingType;
 use crate::tally::Tally;
 
 /// GitHub shows this many of each level for a step.
@@ -13,11 +12,10 @@ pub fn annotations(tally: &Tally) -> String {
     let (mut errors, mut warnings) = (Vec::new(), Vec::new());
     for group in tally.groups() {
         let finding = group.first;
-        let is_error = finding.is_anomaly() || finding.type_ == FindingType::Blind;
         let message = format!("{}\n{}", finding_line(finding), group.frequency());
-        (if is_error { &mut errors } else { &mut warnings }).push(message);
+        (if finding.is_warning() { &mut warnings } else { &mut errors }).push(message);
     }
-    errors.extend(tally.troubles().iter().map(|trouble| one_line(trouble)));
+    errors.extend(tally.troubles.iter().map(|trouble| one_line(trouble)));
     let title = escaped(&format!("soakloop {}", one_line(tally.scenario())));
     let title = title.replace(':', "%3A").replace(',', "%2C");
     let lines = |level: &str, messages: Vec<String>| -> String {
@@ -34,6 +32,7 @@ fn escaped(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::FindingType;
     use crate::script::{Script, finding};
 
     #[test]

@@ -6,8 +6,8 @@ use hdrhistogram::serialization::V2DeflateSerializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
 
 use crate::iteration::seconds_between;
-use crate::run::{Key, Run};
-use crate::timings::Timings;
+use crate::run::Run;
+use crate::timings::{Key, Timings};
 
 /// A longer run has several iterations in each interval.
 const INTERVALS: usize = 200;
@@ -46,16 +46,11 @@ pub fn hdr(run: &Run) -> String {
 
 /// `up`, `up/helm` or `provoked/up`. A tag may hold no comma and no space, so other bytes are written as in a URL.
 fn tag(key: Key) -> String {
-    let escaped = |byte: u8| match byte {
-        b'-' | b'_' | b'.' => char::from(byte).to_string(),
-        _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
+    let escaped = |byte: u8| match byte.is_ascii_alphanumeric() || b"-_.".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02X}"),
     };
     let step = key.step.map(|step| format!("/{}", String::from_iter(step.bytes().map(escaped))));
-    format!(
-        "{}{}{}",
-        if key.provoked { "provoked/" } else { "" },
-        key.phase,
-        step.unwrap_or_default()
-    )
+    let prefix = if key.provoked { "provoked/" } else { "" };
+    format!("{prefix}{}{}", key.phase, step.unwrap_or_default())
 }

@@ -8,12 +8,11 @@ use serde_json::{Value, json};
 
 use crate::groups::Group;
 use crate::iteration::{rounded, timestamp};
-use crate::merge::Part;
 use crate::model::{FORMAT, Phase};
-use crate::run::{Run, Series};
+use crate::run::{Part, Run};
 use crate::stats::Rate;
 use crate::tally::Tally;
-use crate::timings::{Percentile, Timings};
+use crate::timings::{Percentile, Series, Timings};
 
 /// What stands between the last iteration and the first finding.
 pub(crate) const MIDDLE: &str = "\n  ],\n  \"findings\": [";
@@ -96,8 +95,8 @@ pub(crate) fn tail(tally: &Tally, extra: &str) -> String {
     let fields = [
         field("repro", repro),
         field("bundles", tally.bundles()),
-        field("notes", tally.notes()),
-        field("troubles", tally.troubles()),
+        field("notes", &tally.notes),
+        field("troubles", &tally.troubles),
     ];
     format!("\n  ]{}{extra}\n}}\n", fields.concat())
 }

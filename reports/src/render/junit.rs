@@ -3,17 +3,16 @@
 //! Prow calls a test flaky when one name both passes and fails in a file. Jenkins does when a
 //! passing test holds `flakyFailure` elements. A phase that failed only at times gets both.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
 
 use super::findings::{block, finding_line};
-use super::summary::{listed, verdict_line};
-use super::text::standing;
+use super::summary::{by_iteration, listed, verdict_line};
+use super::text::unfinished_note;
 use super::{one_line, summary};
 use crate::model::text::count;
-use crate::model::{Finding, FindingType, Outcome, Phase, Verdict};
+use crate::model::{Outcome, Phase, Verdict};
 use crate::run::Run;
 use crate::tally::Tally;
 
@@ -45,12 +44,8 @@ pub fn junit(run: &Run) -> String {
 
 /// A test for each iteration in which the phase went wrong, and one for all in which it passed.
 fn cases(run: &Run, phase: Phase) -> Vec<TestCase> {
-    let mut bad = BTreeMap::<Option<u64>, Vec<&Finding>>::new();
-    let is_bad =
-        |f: &&Finding| f.phase == phase && (f.is_anomaly() || f.type_ == FindingType::Blind);
-    for finding in run.tally.findings().iter().filter(is_bad) {
-        bad.entry(finding.iteration).or_default().push(finding);
-    }
+    let bad =
+        by_iteration(run.tally.findings().iter().filter(|f| f.phase == phase && !f.is_warning()));
     let passed: Vec<f64> = (run.iterations.iter())
         .filter(|iteration| !bad.contains_key(&Some(iteration.number)))
         .filter_map(|iteration| iteration.phase(phase).filter(|time| time.outcome == Outcome::Ok))
@@ -91,10 +86,10 @@ fn cases(run: &Run, phase: Phase) -> Vec<TestCase> {
 fn whole(tally: &Tally) -> TestCase {
     let is_complete = matches!(tally.verdict(), Some(Verdict::Clean | Verdict::Anomaly));
     let mut status = TestCaseStatus::success();
-    if !is_complete || !tally.troubles().is_empty() {
+    if !is_complete || !tally.troubles.is_empty() {
         status = TestCaseStatus::non_success(NonSuccessKind::Error);
         status.set_message(verdict_line(tally).trim_end());
-        status.set_description(standing(tally) + &listed("", tally.troubles()));
+        status.set_description(unfinished_note(tally) + &listed("", &tally.troubles));
     }
     TestCase::new("the run is complete", status)
 }

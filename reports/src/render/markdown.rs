@@ -1,9 +1,9 @@
 //! A report to paste in an issue. Outside text stands only in code, where nothing is markup.
 
 use super::findings::block;
-use super::summary::{reproduction, ruled_out, verdict};
+use super::summary::{failure_bound, reproduction, verdict};
 use super::table::Table;
-use super::text::standing;
+use super::text::unfinished_note;
 use super::{one_line, paragraphs, tables};
 use crate::model::text::{count, printable, seconds, shortened};
 use crate::run::Run;
@@ -24,13 +24,13 @@ pub fn markdown(run: &Run) -> String {
     if let Some(number) = first.and_then(|finding| finding.iteration) {
         lead += &format!(" The first bad one is iteration {number}.");
     }
-    let mut parts = vec![head, lead + "\n", standing(tally)];
-    parts.extend(ruled_out(tally).map(|line| line + "\n"));
+    let mut parts = vec![head, lead + "\n", unfinished_note(tally)];
+    parts.extend(failure_bound(tally).map(|line| line + "\n"));
     parts.push(table("Findings", tables::rates(tally), 1));
     parts.extend(tally.groups().iter().take(BLOCKS_SHOWN).map(|group| fenced(&block(group.first))));
     parts.extend(tally.reproduction().map(|_| fenced(&reproduction(tally))));
-    if !tally.troubles().is_empty() {
-        parts.extend(["### Troubles\n".to_owned(), fenced(&tally.troubles().join("\n"))]);
+    if !tally.troubles.is_empty() {
+        parts.extend(["### Troubles\n".to_owned(), fenced(&tally.troubles.join("\n"))]);
     }
     parts.push(table("Nights", tables::nights(run), 0));
     parts.push(table("Times", tables::percentiles(run), 1));

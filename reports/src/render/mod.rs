@@ -31,15 +31,11 @@ pub use text::text;
 pub use trace::trace;
 
 use crate::model::Phase;
+pub use crate::model::text::one_line;
 use crate::model::text::printable;
 
 /// The phases that have a column in every per-iteration table.
 const COLUMNS: [Phase; 4] = [Phase::Up, Phase::Test, Phase::Down, Phase::Settle];
-
-/// Makes text safe to print as a part of one line, so that it cannot pose as another.
-pub fn one_line(text: &str) -> String {
-    printable(text.trim_end()).replace('\n', "\\n")
-}
 
 /// Text of any number of lines: the first after `label`, the others aligned with it.
 pub fn labelled(label: &str, text: &str) -> String {

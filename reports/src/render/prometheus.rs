@@ -23,8 +23,7 @@ pub fn prometheus(run: &Run) -> String {
     out.sample("", &[], tally.seconds());
 
     out.family("iterations", "gauge", "Iterations by outcome");
-    use IterationOutcome::*;
-    for outcome in [Ok, Anomaly, Unknown, Interrupted] {
+    for outcome in IterationOutcome::ALL {
         let count = tally.outcomes.get(&outcome).copied().unwrap_or(0);
         out.sample("", &[("outcome", outcome.name())], count as f64);
     }
@@ -53,10 +52,9 @@ pub fn prometheus(run: &Run) -> String {
     }
     out.family("reading", "gauge", "The latest value of each of the scenario's gauges");
     for (name, samples) in &run.gauges {
-        samples
-            .last()
-            .into_iter()
-            .for_each(|(_, value)| out.sample("", &[("gauge", name)], *value));
+        if let Some((_, value)) = samples.last() {
+            out.sample("", &[("gauge", name)], *value);
+        }
     }
     out.text
 }

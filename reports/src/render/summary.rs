@@ -8,8 +8,8 @@ use super::tables;
 use super::{labelled, one_line, paragraphs};
 use crate::model::text::{count, seconds};
 use crate::model::{Action, Finding, FindingType, Verdict};
-use crate::run::Series;
 use crate::tally::Tally;
+use crate::timings::Series;
 
 /// The most findings in a summary: a few screens, beyond which nobody reads.
 const FINDINGS_SHOWN: usize = 20;
@@ -17,17 +17,17 @@ const FINDINGS_SHOWN: usize = 20;
 /// The verdict, the findings, the troubles and a short table of phase times.
 pub fn summary(tally: &Tally) -> String {
     paragraphs([
-        verdict_line(tally) + &ruled_out(tally).map(|line| line + "\n").unwrap_or_default(),
+        verdict_line(tally) + &failure_bound(tally).map(|line| line + "\n").unwrap_or_default(),
         grouped_findings(tally, FINDINGS_SHOWN),
         tables::rates(tally).first(FINDINGS_SHOWN).text(),
         reproduction(tally),
-        listed("trouble: ", tally.troubles()),
+        listed("trouble: ", &tally.troubles),
         phase_times(tally),
     ])
 }
 
 pub(super) fn verdict(tally: &Tally) -> String {
-    match (tally.verdict(), tally.worst()) {
+    match (tally.verdict(), tally.worst) {
         (Some(verdict), _) => verdict.to_string(),
         (None, Some(worst)) => format!("{worst} so far"),
         (None, None) => "no verdict".to_owned(),
@@ -37,8 +37,7 @@ pub(super) fn verdict(tally: &Tally) -> String {
 pub(super) fn verdict_line(tally: &Tally) -> String {
     let verdict = verdict(tally);
     let iterations = count(tally.iterations_done() as usize, "iteration");
-    let warns = |f: &&Finding| f.action == Action::Warn && f.type_ != FindingType::Blind;
-    let warnings = match tally.findings().iter().filter(warns).count() {
+    let warnings = match tally.findings().iter().filter(|f| f.is_warning()).count() {
         0 => String::new(),
         warnings => format!(", {}", count(warnings, "warning")),
     };
@@ -48,8 +47,8 @@ pub(super) fn verdict_line(tally: &Tally) -> String {
     format!("{verdict}: {scenario}{shard}, {iterations} in {took}{warnings}\n")
 }
 
-/// What a run with no failure allows one to say.
-pub(super) fn ruled_out(tally: &Tally) -> Option<String> {
+/// The bound on the failure rate that a run with no failure supports.
+pub(super) fn failure_bound(tally: &Tally) -> Option<String> {
     let rate = tally.failure_rate();
     let is_clean = matches!(tally.verdict(), Some(Verdict::Clean | Verdict::Interrupted));
     (is_clean && rate.hits == 0 && rate.trials > 0).then(|| {
@@ -57,7 +56,7 @@ pub(super) fn ruled_out(tally: &Tally) -> Option<String> {
     })
 }
 
-/// What a hunt has come to.
+/// The provocations that a hunt found, and how often they reproduced the failure.
 pub(super) fn reproduction(tally: &Tally) -> String {
     let Some((provocations, rate)) = tally.reproduction() else { return String::new() };
     let how_often = match rate.trials {
@@ -147,7 +146,9 @@ fn what_happened(findings: &[&Finding]) -> String {
             FindingType::Changed => changed += 1,
             FindingType::Lost => lost += 1,
             FindingType::Blind => unread += 1,
-            _ => other += 1,
+            FindingType::Log | FindingType::Owner | FindingType::Race | FindingType::Churn => {
+                other += 1
+            }
         }
     }
     parts.dedup();

@@ -38,13 +38,9 @@ pub fn percentiles(run: &Run) -> Table {
 pub fn gauges(run: &Run) -> Table {
     let rows = run.gauges.iter().map(|(name, samples)| {
         let values = || samples.iter().map(|(_, value)| *value);
-        let shown = [
-            values().next(),
-            values().next_back(),
-            values().reduce(f64::min),
-            values().reduce(f64::max),
-        ];
-        let cells = shown.into_iter().flatten().map(|value| amount(name, value));
+        let extremes = [values().reduce(f64::min), values().reduce(f64::max)];
+        let shown = [values().next(), values().next_back()].into_iter().chain(extremes);
+        let cells = shown.flatten().map(|value| amount(name, value));
         [name.clone()].into_iter().chain(cells).collect()
     });
     Table::new(["gauge", "first", "last", "min", "max"], 1, rows)

@@ -1,6 +1,6 @@
 //! The full report for a terminal.
 
-use super::summary::{grouped_findings, listed, reproduction, ruled_out, verdict_line};
+use super::summary::{failure_bound, grouped_findings, listed, reproduction, verdict_line};
 use super::table::{Table, time};
 use super::{COLUMNS, paragraphs, tables};
 use crate::iteration::{Iteration, PhaseTime, timestamp};
@@ -14,8 +14,8 @@ pub fn text(run: &Run) -> String {
     let tally = &run.tally;
     paragraphs([
         verdict_line(tally)
-            + &listed("", ruled_out(tally).as_slice())
-            + &standing(tally)
+            + &listed("", failure_bound(tally).as_slice())
+            + &unfinished_note(tally)
             + &listed("observed: ", &tally.observes),
         tables::parts(run).text(),
         tables::nights(run).text(),
@@ -25,14 +25,14 @@ pub fn text(run: &Run) -> String {
         tables::rates(tally).text(),
         grouped_findings(tally, usize::MAX),
         reproduction(tally),
-        listed("trouble: ", tally.troubles())
-            + &listed("note: ", tally.notes())
+        listed("trouble: ", &tally.troubles)
+            + &listed("note: ", &tally.notes)
             + &listed("bundle: ", tally.bundles()),
     ])
 }
 
 /// Says so if the run is not over.
-pub(super) fn standing(tally: &Tally) -> String {
+pub(super) fn unfinished_note(tally: &Tally) -> String {
     match tally.state() {
         State::Finished => String::new(),
         State::Frozen => "the run is frozen\n".to_owned(),

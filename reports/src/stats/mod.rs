@@ -1,4 +1,4 @@
-//! What a run's counts and samples allow one to say. All of it assumes independent iterations.
+//! Statistics on a run's counts and samples. All of them assume independent iterations.
 
 mod rate;
 mod shift;

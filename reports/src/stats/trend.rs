@@ -71,10 +71,10 @@ impl Trend {
         let is_due = !is_full || self.seen.is_multiple_of(STRIDE);
         let lately = is_due.then(|| climb(self.recent.make_contiguous(), 1, self.floor)).flatten();
         let ended_block = self.fill(value);
-        lately.or_else(|| (ended_block && is_full).then(|| self.all_along()).flatten())
+        lately.or_else(|| (ended_block && is_full).then(|| self.overall_climb()).flatten())
     }
 
-    fn all_along(&self) -> Option<Climb> {
+    fn overall_climb(&self) -> Option<Climb> {
         climb(&self.whole, self.block, self.floor)
     }
 
@@ -111,22 +111,22 @@ fn climb(points: &[f64], apart: u64, floor: f64) -> Option<Climb> {
     let score = rising / ((count * (count - 1) * (2 * count + 5)) as f64 / 18.0).sqrt();
     // The line of Theil and Sen, which a few outliers do not move.
     let slope = median(slopes);
-    let levelled: Vec<f64> =
+    let detrended: Vec<f64> =
         points.iter().zip(0..).map(|(y, x)| y - slope * f64::from(x)).collect();
-    let from = median(levelled.clone());
+    let from = median(detrended.clone());
     let rise = slope * (count - 1) as f64;
     // A warm-up has levelled off by the last third, and one step fits far better than a line does.
     let [first, middle, last] = thirds.map(|third| median(third.to_vec()));
-    let steps = (1..count).map(|at| misfit(&points[..at]) + misfit(&points[at..]));
+    let steps = (1..count).map(|at| squared_error(&points[..at]) + squared_error(&points[at..]));
     let is_steady = (middle - first).min(last - middle) > (last - first) / 6.0
-        && misfit(&levelled) < 1.5 * steps.fold(f64::MAX, f64::min);
+        && squared_error(&detrended) < 1.5 * steps.fold(f64::MAX, f64::min);
     let is_large = rise > floor.max(from.abs() * LEAST_RISE);
     let climb = Climb { from, to: from + rise, over: (count as u64 - 1) * apart };
     (score >= LEAST_SCORE && is_steady && is_large).then_some(climb)
 }
 
 /// How badly a constant fits.
-fn misfit(values: &[f64]) -> f64 {
+fn squared_error(values: &[f64]) -> f64 {
     let level = mean(values);
     values.iter().map(|value| (value - level).powi(2)).sum()
 }

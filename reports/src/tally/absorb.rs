@@ -1,13 +1,19 @@
 //! Adds up the tallies of a merged run.
 
+use std::path::Path;
+
 use super::{Tally, add_once};
-use crate::merge::Part;
 use crate::model::Finding;
 
 impl Tally {
-    /// Adds one of the runs of a merged run.
-    pub(crate) fn absorb(&mut self, part: &Part, is_first: bool) {
-        let other = &part.tally;
+    /// Adds the run in `dir` to a merged run, in which `shift` renumbers its iterations.
+    pub(crate) fn absorb(
+        &mut self,
+        other: &Self,
+        dir: &Path,
+        shift: impl Fn(u64) -> u64,
+        is_first: bool,
+    ) {
         if is_first {
             self.scenario.clone_from(&other.scenario);
             (self.started_at, self.ended) = (other.started_at, other.ended);
@@ -21,9 +27,8 @@ impl Tally {
         for (outcome, count) in &other.outcomes {
             *self.outcomes.entry(*outcome).or_default() += count;
         }
-        self.unjudged
-            .extend(other.unjudged.iter().chain(other.open.keys()).map(|n| part.shift(*n)));
-        self.clean_before.extend(other.clean_before.iter().map(|(n, c)| (part.shift(*n), *c)));
+        self.unjudged.extend(other.unjudged.iter().chain(other.open.keys()).map(|n| shift(*n)));
+        self.clean_before.extend(other.clean_before.iter().map(|(n, c)| (shift(*n), *c)));
         for (phase, timings) in &other.timings {
             self.timings.entry(*phase).or_default().add(timings);
         }
@@ -33,11 +38,10 @@ impl Tally {
         self.slow_limits.extend(&other.slow_limits);
         self.observes.clone_from(&other.observes);
         self.findings.extend(other.findings.iter().map(|finding| Finding {
-            iteration: finding.iteration.map(|number| part.shift(number)),
+            iteration: finding.iteration.map(&shift),
             ..finding.clone()
         }));
-        self.bundles
-            .extend(other.bundles.iter().map(|path| part.dir.join(path).display().to_string()));
+        self.bundles.extend(other.bundles.iter().map(|path| dir.join(path).display().to_string()));
         other.locked.iter().for_each(|context| add_once(&mut self.locked, context));
         other.notes.iter().for_each(|note| add_once(&mut self.notes, note));
         other.troubles.iter().for_each(|trouble| add_once(&mut self.troubles, trouble));

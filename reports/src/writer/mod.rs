@@ -17,8 +17,8 @@ use crate::journal::{self, Reader};
 use crate::model::{Entry, Event};
 use crate::tally::Tally;
 
-/// A sync can take longer than a short iteration, so those share one. So it is with
-/// rewriting a large `result.json`.
+/// A sync can take longer than a short iteration, and so can rewriting a large
+/// `result.json`. Iterations that end within this time share one of each.
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The only writer of a run's journal, and of the files that follow from it.
@@ -53,8 +53,8 @@ impl RunWriter {
         for entry in &mut reader {
             writer.absorb(&entry.map_err(io::Error::other)?);
         }
-        writer.length = reader.sound;
-        writer.journal.set_len(reader.sound).map_err(writing(&writer.path))?;
+        writer.length = reader.valid_length;
+        writer.journal.set_len(reader.valid_length).map_err(writing(&writer.path))?;
         if reader.unterminated {
             writer.write(b"\n")?;
         }
@@ -70,23 +70,24 @@ impl RunWriter {
         let mut line = serde_json::to_vec(entry)?;
         line.push(b'\n');
         self.write(&line)?;
-        match entry.event {
+        let is_within_iteration = matches!(
+            entry.event,
             Event::IterationStarted { .. }
-            | Event::Provoked { .. }
-            | Event::PhaseStarted { .. }
-            | Event::StepEnded { .. }
-            | Event::PhaseEnded { .. }
-            | Event::Measured { .. } => Ok(()),
-            Event::IterationEnded { .. } => {
-                if self.synced.is_none_or(|at| at.elapsed() >= SYNC_INTERVAL) {
-                    self.publish().and_then(|()| self.sync())
-                } else if self.result.is_large() {
-                    self.table.publish(&self.tally.cut_short())
-                } else {
-                    self.publish()
-                }
-            }
-            _ => self.publish(),
+                | Event::Provoked { .. }
+                | Event::PhaseStarted { .. }
+                | Event::StepEnded { .. }
+                | Event::PhaseEnded { .. }
+                | Event::Measured { .. }
+        );
+        let ends_iteration = matches!(entry.event, Event::IterationEnded { .. });
+        if is_within_iteration {
+            Ok(())
+        } else if ends_iteration && self.synced.is_none_or(|at| at.elapsed() >= SYNC_INTERVAL) {
+            self.publish().and_then(|()| self.sync())
+        } else if ends_iteration && self.result.is_large() {
+            self.table.publish(&self.tally.cut_short())
+        } else {
+            self.publish()
         }
     }
 

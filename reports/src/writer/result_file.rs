@@ -25,13 +25,13 @@ pub struct ResultFile {
 #[derive(Debug)]
 struct Published {
     file: File,
-    iterations: Stretch,
-    findings: Stretch,
+    iterations: WrittenItems,
+    findings: WrittenItems,
 }
 
 /// The elements of an array that will never change.
 #[derive(Debug)]
-struct Stretch {
+struct WrittenItems {
     bytes: Range<u64>,
     count: usize,
 }
@@ -85,19 +85,19 @@ impl ResultFile {
 /// Writes an array's elements: the old ones copied within the kernel, then the new ones.
 fn extend<T: serde::Serialize>(
     file: &mut File,
-    kept: Option<(&File, &Stretch)>,
+    kept: Option<(&File, &WrittenItems)>,
     new: &[T],
-) -> io::Result<Stretch> {
+) -> io::Result<WrittenItems> {
     let start = file.stream_position()?;
     let mut count = 0;
-    if let Some((mut old, stretch)) = kept {
-        let length = stretch.bytes.end - stretch.bytes.start;
-        old.seek(SeekFrom::Start(stretch.bytes.start))?;
+    if let Some((mut old, items)) = kept {
+        let length = items.bytes.end - items.bytes.start;
+        old.seek(SeekFrom::Start(items.bytes.start))?;
         if io::copy(&mut old.take(length), file)? != length {
             return Err(io::Error::other("another program has shortened it"));
         }
-        count = stretch.count;
+        count = items.count;
     }
     file.write_all(json::items(new, count).as_bytes())?;
-    Ok(Stretch { bytes: start..file.stream_position()?, count: count + new.len() })
+    Ok(WrittenItems { bytes: start..file.stream_position()?, count: count + new.len() })
 }

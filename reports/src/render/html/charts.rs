@@ -1,11 +1,13 @@
 //! The geometry of the charts. Lengths are percentages of a chart's box, from its bottom left.
 
+use std::collections::BTreeSet;
+
 use crate::iteration::Iteration;
 use crate::model::text::{amount, seconds};
 use crate::model::{IterationOutcome, Phase};
 use crate::render::one_line;
-use crate::run::{Run, Series};
-use crate::timings::Percentile;
+use crate::run::Run;
+use crate::timings::{Percentile, Series};
 
 /// The most columns of the stack, and points of a gauge: about what a phone can show.
 const COLUMNS: usize = 400;
@@ -13,17 +15,17 @@ const COLUMNS: usize = 400;
 const BINS: usize = 40;
 
 /// A slow limit further away than this many times the longest sample would squash the histogram.
-const LIMIT_IN_SIGHT: f64 = 4.0;
+const FARTHEST_LIMIT: f64 = 4.0;
 
 /// Phase times, stacked for each iteration.
-pub struct Stack {
+pub struct StackedChart {
     pub columns: Vec<Column>,
     /// How many iterations a column stands for.
     pub each: usize,
     pub top: String,
     pub first: u64,
     pub last: u64,
-    pub phases: Vec<Phase>,
+    pub phases: BTreeSet<Phase>,
 }
 
 pub struct Column {
@@ -35,7 +37,7 @@ pub struct Column {
     pub link: Option<u64>,
 }
 
-impl Stack {
+impl StackedChart {
     /// `linked` are the iterations that have a section.
     pub fn new(run: &Run, linked: &[u64]) -> Option<Self> {
         let total = |one: &Iteration| one.phases.iter().map(|phase| phase.seconds).sum::<f64>();
@@ -53,27 +55,23 @@ impl Stack {
         };
         let column = |one: &&Iteration| {
             let times = one.phases.iter().map(|p| format!(", {} {}", p.name, seconds(p.seconds)));
+            let times = String::from_iter(times);
             Column {
-                label: format!(
-                    "iteration {}: {}{}",
-                    one.number,
-                    one.outcome,
-                    String::from_iter(times)
-                ),
+                label: format!("iteration {}: {}{times}", one.number, one.outcome),
                 parts: one.phases.iter().map(|p| (p.name, 100.0 * p.seconds / top)).collect(),
                 mark: match one.outcome {
                     IterationOutcome::Anomaly => Some("bad"),
                     IterationOutcome::Ok if one.found.is_empty() => None,
-                    _ => Some("doubt"),
+                    IterationOutcome::Ok
+                    | IterationOutcome::Unknown
+                    | IterationOutcome::Interrupted => Some("doubt"),
                 },
                 link: linked.contains(&one.number).then_some(one.number),
             }
         };
         let columns: Vec<Column> =
             all.chunks(each).filter_map(|chunk| chunk.iter().max_by(worse)).map(column).collect();
-        let mut phases: Vec<Phase> = columns.iter().flat_map(|c| &c.parts).map(|p| p.0).collect();
-        phases.sort();
-        phases.dedup();
+        let phases = columns.iter().flat_map(|c| &c.parts).map(|p| p.0).collect();
         let (first, last) = (all.first()?.number, all.last()?.number);
         Some(Self { columns, each, top: seconds(top), first, last, phases })
     }
@@ -93,19 +91,16 @@ pub struct Histogram {
 }
 
 impl Histogram {
-    pub fn new(run: &Run, series: &Series) -> Option<Self> {
-        let (shortest, longest) = (series.timings.min()?, series.timings.max()?);
-        let limit = run
-            .tally
-            .slow_limits
-            .get(&series.key.phase)
-            .filter(|_| series.key.step.is_none() && !series.key.provoked);
-        let in_sight = limit.copied().filter(|limit| *limit <= longest * LIMIT_IN_SIGHT);
-        let from = shortest.min(in_sight.unwrap_or(shortest)) * 0.95;
-        let to = (longest.max(in_sight.unwrap_or(0.0)) * 1.05).max(from + 1e-3);
+    pub fn new(run: &Run, &Series { key, timings }: &Series) -> Option<Self> {
+        let (shortest, longest) = (timings.min()?, timings.max()?);
+        let limit =
+            run.tally.slow_limits.get(&key.phase).filter(|_| key.step.is_none() && !key.provoked);
+        let drawn_limit = limit.copied().filter(|limit| *limit <= longest * FARTHEST_LIMIT);
+        let from = shortest.min(drawn_limit.unwrap_or(shortest)) * 0.95;
+        let to = (longest.max(drawn_limit.unwrap_or(0.0)) * 1.05).max(from + 1e-3);
         let place = |value: f64| ((value - from) / (to - from)).clamp(0.0, 1.0);
         let mut counts = [0_u32; BINS];
-        for sample in run.samples(series.key) {
+        for sample in run.samples(key) {
             counts[((place(sample) * BINS as f64) as usize).min(BINS - 1)] += 1;
         }
         let most = f64::from(counts.into_iter().max()?);
@@ -115,16 +110,17 @@ impl Histogram {
             let height = if count == 0 { 0.0 } else { (100.0 * f64::from(count) / most).max(3.0) };
             (format!("{count} near {}", seconds(middle)), height)
         };
-        let known =
-            |p: Percentile| Some(format!("{} {}", p.name, seconds(series.timings.percentile(p)?)));
-        let beyond = if in_sight.is_none() { " →" } else { "" };
+        let percentile =
+            |p: Percentile| Some(format!("{} {}", p.name, seconds(timings.percentile(p)?)));
+        let beyond = if drawn_limit.is_none() { " →" } else { "" };
         Some(Self {
-            name: one_line(&series.key.to_string()),
-            phase: series.key.phase,
+            name: one_line(&key.to_string()),
+            phase: key.phase,
             bins: counts.into_iter().zip(0..).map(bin).collect(),
             from: seconds(from),
             to: seconds(to),
-            percentiles: Vec::from_iter(Percentile::ALL.into_iter().filter_map(known)).join(", "),
+            percentiles: Vec::from_iter(Percentile::ALL.into_iter().filter_map(percentile))
+                .join(", "),
             limit: limit
                 .map(|at| (100.0 * place(*at), format!("slow at {}{beyond}", seconds(*at)))),
         })

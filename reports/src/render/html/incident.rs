@@ -9,7 +9,7 @@ use crate::render::findings::{block, title};
 use crate::render::one_line;
 use crate::render::summary::headline;
 use crate::run::Run;
-use crate::timeline::{Life, Timeline};
+use crate::timeline::{Lifetime, Timeline};
 
 const FINDINGS_SHOWN: usize = 30;
 
@@ -72,7 +72,7 @@ impl Axis {
         }
     }
 
-    fn life(&self, life: &Life) -> Row {
+    fn life(&self, life: &Lifetime) -> Row {
         let line = |line: &String| {
             let class = match line.chars().next() {
                 Some('+') => "plus",
@@ -84,11 +84,11 @@ impl Axis {
         let entries = (life.changes.iter()).map(|change| {
             self.entry(change.at, &change.words, change.diff.iter().map(line).collect())
         });
-        let left = life.born.map_or(0.0, |at| self.place(at));
+        let left = life.created.map_or(0.0, |at| self.place(at));
         let right = life.gone.map_or(100.0, |at| self.place(at));
         Row {
             name: one_line(&life.name),
-            tone: if life.is_suspect { "bad" } else { "" },
+            tone: if life.has_finding { "bad" } else { "" },
             bar: Some((left, (right - left).max(0.0))),
             entries: entries.collect(),
         }
@@ -98,15 +98,7 @@ impl Axis {
 impl Incident {
     pub fn new(run: &Run, number: u64, findings: &[&Finding], timeline: Timeline) -> Self {
         let tally = &run.tally;
-        let open = || {
-            let open = tally.open.get(&number)?;
-            let seconds = seconds_between(open.started_at, tally.latest);
-            Some(open.clone().end(
-                tally.latest,
-                seconds,
-                crate::model::IterationOutcome::Interrupted,
-            ))
-        };
+        let open = || Some(tally.open.get(&number)?.interrupted(tally.latest));
         let iteration =
             run.iterations.iter().find(|one| one.number == number).cloned().or_else(open);
         let raised = tally.findings().iter().zip(&run.found_at);
@@ -125,18 +117,10 @@ impl Incident {
             width: (100.0 * time.seconds / axis.length).min(100.0),
         });
         let mut gaps: Vec<String> = timeline.gaps.iter().map(|gap| one_line(gap)).collect();
-        gaps.extend(
-            iteration
-                .iter()
-                .flat_map(|one| &one.provocations)
-                .map(|one| format!("provoked by {}", one_line(one))),
-        );
-        if raised.len() > FINDINGS_SHOWN {
-            gaps.push(format!(
-                "{} more findings are in result.json",
-                raised.len() - FINDINGS_SHOWN
-            ));
-        }
+        let provocations = iteration.iter().flat_map(|one| &one.provocations);
+        gaps.extend(provocations.map(|one| format!("provoked by {}", one_line(one))));
+        let more = raised.len().saturating_sub(FINDINGS_SHOWN);
+        gaps.extend((more > 0).then(|| format!("{more} more findings are in result.json")));
         let rows =
             raised.iter().take(FINDINGS_SHOWN).map(|(finding, at)| axis.finding(finding, **at));
         Self {

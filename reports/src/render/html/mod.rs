@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 
 use askama::Template;
 
-use self::charts::{Gauge, Histogram, Stack};
+use self::charts::{Gauge, Histogram, StackedChart};
 use self::incident::Incident;
 use super::findings::{block, title};
-use super::summary::{by_iteration, headline, reproduction, ruled_out, verdict};
+use super::summary::{by_iteration, failure_bound, headline, reproduction, verdict};
 use super::table::Table;
-use super::text::{iterations, standing};
+use super::text::{iterations, unfinished_note};
 use super::{one_line, tables};
 use crate::groups::Group;
 use crate::iteration::timestamp;
@@ -44,7 +44,7 @@ struct Page {
     cards_left_out: usize,
     parts: Table,
     nights: Table,
-    stack: Option<Stack>,
+    stack: Option<StackedChart>,
     histograms: Vec<Histogram>,
     percentiles: Table,
     gauges: Vec<Gauge>,
@@ -78,18 +78,18 @@ pub fn html(run: &Run, timeline: impl Fn(u64, &[&Finding]) -> Timeline) -> Strin
     };
     let iterations_done = count(tally.iterations_done() as usize, "iteration");
     let started = tally.started_at.map(timestamp).unwrap_or_default();
-    let remarks = ruled_out(tally).into_iter().chain([standing(tally), reproduction(tally)]);
-    let troubles =
-        tally.troubles().iter().map(|trouble| format!("trouble: {}", printable(trouble)));
+    let remarks =
+        failure_bound(tally).into_iter().chain([unfinished_note(tally), reproduction(tally)]);
+    let troubles = tally.troubles.iter().map(|trouble| format!("trouble: {}", printable(trouble)));
     let footnotes =
-        [("observed", &tally.observes[..]), ("note", tally.notes()), ("bundle", tally.bundles())];
+        [("observed", &tally.observes[..]), ("note", &tally.notes), ("bundle", tally.bundles())];
     let page = Page {
         scenario: one_line(tally.scenario()),
         verdict: verdict(tally),
-        tone: match tally.verdict().or(tally.worst()) {
+        tone: match tally.verdict().or(tally.worst) {
             Some(Verdict::Clean) => "good",
             Some(Verdict::Anomaly) => "bad",
-            _ => "doubt",
+            Some(Verdict::Unknown | Verdict::Interrupted) | None => "doubt",
         },
         facts: format!("{iterations_done} in {}, from {started}", seconds(tally.seconds())),
         first_bad: first_bad.map(|n| (n, headline(tally, Some(n), &found[&Some(n)]))),
@@ -98,7 +98,7 @@ pub fn html(run: &Run, timeline: impl Fn(u64, &[&Finding]) -> Timeline) -> Strin
         cards_left_out: groups.len().saturating_sub(GROUPS_SHOWN),
         parts: tables::parts(run),
         nights: tables::nights(run),
-        stack: Stack::new(run, &shown),
+        stack: StackedChart::new(run, &shown),
         histograms: run.series().iter().filter_map(|one| Histogram::new(run, one)).collect(),
         percentiles: tables::percentiles(run),
         gauges: run.gauges.iter().filter_map(|(name, samples)| Gauge::new(name, samples)).collect(),

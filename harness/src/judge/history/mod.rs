@@ -1,5 +1,5 @@
-//! What an iteration's history tells: who did what to each object, and the faults that show only
-//! on the way.
+//! What an iteration's history shows: who did what to each object, and the faults that leave no
+//! trace in the final state.
 
 mod churn;
 mod owners;
@@ -18,7 +18,7 @@ use soakloop_reports::model::{
 
 use super::fields::{self, FieldChange};
 use super::signature::{signature, stable_name};
-use super::{allow::Subject, kin, managed};
+use super::{allow::Subject, managed, noise, ownership};
 
 /// How late a watch is taken to be at most.
 const WATCH_LAG: TimeDelta = TimeDelta::milliseconds(500);
@@ -31,14 +31,14 @@ pub type KindKey = (Arc<str>, Arc<str>, Arc<str>);
 
 /// When a change was made, and by whom.
 #[derive(Clone, Debug)]
-pub struct Mark {
+pub struct Attribution {
     pub at: DateTime<Utc>,
     pub phase: Phase,
     pub phase_began: DateTime<Utc>,
     pub writer: Option<Writer>,
 }
 
-impl Mark {
+impl Attribution {
     /// `3.0 s into up`.
     pub fn when(&self) -> String {
         if self.may_be_earlier() {
@@ -49,7 +49,7 @@ impl Mark {
 
     /// `3.0 s into up by helm`.
     pub fn words(&self) -> String {
-        format!("{} {}", self.when(), by(self.writer.as_ref()))
+        format!("{} by {}", self.when(), Writer::name_of(self.writer.as_ref()))
     }
 
     fn is_in_teardown(&self) -> bool {
@@ -61,7 +61,7 @@ impl Mark {
         !self.is_audited() && self.phase != Phase::Up && self.at - self.phase_began <= WATCH_LAG
     }
 
-    /// Whether this mark of a creation came from a watch that was cut off, and so is far too late.
+    /// Whether a creation was seen by a watch that had been cut off, and so is dated far too late.
     fn is_stale_for(&self, created: &Resource) -> bool {
         !self.is_audited() && created.created.is_some_and(|at| self.at - at > STALE)
     }
@@ -75,28 +75,24 @@ impl Mark {
     }
 }
 
-pub fn by(writer: Option<&Writer>) -> String {
-    format!("by {}", writer.map_or("an unknown writer", |writer| &writer.name))
-}
-
 /// One change to one object.
-pub struct Moment {
-    pub mark: Mark,
+pub struct AttributedChange {
+    pub made: Attribution,
     pub before: Option<Arc<Resource>>,
     pub after: Option<Arc<Resource>>,
 }
 
 /// What happened to one incarnation in this iteration.
 #[derive(Default)]
-struct Life {
-    created: Option<Mark>,
+struct ObjectHistory {
+    created: Option<Attribution>,
     /// When the previous holder of its name went, if that was in this iteration.
-    namesake_gone: Option<Mark>,
-    deletion_began: Option<Mark>,
-    gone: Option<Mark>,
+    namesake_gone: Option<Attribution>,
+    deletion_began: Option<Attribution>,
+    gone: Option<Attribution>,
     /// The last write to each field.
-    fields: HashMap<String, Mark>,
-    churn: churn::Watch,
+    fields: HashMap<String, Attribution>,
+    churn: churn::Detector,
 }
 
 /// The history of the iteration under way.
@@ -105,38 +101,33 @@ pub struct Past {
     /// Every followed object as it is now. This outlasts the iteration.
     live: Snapshot,
     /// Since when each kind has been followed. This outlasts it too.
-    in_sight: HashMap<KindKey, DateTime<Utc>>,
+    followed_since: HashMap<KindKey, DateTime<Utc>>,
     /// By uid.
-    lives: HashMap<String, Life>,
-    last_gone: HashMap<Id, Mark>,
+    lives: HashMap<String, ObjectHistory>,
+    last_gone: HashMap<Id, Attribution>,
     /// The clusters whose audit log covers the whole iteration.
     audited: HashSet<Arc<str>>,
     refused_deletes: HashMap<Id, String>,
     has_gap: bool,
-    owners: owners::Suspicions,
-    races: Vec<race::Suspect>,
+    owners: owners::SuspectReferences,
+    races: Vec<race::LateCreation>,
     raised: HashSet<String>,
 }
 
 impl Past {
     /// Forgets the last iteration.
     pub fn begin(&mut self, audited: impl Iterator<Item = Arc<str>>) {
-        let (live, in_sight) = (std::mem::take(&mut self.live), std::mem::take(&mut self.in_sight));
-        *self = Self { live, in_sight, audited: audited.collect(), ..Self::default() };
+        let (live, followed_since) =
+            (std::mem::take(&mut self.live), std::mem::take(&mut self.followed_since));
+        *self = Self { live, followed_since, audited: audited.collect(), ..Self::default() };
     }
 
-    pub fn follows(
-        &mut self,
-        source: Arc<str>,
-        group: Arc<str>,
-        kind: Arc<str>,
-        since: DateTime<Utc>,
-    ) {
-        self.in_sight.insert((source, group, kind), since);
+    pub fn follows(&mut self, kind: KindKey, since: DateTime<Utc>) {
+        self.followed_since.insert(kind, since);
     }
 
-    /// Takes in a state that is no event of the iteration.
-    pub fn know(&mut self, id: &Id, state: Option<&Arc<Resource>>) {
+    /// Updates an object's current state, without counting that as a change in the iteration.
+    pub fn set_state(&mut self, id: &Id, state: Option<&Arc<Resource>>) {
         match state {
             Some(resource) => self.live.insert(Arc::clone(resource)),
             None => drop(self.live.resources.remove(id)),
@@ -146,7 +137,7 @@ impl Past {
     /// Forgets a cluster that has gone.
     pub fn forget(&mut self, source: &str) {
         self.live.resources.retain(|id, _| *id.source != *source);
-        self.in_sight.retain(|(known, ..), _| **known != *source);
+        self.followed_since.retain(|(of, ..), _| **of != *source);
     }
 
     pub fn note_gap(&mut self) {
@@ -158,35 +149,35 @@ impl Past {
     }
 
     /// Takes in one change, and returns what it proves at once.
-    pub fn see(&mut self, moment: &Moment) -> Option<Finding> {
-        let Moment { mark, before, after } = moment;
+    pub fn see(&mut self, change: &AttributedChange) -> Option<Finding> {
+        let AttributedChange { made, before, after } = change;
         let subject = after.as_ref().or(before.as_ref())?;
-        self.know(&subject.id, after.as_ref());
-        owners::see(self, moment);
+        self.set_state(&subject.id, after.as_ref());
+        owners::see(self, change);
         if before.is_none() {
-            race::see(self, subject, mark);
+            race::see(self, subject, made);
         }
         let life = self.lives.entry(subject.uid.clone()?).or_default();
         if before.is_some()
             && life.deletion_began.is_none()
             && after.as_ref().is_none_or(|after| after.deleting.is_some())
         {
-            life.deletion_began = Some(mark.clone());
+            life.deletion_began = Some(made.clone());
         }
         match (before, after) {
             (None, _) => {
                 (life.created, life.namesake_gone) =
-                    (Some(mark.clone()), self.last_gone.get(&subject.id).cloned())
+                    (Some(made.clone()), self.last_gone.get(&subject.id).cloned())
             }
             (Some(_), None) => {
-                life.gone = Some(mark.clone());
-                self.last_gone.insert(subject.id.clone(), mark.clone());
+                life.gone = Some(made.clone());
+                self.last_gone.insert(subject.id.clone(), made.clone());
             }
             (Some(before), Some(after)) => {
-                let changes = fields::changes(before, after);
+                let changes = noise::changes(before, after);
                 life.fields
-                    .extend(changes.iter().map(|change| (change.field.clone(), mark.clone())));
-                let finding = life.churn.see(before, after, &changes, mark)?;
+                    .extend(changes.iter().map(|change| (change.field.clone(), made.clone())));
+                let finding = life.churn.see(before, after, &changes, made)?;
                 return self.once(finding);
             }
         }
@@ -195,7 +186,7 @@ impl Past {
 
     /// Whether [`Self::due`] may yet find something.
     pub fn is_waiting(&self) -> bool {
-        self.owners.is_waiting()
+        !self.owners.dropped.is_empty()
     }
 
     /// The findings that had to wait for other kinds' watches to catch up until `now`.
@@ -203,17 +194,9 @@ impl Past {
         owners::dropped(self, now).into_iter().filter_map(|finding| self.once(finding)).collect()
     }
 
-    /// The findings that only stand if none of `others` is about the same object.
+    /// The findings that are raised only if none of `others` is about the same object.
     pub fn final_findings(&mut self, others: &[Finding]) -> Vec<Finding> {
-        let ids = |finding: &Finding| {
-            finding
-                .folded
-                .iter()
-                .map(|folded| folded.id.clone())
-                .chain(finding.id())
-                .collect::<Vec<_>>()
-        };
-        let mut taken: HashSet<Id> = others.iter().flat_map(ids).collect();
+        let mut taken: HashSet<Id> = others.iter().flat_map(Finding::ids).collect();
         let mut found = race::findings(self);
         found.extend(owners::dangling(self));
         found.retain(|finding| finding.id().is_some_and(|id| taken.insert(id)));
@@ -230,22 +213,16 @@ impl Past {
         };
         let verb = if life.namesake_gone.is_some() { "re-created" } else { "created" };
         if created.is_stale_for(resource) {
-            return (
-                Some(format!("{verb} {}", by(created.writer.as_ref()))),
-                created.writer.clone(),
-            );
+            let name = Writer::name_of(created.writer.as_ref());
+            return (Some(format!("{verb} by {name}")), created.writer.clone());
         }
-        let mut words = match created.is_in_teardown()
-            && (created.phase == Phase::Settle || !created.may_be_earlier())
-        {
-            true => format!("{verb} during teardown, {}", created.words()),
-            false => format!("{verb} {}", created.words()),
-        };
+        let is_late = created.is_in_teardown()
+            && (created.phase == Phase::Settle || !created.may_be_earlier());
+        let during = if is_late { " during teardown," } else { "" };
+        let mut words = format!("{verb}{during} {}", created.words());
         if let Some(gone) = &life.namesake_gone {
-            words += &format!(
-                ", {} after its namesake was deleted",
-                seconds((created.at - gone.at).as_seconds_f64())
-            );
+            let later = seconds((created.at - gone.at).as_seconds_f64());
+            words += &format!(", {later} after its namesake was deleted");
         }
         (Some(words), created.writer.clone())
     }
@@ -260,7 +237,7 @@ impl Past {
         self.refused_deletes.get(&resource.id).cloned().or(none)
     }
 
-    pub(super) fn deletion(&self, resource: &Resource) -> Option<&Mark> {
+    pub(super) fn deletion(&self, resource: &Resource) -> Option<&Attribution> {
         self.life(resource)?.deletion_began.as_ref()
     }
 
@@ -270,35 +247,33 @@ impl Past {
         resource: &Resource,
         change: &FieldChange,
     ) -> (String, Option<Writer>) {
-        let writes = self
-            .life(resource)
-            .into_iter()
-            .flat_map(|life| &life.fields)
-            .filter(|(field, _)| fields::overlap(field, &change.field));
-        match writes.map(|(_, mark)| mark).max_by_key(|mark| mark.at) {
-            Some(mark) => (mark.words(), mark.writer.clone()),
+        let all = self.life(resource).into_iter().flat_map(|life| &life.fields);
+        let writes = all.filter(|(field, _)| fields::overlap(field, &change.field));
+        match writes.map(|(_, made)| made).max_by_key(|made| made.at) {
+            Some(made) => (made.words(), made.writer.clone()),
             None => {
                 let writer = managed::editor(resource, std::slice::from_ref(change));
-                (by(writer.as_ref()), writer)
+                (format!("by {}", Writer::name_of(writer.as_ref())), writer)
             }
         }
     }
 
-    fn life(&self, resource: &Resource) -> Option<&Life> {
+    fn life(&self, resource: &Resource) -> Option<&ObjectHistory> {
         self.lives.get(resource.uid.as_ref()?)
     }
 
-    /// Fifty machines that lose their owner in one iteration are one fault.
+    /// Lets each signature through once in an iteration, however many objects share the fault.
     fn once(&mut self, finding: Finding) -> Option<Finding> {
         self.raised.insert(finding.signature.clone()).then_some(finding)
     }
 
     /// Whether it, or something above it, is being deleted or has gone in this iteration.
-    fn is_doomed(&self, resource: &Resource) -> bool {
+    fn is_being_deleted(&self, resource: &Resource) -> bool {
         let is_going =
             |uid: &String| self.lives.get(uid).is_some_and(|life| life.deletion_began.is_some());
         resource.owners.iter().any(|owner| is_going(&owner.uid))
-            || kin::ancestors(resource, &self.live).any(|ancestor| ancestor.deleting.is_some())
+            || ownership::ancestors(resource, &self.live)
+                .any(|ancestor| ancestor.deleting.is_some())
     }
 }
 
@@ -307,15 +282,12 @@ fn finding(
     type_: FindingType,
     resource: &Resource,
     field: Option<String>,
-    mark: &Mark,
+    made: &Attribution,
     message: String,
 ) -> Finding {
-    let mut finding = Finding {
-        uid: resource.uid.clone(),
-        field,
-        ..Finding::new(type_, mark.phase, message).about(&resource.id)
-    };
-    finding.blame(mark.writer.clone());
+    let mut finding = Finding::new(type_, made.phase, message).about(&resource.id);
+    (finding.uid, finding.field) = (resource.uid.clone(), field);
+    finding.blame(made.writer.clone());
     let name = stable_name(resource);
     finding.signature = signature(&finding, Some(&name));
     finding.allow = Some(Subject { name: Some(&name), ..Subject::of_finding(&finding) }.rule());

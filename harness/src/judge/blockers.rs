@@ -3,46 +3,30 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use soakloop_reports::model::{Id, Resource, Snapshot};
+use soakloop_reports::model::json::{items, text};
+use soakloop_reports::model::{Id, Owner, Resource, Snapshot};
 
-use super::kin;
-use soakloop_reports::model::json::items;
+use super::ownership;
 
-/// Why a deletion does not finish.
-pub struct Chain<'a> {
-    /// From the stuck resource to the root cause, each with what keeps it there.
-    pub links: Vec<(&'a Arc<Resource>, String)>,
+/// From a stuck resource to the root cause, each blocking the one before it.
+pub fn chain<'a>(stuck: &'a Arc<Resource>, world: &'a Snapshot) -> Vec<&'a Arc<Resource>> {
+    let mut links = vec![stuck];
+    while let Some(last) = links.last().filter(|last| last.deleting.is_some())
+        && links.len() < ownership::MAX_DEPTH
+        && let Some(next) = blocker(last, world)
+        && links.iter().all(|seen| seen.id != next.id)
+    {
+        links.push(next);
+    }
+    links
 }
 
-impl<'a> Chain<'a> {
-    pub fn from(start: &'a Arc<Resource>, world: &'a Snapshot) -> Self {
-        let mut links = Vec::new();
-        let mut next = Some(start);
-        while let Some(resource) = next.filter(|next| {
-            links.len() < kin::DEEPEST
-                && links.iter().all(|(seen, _): &(&Arc<Resource>, _)| seen.id != next.id)
-        }) {
-            next = resource.deleting.and_then(|_| blocker(resource, world));
-            links.push((resource, reason(resource, world)));
-        }
-        Self { links }
-    }
-
-    /// One line for each link.
-    pub fn lines(&self) -> Vec<String> {
-        let line = |(position, (resource, why)): (usize, &(&Arc<Resource>, String))| {
-            format!("{}{} {why}", if position == 0 { "" } else { "-> " }, resource.id)
-        };
-        self.links.iter().enumerate().map(line).collect()
-    }
-}
-
-/// What must go, or be mended, before `stuck` can.
+/// What must go, or be repaired, before `stuck` can.
 fn blocker<'a>(stuck: &Resource, world: &'a Snapshot) -> Option<&'a Arc<Resource>> {
     let id = &stuck.id;
-    let neighbours =
+    let others =
         || world.resources.values().filter(|other| other.id.source == id.source && other.id != *id);
-    let defined = kin::defined_by(stuck);
+    let defined = ownership::defined_by(stuck);
     let waits_for = |other: &&Arc<Resource>| match &defined {
         Some((group, kind)) => other.id.is(group, kind),
         None if id.is("", "Namespace") => other.id.namespace.as_ref() == Some(&id.name),
@@ -52,41 +36,31 @@ fn blocker<'a>(stuck: &Resource, world: &'a Snapshot) -> Option<&'a Arc<Resource
         None => {
             !stuck.finalizers.is_empty()
                 && other.owners.iter().any(|owner| {
-                    kin::owner_ids(&other.id, owner).any(|named| named == *id)
+                    ownership::owner_ids(&other.id, owner).any(|named| named == *id)
                         && may_block(stuck, other, owner)
                 })
         }
     };
     // The topmost of several, and one that is itself held rather than one that merely waits its turn.
-    let rank = |other: &&Arc<Resource>| {
-        (
-            other.finalizers.is_empty(),
-            kin::ancestors(other, world).count(),
-            other.deleting.is_none(),
-        )
-    };
-    let content = neighbours().filter(waits_for).min_by_key(rank);
+    let depth = |other| ownership::ancestors(other, world).count();
+    let rank =
+        |it: &&'a Arc<Resource>| (it.finalizers.is_empty(), depth(it), it.deleting.is_none());
+    let content = others().filter(waits_for).min_by_key(rank);
     let undiscoverable = || {
         condition(stuck, "NamespaceDeletionDiscoveryFailure", "True")
-            .and_then(|_| neighbours().find(|other| is_dead_api_service(other)))
+            .and_then(|_| others().find(|other| is_dead_api_service(other)))
     };
-    let webhook = |held: &Resource| {
-        neighbours().find(|other| {
-            dead_webhooks(other, world).iter().any(|webhook| guards(webhook, &held.id))
-        })
+    let has_dead_webhook = |other: &&Arc<Resource>| {
+        dead_webhooks(other, world).iter().any(|webhook| intercepts(webhook, id))
     };
-    content.or_else(undiscoverable).or_else(|| webhook(stuck))
+    content.or_else(undiscoverable).or_else(|| others().find(has_dead_webhook))
 }
 
-/// A finalizer's controller usually waits for children that are terminating or cannot be told for its own.
-fn may_block(
-    parent: &Resource,
-    child: &Resource,
-    reference: &soakloop_reports::model::Owner,
-) -> bool {
+/// A finalizer's controller usually waits for children that are terminating or that name it with the wrong uid.
+fn may_block(parent: &Resource, child: &Resource, reference: &Owner) -> bool {
     let in_foreground = parent.finalizers.iter().any(|finalizer| finalizer == "foregroundDeletion");
     child.deleting.is_some()
-        || !kin::is_meant(reference, parent)
+        || !ownership::has_uid_of(reference, parent)
         || (in_foreground && reference.block_owner_deletion == Some(true))
 }
 
@@ -97,8 +71,8 @@ fn mounts(pod: &Resource, claim: &str) -> bool {
             .any(|volume| volume["persistentVolumeClaim"]["claimName"] == claim)
 }
 
-/// What keeps this one resource from going, or makes it a hindrance to others.
-fn reason(resource: &Resource, world: &Snapshot) -> String {
+/// What keeps this one resource from going, or how it blocks others.
+pub fn reason(resource: &Resource, world: &Snapshot) -> String {
     let mut reasons = Vec::new();
     match resource.finalizers.as_slice() {
         [] => {}
@@ -115,13 +89,10 @@ fn reason(resource: &Resource, world: &Snapshot) -> String {
         );
     }
     reasons.extend(wrong_uid(resource, world));
-    reasons.extend(hindrance(resource, world));
+    reasons.extend(what_it_blocks(resource, world));
     if reasons.is_empty() {
-        let node = resource
-            .id
-            .is("", "Pod")
-            .then(|| resource.value()["spec"]["nodeName"].as_str().map(str::to_owned))
-            .flatten();
+        let body = resource.value();
+        let node = body["spec"]["nodeName"].as_str().filter(|_| resource.id.is("", "Pod"));
         reasons.push(match (resource.deleting, node) {
             (Some(_), Some(node)) => format!(
                 "is past its grace period, and the kubelet of {node} has not confirmed its end"
@@ -136,8 +107,8 @@ fn reason(resource: &Resource, world: &Snapshot) -> String {
 /// Describes an owner reference that has the right name and the uid of another incarnation.
 pub fn wrong_uid(resource: &Resource, world: &Snapshot) -> Option<String> {
     resource.owners.iter().find_map(|owner| {
-        let namesake = kin::namesake(&resource.id, owner, world)
-            .filter(|found| !kin::is_meant(owner, found))?;
+        let namesake = ownership::namesake(&resource.id, owner, world)
+            .filter(|found| !ownership::has_uid_of(owner, found))?;
         let uid = namesake.uid.as_deref().unwrap_or_default();
         Some(format!(
             "names its owner {} with the wrong uid {} (that object has {uid})",
@@ -147,7 +118,7 @@ pub fn wrong_uid(resource: &Resource, world: &Snapshot) -> Option<String> {
 }
 
 /// What a dead webhook or APIService now stands in the way of.
-pub fn hindrance(resource: &Resource, world: &Snapshot) -> Option<String> {
+pub fn what_it_blocks(resource: &Resource, world: &Snapshot) -> Option<String> {
     if is_dead_api_service(resource) {
         let why = condition(resource, "Available", "False").unwrap_or_default();
         return Some(format!(
@@ -186,29 +157,17 @@ fn dead_webhooks(configuration: &Resource, world: &Snapshot) -> Vec<Value> {
 
 fn service_of(configuration: &Id, webhook: &Value) -> Option<Id> {
     let service = &webhook["clientConfig"]["service"];
-    Some(Id::new(
-        &configuration.source,
-        "",
-        "Service",
-        service["namespace"].as_str(),
-        service["name"].as_str()?,
-    ))
+    let (namespace, name) = (service["namespace"].as_str(), service["name"].as_str()?);
+    Some(Id::new(&configuration.source, "", "Service", namespace, name))
 }
 
 /// Whether the webhook is asked before a finalizer is removed from `id`, or before it is deleted.
-fn guards(webhook: &Value, id: &Id) -> bool {
+fn intercepts(webhook: &Value, id: &Id) -> bool {
     let kind = id.kind.to_lowercase();
-    let plurals = [
-        format!("{kind}s"),
-        format!("{kind}es"),
-        format!("{}ies", kind.trim_end_matches('y')),
-        kind,
-    ];
+    let stem = kind.trim_end_matches('y');
+    let plurals = [format!("{kind}s"), format!("{kind}es"), format!("{stem}ies"), kind];
     let has = |value: &Value, wanted: &dyn Fn(&str) -> bool| {
-        items(value)
-            .iter()
-            .filter_map(Value::as_str)
-            .any(|word| word.starts_with('*') || wanted(word))
+        items(value).iter().filter_map(Value::as_str).any(|it| it.starts_with('*') || wanted(it))
     };
     items(&webhook["rules"]).iter().any(|rule| {
         has(&rule["operations"], &|verb| verb == "UPDATE" || verb == "DELETE")
@@ -223,5 +182,5 @@ fn condition(resource: &Resource, type_: &str, status: &str) -> Option<String> {
     let found = items(&value["status"]["conditions"])
         .iter()
         .find(|condition| condition["type"] == type_ && condition["status"] == status)?;
-    Some(found["message"].as_str().unwrap_or_default().to_owned())
+    Some(text(&found["message"]).to_owned())
 }

@@ -6,16 +6,12 @@ use serde_json::Value;
 use soakloop_reports::model::{Id, Owner, Resource, Snapshot};
 
 /// Real chains of owners are a handful long. The limit ends a cycle.
-pub const DEEPEST: usize = 16;
+pub const MAX_DEPTH: usize = 16;
 
-pub const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
-
-/// The ids that an owner reference can mean: a neighbour in the namespace, or a cluster-scoped object.
+/// The ids that an owner reference can mean: an object in the same namespace, or a cluster-scoped object.
 pub fn owner_ids(of: &Id, owner: &Owner) -> impl Iterator<Item = Id> {
     let id = |namespace| Id::new(&of.source, owner.group(), &owner.kind, namespace, &owner.name);
-    [of.namespace.as_deref().map(|namespace| id(Some(namespace))), Some(id(None))]
-        .into_iter()
-        .flatten()
+    of.namespace.as_deref().map(|namespace| id(Some(namespace))).into_iter().chain([id(None)])
 }
 
 /// What has the owner's name in `world`, whether or not it is the incarnation that was meant.
@@ -23,14 +19,14 @@ pub fn namesake<'a>(of: &Id, owner: &Owner, world: &'a Snapshot) -> Option<&'a A
     owner_ids(of, owner).find_map(|id| world.resources.get(&id))
 }
 
-pub fn is_meant(owner: &Owner, candidate: &Resource) -> bool {
+pub fn has_uid_of(owner: &Owner, candidate: &Resource) -> bool {
     candidate.uid.as_deref().unwrap_or_default() == owner.uid
 }
 
 /// Whether it names owners and none of them exists.
 pub fn is_orphan(resource: &Resource, world: &Snapshot) -> bool {
     let exists = |owner: &Owner| {
-        namesake(&resource.id, owner, world).is_some_and(|found| is_meant(owner, found))
+        namesake(&resource.id, owner, world).is_some_and(|found| has_uid_of(owner, found))
     };
     !resource.owners.is_empty() && !resource.owners.iter().any(exists)
 }
@@ -50,7 +46,7 @@ pub fn ancestors<'a>(
     world: &'a Snapshot,
 ) -> impl Iterator<Item = &'a Arc<Resource>> {
     std::iter::successors(parents(resource, world).next(), |parent| parents(parent, world).next())
-        .take(DEEPEST)
+        .take(MAX_DEPTH)
 }
 
 pub fn namespace_of(id: &Id) -> Option<Id> {
@@ -59,8 +55,14 @@ pub fn namespace_of(id: &Id) -> Option<Id> {
 
 /// The group and kind that a CRD defines.
 pub fn defined_by(crd: &Resource) -> Option<(String, String)> {
-    let spec = crd.id.is(CRD.0, CRD.1).then(|| crd.value()["spec"].take())?;
+    let is_crd = crd.id.is("apiextensions.k8s.io", "CustomResourceDefinition");
+    let spec = is_crd.then(|| crd.value()["spec"].take())?;
     Some((spec["group"].as_str()?.to_owned(), spec["names"]["kind"].as_str()?.to_owned()))
+}
+
+/// Whether an API group is one of custom resources.
+pub fn is_custom(group: &str) -> bool {
+    group.contains('.') && !group.ends_with(".k8s.io")
 }
 
 /// Whether every namespace gets this object by itself.

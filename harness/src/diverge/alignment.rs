@@ -6,8 +6,8 @@ use chrono::TimeDelta;
 use soakloop_reports::model::{Finding, FindingType, Phase};
 
 use super::subjects::{Subject, Subjects};
-use super::trace::{Fact, Time, Trace, What, hash};
-use super::{Difference, Sort};
+use super::trace::{Fact, FactKind, Time, Trace, hash};
+use super::{Difference, DifferenceKind};
 
 /// What a fact is about: an object's creation, say, or one of its fields.
 type Slot = u64;
@@ -28,21 +28,21 @@ pub struct Entry<'a> {
 }
 
 /// One iteration.
-pub struct Column<'a> {
+pub struct IndexedTrace<'a> {
     pub trace: &'a Trace,
     pub entries: Vec<Entry<'a>>,
     times: HashMap<Key, Vec<Time>>,
 }
 
-impl<'a> Column<'a> {
+impl<'a> IndexedTrace<'a> {
     fn new(trace: &'a Trace, subjects: &Subjects) -> Self {
         let mut times: HashMap<Key, Vec<Time>> = HashMap::new();
         let entry = |fact: &'a Fact| {
             let subject = subjects.of(&fact.change.id);
             let (about, value) = match &fact.what {
-                What::Owner(reference) => (reference.0.kind.as_str(), hash(reference.1)),
-                What::Field { path, value, .. } => (&**path, *value),
-                _ => ("", 0),
+                FactKind::Owner(reference) => (reference.0.kind.as_str(), hash(reference.1)),
+                FactKind::Field { path, value, .. } => (&**path, *value),
+                FactKind::Created | FactKind::DeletionRequested | FactKind::Removed => ("", 0),
             };
             let slot = hash((subject, std::mem::discriminant(&fact.what), about));
             let key = Key { slot, value };
@@ -67,22 +67,21 @@ impl<'a> Column<'a> {
     }
 }
 
-pub struct Lineup<'a> {
-    pub failing: Column<'a>,
-    pub passing: Vec<Column<'a>>,
+pub struct Alignment<'a> {
+    pub failing: IndexedTrace<'a>,
+    pub passing: Vec<IndexedTrace<'a>>,
     pub subjects: Subjects,
     findings: &'a [&'a Finding],
 }
 
-impl<'a> Lineup<'a> {
+impl<'a> Alignment<'a> {
     pub fn new(failing: &'a Trace, passing: &'a [Trace], findings: &'a [&'a Finding]) -> Self {
-        let folded = findings.iter().flat_map(|finding| &finding.folded).map(|one| one.id.clone());
-        let found: Vec<_> = findings.iter().filter_map(|one| one.id()).chain(folded).collect();
+        let found: Vec<_> = findings.iter().flat_map(|finding| finding.ids()).collect();
         let traces: Vec<&Trace> = passing.iter().chain([failing]).collect();
         let subjects = Subjects::new(&traces, &found);
         Self {
-            failing: Column::new(failing, &subjects),
-            passing: passing.iter().map(|trace| Column::new(trace, &subjects)).collect(),
+            failing: IndexedTrace::new(failing, &subjects),
+            passing: passing.iter().map(|trace| IndexedTrace::new(trace, &subjects)).collect(),
             subjects,
             findings,
         }
@@ -90,34 +89,35 @@ impl<'a> Lineup<'a> {
 
     /// How often each passing iteration had this fact, if they agree.
     pub fn usual(&self, entry: &Entry<'_>) -> Option<usize> {
-        let mut counts = self.passing.iter().map(|column| column.count(entry.key));
+        let mut counts = self.passing.iter().map(|indexed| indexed.count(entry.key));
         counts.next().filter(|first| counts.all(|count| count == *first))
     }
 
     /// What the failing iteration had, or had again, and no passing one did.
     pub fn extra(&self) -> Vec<Difference<'a>> {
-        let all = self.passing.iter().flat_map(|column| column.times.keys());
-        let is_patchy = |key: &&Key| self.passing.iter().any(|column| column.count(**key) == 0);
-        let varying: HashSet<Slot> = all.filter(is_patchy).map(|key| key.slot).collect();
+        let all = self.passing.iter().flat_map(|indexed| indexed.times.keys());
+        let is_absent_in_some =
+            |key: &&Key| self.passing.iter().any(|indexed| indexed.count(**key) == 0);
+        let varying: HashSet<Slot> = all.filter(is_absent_in_some).map(|key| key.slot).collect();
         let extra = |entry: &Entry<'a>| {
             let usual = self.usual(entry).filter(|usual| entry.nth >= *usual)?;
-            let is_field = matches!(entry.fact.what, What::Field { .. });
-            (!is_field || !varying.contains(&entry.key.slot))
-                .then(|| Difference::new(Sort::Extra { usual }, entry))
+            (!entry.fact.is_field() || !varying.contains(&entry.key.slot))
+                .then(|| Difference::new(DifferenceKind::Extra { usual }, entry))
         };
         self.failing.entries.iter().filter_map(extra).collect()
     }
 
     /// What every passing iteration had and the failing one lacks, each where it would have come.
     pub fn missing(&self) -> Vec<Difference<'a>> {
-        let Some(model) = self.passing.last() else { return Vec::new() };
+        let Some(reference) = self.passing.last() else { return Vec::new() };
         let (mut missing, mut excused, mut awaited) = (Vec::new(), HashSet::new(), HashSet::new());
         // How much later the failing iteration had the last fact that both had.
         let (mut phase, mut lag) = (None, TimeDelta::zero());
-        for entry in &model.entries {
+        for entry in &reference.entries {
             let change = &entry.fact.change;
             if phase.replace(change.phase) != Some(change.phase) {
-                let starts = self.failing.start_of(change.phase).zip(model.start_of(change.phase));
+                let starts =
+                    self.failing.start_of(change.phase).zip(reference.start_of(change.phase));
                 lag = starts.map_or(lag, |(ours, theirs)| ours - theirs);
             }
             if let Some(at) = self.failing.time_of(entry) {
@@ -125,7 +125,7 @@ impl<'a> Lineup<'a> {
                 continue;
             }
             let had = self.failing.count(entry.key);
-            let is_in_all = self.passing.iter().all(|column| column.time_of(entry).is_some());
+            let is_in_all = self.passing.iter().all(|indexed| indexed.time_of(entry).is_some());
             if !is_in_all || (had > 0 && self.usual(entry).is_none()) {
                 continue;
             }
@@ -142,9 +142,12 @@ impl<'a> Lineup<'a> {
                 };
             if is_due {
                 let at = change.at.checked_add_signed(lag).unwrap_or(change.at);
-                missing.push(Difference { at, ..Difference::new(Sort::Missing { had }, entry) });
+                missing.push(Difference {
+                    at,
+                    ..Difference::new(DifferenceKind::Missing { had }, entry)
+                });
             } else {
-                // What was never made is not missed when the time comes to undo it.
+                // If an object was never created, its later changes and its removal are not missing.
                 excused.insert(if change.creates { entry.subject } else { entry.key.slot });
             }
         }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use soakloop_reports::model::{Evidence, Phase, Phase::*, Writer};
 
 use super::super::tests::{object, owned, plain, resource, terminating};
-use super::{Mark, Moment, Past};
+use super::{AttributedChange, Attribution, Past};
 
 /// A write by someone in a phase. `{"gone": object}` deletes.
 type Write = (Phase, &'static str, Value);
@@ -18,20 +18,17 @@ fn gone(object: &Value) -> Value {
 fn check(writes: &[Write], expected: &[&str]) -> Vec<String> {
     let start = DateTime::UNIX_EPOCH + TimeDelta::hours(1);
     let mut past = Past::default();
-    past.follows("main".into(), "example.com".into(), "Pool".into(), DateTime::UNIX_EPOCH);
+    past.follows(("main".into(), "example.com".into(), "Pool".into()), DateTime::UNIX_EPOCH);
     let mut findings = Vec::new();
     for (position, (phase, name, value)) in writes.iter().enumerate() {
         let state = resource(value.get("gone").unwrap_or(value));
         let writer =
             Writer { name: name.to_string(), evidence: Evidence::Audit, built_in: *name == "gc" };
         let at = start + TimeDelta::milliseconds(100 * position as i64);
-        let mark = Mark { at, phase: *phase, phase_began: start, writer: Some(writer) };
+        let made = Attribution { at, phase: *phase, phase_began: start, writer: Some(writer) };
         let before = past.live.resources.get(&state.id).cloned();
-        findings.extend(past.see(&Moment {
-            mark,
-            before,
-            after: value.get("gone").is_none().then_some(state),
-        }));
+        let after = value.get("gone").is_none().then_some(state);
+        findings.extend(past.see(&AttributedChange { made, before, after }));
     }
     findings.extend(past.due(start + TimeDelta::hours(1)));
     findings.extend(past.final_findings(&[]));
@@ -101,13 +98,8 @@ fn a_child_that_comes_back_during_teardown_is_a_race() {
 fn without_an_audit_log_a_change_seen_as_a_phase_begins_is_not_placed_in_it() {
     let began = DateTime::UNIX_EPOCH;
     let seen = |after| {
-        Mark {
-            at: began + TimeDelta::milliseconds(after),
-            phase: Down,
-            phase_began: began,
-            writer: None,
-        }
-        .when()
+        let at = began + TimeDelta::milliseconds(after);
+        Attribution { at, phase: Down, phase_began: began, writer: None }.when()
     };
     assert_eq!([7, 900].map(seen), ["around the start of down", "900 ms into down"]);
 }

@@ -4,11 +4,11 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::Value;
-use soakloop_reports::model::{Finding, FindingType, Resource};
+use soakloop_reports::model::{Finding, FindingType, Resource, Writer};
 
 use super::super::fields::FieldChange;
-use super::super::noise;
-use super::{Mark, by, finding};
+use super::super::{noise, ownership};
+use super::{Attribution, finding};
 
 /// Three rounds of undoing each other. An upgrade and its rollback make two flips.
 const FLIPS: u32 = 6;
@@ -19,7 +19,7 @@ const WINDOW: TimeDelta = TimeDelta::seconds(20);
 
 /// One object's recent writes.
 #[derive(Default)]
-pub struct Watch {
+pub struct Detector {
     writes: VecDeque<DateTime<Utc>>,
     fields: HashMap<String, Flips>,
     reported: bool,
@@ -33,41 +33,44 @@ struct Flips {
     writers: BTreeSet<Option<String>>,
 }
 
-impl Watch {
+impl Detector {
     pub fn see(
         &mut self,
         before: &Resource,
         after: &Resource,
         changes: &[FieldChange],
-        mark: &Mark,
+        made: &Attribution,
     ) -> Option<Finding> {
         if self.reported {
             return None;
         }
-        let found = changes
-            .iter()
-            .fold(None, |found, change| self.fight(after, change, mark).or(found))
-            .or_else(|| self.rewrites(before, after, changes, mark));
+        let fights = changes.iter().filter_map(|change| self.fight(after, change, made));
+        // Every field's flips are counted, and the last fight is the one reported.
+        let found = fights.fold(None, |_, fight| Some(fight));
+        let found = found.or_else(|| self.rewrites(before, after, changes, made));
         self.reported = found.is_some();
         found
     }
 
-    fn fight(&mut self, object: &Resource, change: &FieldChange, mark: &Mark) -> Option<Finding> {
+    fn fight(
+        &mut self,
+        object: &Resource,
+        change: &FieldChange,
+        made: &Attribution,
+    ) -> Option<Finding> {
         let flips = self.fields.entry(change.field.clone()).or_default();
         if flips.undone.as_ref() != Some(&change.after) {
             *flips = Flips::default();
         }
         flips.undone = Some(change.before.clone());
         flips.count += 1;
-        flips.writers.insert(mark.writer.as_ref().map(|writer| writer.name.clone()));
+        flips.writers.insert(made.writer.as_ref().map(|writer| writer.name.clone()));
         if flips.count < FLIPS || flips.writers.len() < 2 {
             return None;
         }
-        let names: Vec<&str> = flips
-            .writers
-            .iter()
-            .map(|name| name.as_deref().unwrap_or("an unknown writer"))
-            .collect();
+        let unknown = Writer::name_of(None);
+        let names: Vec<_> =
+            flips.writers.iter().map(|it| it.as_deref().unwrap_or(unknown)).collect();
         let message = format!(
             "{} is fought over by {}: it flipped {} times; last, {change}",
             change.field,
@@ -75,7 +78,7 @@ impl Watch {
             flips.count
         );
         let mut fight =
-            finding(FindingType::Churn, object, Some(change.field.clone()), mark, message);
+            finding(FindingType::Churn, object, Some(change.field.clone()), made, message);
         fight.writer = Some(names.join(", "));
         Some(fight)
     }
@@ -85,28 +88,28 @@ impl Watch {
         before: &Resource,
         after: &Resource,
         changes: &[FieldChange],
-        mark: &Mark,
+        made: &Attribution,
     ) -> Option<Finding> {
         // A large workload's status changes with every pod, but a custom resource's has no such reason.
-        let is_custom = after.id.group.contains('.') && !after.id.group.ends_with(".k8s.io");
-        if mark.is_built_in()
-            || !(is_custom
+        let is_rewrite = || {
+            ownership::is_custom(&after.id.group)
                 || !changes.is_empty()
-                || noise::essence(before) != noise::essence(after))
-        {
+                || noise::compared_part(before) != noise::compared_part(after)
+        };
+        if made.is_built_in() || !is_rewrite() {
             return None;
         }
-        self.writes.push_back(mark.at);
-        self.writes.retain(|at| mark.at - *at <= WINDOW);
+        self.writes.push_back(made.at);
+        self.writes.retain(|at| made.at - *at <= WINDOW);
         (self.writes.len() >= REWRITES).then(|| {
             let last =
                 changes.first().map(|change| format!("; last, {change}")).unwrap_or_default();
             let message = format!(
-                "was rewritten {REWRITES} times within {} s, last {}{last}",
+                "was rewritten {REWRITES} times within {} s, last by {}{last}",
                 WINDOW.num_seconds(),
-                by(mark.writer.as_ref())
+                Writer::name_of(made.writer.as_ref())
             );
-            finding(FindingType::Churn, after, None, mark, message)
+            finding(FindingType::Churn, after, None, made, message)
         })
     }
 }

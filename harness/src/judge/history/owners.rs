@@ -1,0 +1,115 @@
+//! Owner references that are dropped, dangle or have the wrong uid.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use soakloop_reports::model::{Finding, FindingType, Owner, Resource};
+
+use super::super::{ownership, routine};
+use super::{AttributedChange, Attribution, Past, finding};
+
+/// Each kind has a watch of its own, so what happened to an owner may be seen this much later.
+const CROSS_KIND_LAG: TimeDelta = TimeDelta::seconds(1);
+
+const FIELD: &str = "metadata.ownerReferences";
+
+pub struct SuspectReference {
+    object: Arc<Resource>,
+    owner: Owner,
+    made: Attribution,
+    /// The uid that the owner's name had at that moment.
+    namesake: Option<String>,
+}
+
+impl SuspectReference {
+    fn owner_exists(&self) -> bool {
+        self.namesake.as_ref() == Some(&self.owner.uid)
+    }
+}
+
+#[derive(Default)]
+pub struct SuspectReferences {
+    pub dropped: Vec<SuspectReference>,
+    dangling: Vec<SuspectReference>,
+}
+
+pub fn see(past: &mut Past, AttributedChange { made, before, after }: &AttributedChange) {
+    let Some(object) = after.as_ref().filter(|_| !made.is_built_in()) else { return };
+    let had = before.as_ref().map_or(&[][..], |before| &before.owners);
+    let lacks = |all: &[Owner], owner: &Owner| all.iter().all(|other| other.uid != owner.uid);
+    let added: Vec<_> = object.owners.iter().filter(|owner| lacks(had, owner)).collect();
+    let suspect = |owner: &Owner| {
+        let namesake =
+            ownership::namesake(&object.id, owner, &past.live).and_then(|found| found.uid.clone());
+        SuspectReference {
+            object: Arc::clone(object),
+            owner: owner.clone(),
+            made: made.clone(),
+            namesake,
+        }
+    };
+    // A reference that gives way to another is a handover, and a workload releases a pod whose labels change.
+    if added.is_empty() && object.deleting.is_none() {
+        let removed = had.iter().filter(|owner| lacks(&object.owners, owner));
+        let lost = removed.filter(|owner| !routine::is_controller_child(owner, &object.id));
+        past.owners.dropped.extend(lost.map(suspect).filter(SuspectReference::owner_exists));
+    }
+    past.owners.dangling.extend(added.into_iter().map(suspect).filter(|new| !new.owner_exists()));
+}
+
+/// References that were removed while their owner lived. An orphaning delete removes them after the owner's deletion began.
+pub fn dropped(past: &mut Past, now: DateTime<Utc>) -> Vec<Finding> {
+    let due: Vec<_> =
+        past.owners.dropped.extract_if(.., |lost| now - lost.made.at >= CROSS_KIND_LAG).collect();
+    let report = |SuspectReference { object, owner, made, .. }: SuspectReference| {
+        let slack = if made.is_audited() { TimeDelta::zero() } else { CROSS_KIND_LAG };
+        let deletion = past.lives.get(&owner.uid).and_then(|life| life.deletion_began.as_ref());
+        if deletion.is_some_and(|began| began.at <= made.at + slack) {
+            return None;
+        }
+        let mut message = format!(
+            "its reference to its owner {} {} was removed {}, while that owner still existed",
+            owner.kind,
+            owner.name,
+            made.words()
+        );
+        if made.writer.is_none() {
+            message += "; only an audit log can name who removed a field";
+        }
+        Some(finding(FindingType::Owner, &object, Some(FIELD.into()), &made, message))
+    };
+    due.into_iter().filter_map(report).collect()
+}
+
+/// References that were set to an incarnation which did not exist at the time.
+pub fn dangling(past: &mut Past) -> Vec<Finding> {
+    let suspects = std::mem::take(&mut past.owners.dangling);
+    let report = |SuspectReference { object, owner, made, namesake }: SuspectReference| {
+        let life = past.lives.get(&owner.uid);
+        let is_alive = ownership::namesake(&object.id, &owner, &past.live)
+            .is_some_and(|found| ownership::has_uid_of(&owner, found));
+        // A controller may well act on an owner that went a moment ago, unless another has taken its place.
+        let slack = if namesake.is_some() { TimeDelta::zero() } else { CROSS_KIND_LAG };
+        let existed = is_alive
+            || life.is_some_and(|life| {
+                life.gone.as_ref().is_none_or(|gone| gone.at + slack >= made.at)
+            });
+        let kind =
+            (Arc::clone(&object.id.source), owner.group().into(), owner.kind.as_str().into());
+        let would_have_been_seen = !past.has_gap
+            && past
+                .followed_since
+                .get(&kind)
+                .is_some_and(|since| *since + CROSS_KIND_LAG < made.at);
+        let fault = match namesake {
+            _ if existed => return None,
+            Some(uid) => format!("with the wrong uid {} (that object has {uid})", owner.uid),
+            None if would_have_been_seen => "which did not exist".to_owned(),
+            None => return None,
+        };
+        let message =
+            format!("was given the owner {} {}, {fault}, {}", owner.kind, owner.name, made.words());
+        Some(finding(FindingType::Owner, &object, Some(FIELD.into()), &made, message))
+    };
+    suspects.into_iter().filter_map(report).collect()
+}

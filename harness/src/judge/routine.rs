@@ -1,0 +1,141 @@
+//! The objects that come and go by themselves on a healthy cluster. They are told by their owners,
+//! rarely by their kind: a leftover Lease or APIService is a real fault.
+
+use soakloop_reports::model::json::text;
+use soakloop_reports::model::{FindingType, Id, Owner, Resource, Snapshot};
+
+use super::ownership;
+
+/// Kinds whose objects are made and expire whatever is installed.
+pub const SHORT_LIVED: [(&str, &str); 7] = [
+    ("certificates.k8s.io", "CertificateSigningRequest"),
+    ("certificates.k8s.io", "PodCertificateRequest"),
+    // The API server keeps one for each Service, and repairs the set itself.
+    ("networking.k8s.io", "IPAddress"),
+    ("k3s.cattle.io", "ETCDSnapshotFile"),
+    ("cilium.io", "CiliumIdentity"),
+    ("cilium.io", "CiliumEndpointSlice"),
+    ("apiserver.openshift.io", "APIRequestCount"),
+];
+
+/// What built-in controllers make and replace on behalf of an object: its kind, then theirs.
+const CONTROLLER_CHILDREN: [(&str, &[&str]); 9] = [
+    ("Deployment", &["ReplicaSet"]),
+    ("ReplicaSet", &["Pod"]),
+    ("ReplicationController", &["Pod"]),
+    ("DaemonSet", &["Pod", "ControllerRevision"]),
+    ("StatefulSet", &["Pod", "ControllerRevision"]),
+    ("CronJob", &["Job"]),
+    ("Job", &["Pod"]),
+    ("Service", &["EndpointSlice"]),
+    ("Node", &["Pod", "Lease", "CSINode", "CiliumNode", "CNINode", "NodeNetworkConfig"]),
+];
+
+/// The states between which an object appeared, began to terminate or vanished, as `type_` says.
+pub struct Comparison<'a> {
+    pub type_: FindingType,
+    pub original: &'a Snapshot,
+    /// Looks an id up in the working baseline.
+    pub in_baseline: &'a dyn Fn(&Id) -> Option<&'a Resource>,
+    pub now: &'a Snapshot,
+}
+
+impl Comparison<'_> {
+    /// Whether the cluster did this to `resource` by itself.
+    pub fn is_routine(&self, resource: &Resource) -> bool {
+        let id = &resource.id;
+        let label = |key: &str| resource.value()["metadata"]["labels"].get(key).is_some();
+        let by_itself = match (&*id.group, &*id.kind) {
+            kind if SHORT_LIVED.contains(&kind) => true,
+            ("apiregistration.k8s.io", "APIService") => {
+                label("kube-aggregator.kubernetes.io/automanaged")
+            }
+            ("coordination.k8s.io", "Lease") => label("apiserver.kubernetes.io/identity"),
+            ("", "Secret") => {
+                self.type_ == FindingType::Lost && id.name.starts_with("bootstrap-token-")
+            }
+            ("batch", "Job") => self.has_expired(resource),
+            ("", "Node") => is_cloud_node(resource),
+            // A process that has been reported may go on starting others.
+            ("", "Process") => ownership::ancestors(resource, self.now)
+                .any(|it| (self.in_baseline)(&it.id).is_some()),
+            _ => false,
+        };
+        let in_old_namespace =
+            || ownership::namespace_of(id).is_some_and(|it| self.is_still_there(&it));
+        by_itself
+            || (ownership::comes_with_namespace(id) && in_old_namespace())
+            || self.belongs_to_baseline(resource, ownership::MAX_DEPTH)
+    }
+
+    /// Whether a Job is going, or has gone, because it has a time to live.
+    fn has_expired(&self, job: &Resource) -> bool {
+        self.type_ != FindingType::Leftover
+            && job.value()["spec"]["ttlSecondsAfterFinished"].is_number()
+    }
+
+    /// Whether the baseline's incarnation of `id` is still there, and not being deleted.
+    fn is_still_there(&self, id: &Id) -> bool {
+        let both = (self.in_baseline)(id).zip(self.now.resources.get(id));
+        both.is_some_and(|(was, is)| was.uid == is.uid && is.deleting.is_none())
+    }
+
+    /// Whether a controller keeps `resource` for something that belongs to the baseline.
+    fn belongs_to_baseline(&self, resource: &Resource, depth: usize) -> bool {
+        let (id, Self { original, now, .. }) = (&resource.id, self);
+        resource.owners.iter().filter(|_| depth > 0).any(|owner| {
+            let is_old = ownership::owner_ids(id, owner).any(|parent| self.is_still_there(&parent));
+            if !is_controller_child(owner, id) {
+                // Any other controller may replace its pods, but their number must stay the same.
+                return is_old
+                    && id.is("", "Pod")
+                    && pods_of(owner, now) == pods_of(owner, original);
+            }
+            let parent = ownership::namesake(id, owner, now)
+                .or_else(|| ownership::namesake(id, owner, original));
+            is_old
+                || cron_job_of(id, owner).is_some_and(|cron_job| self.is_still_there(&cron_job))
+                || parent.is_some_and(|parent| match &*parent.id.kind {
+                    "Node" => is_cloud_node(parent),
+                    "Job" if self.has_expired(parent) => true,
+                    _ => self.belongs_to_baseline(parent, depth - 1),
+                })
+        })
+    }
+}
+
+/// Whether Kubernetes, or a network plugin for its pods, keeps such an object for such an owner.
+pub fn is_controller_child(owner: &Owner, id: &Id) -> bool {
+    CONTROLLER_CHILDREN
+        .iter()
+        .any(|(parent, kinds)| *parent == owner.kind && kinds.contains(&&*id.kind))
+        || (owner.kind == "Pod" && !id.group.is_empty())
+}
+
+/// Whether it is the sort of object that may be created at any time, teardown included.
+pub fn may_appear_any_time(resource: &Resource) -> bool {
+    let id = &resource.id;
+    SHORT_LIVED.contains(&(&*id.group, &*id.kind))
+        || ownership::comes_with_namespace(id)
+        || id.is("coordination.k8s.io", "Lease")
+        || resource.owners.iter().any(|owner| is_controller_child(owner, id))
+        || resource.value()["metadata"]["annotations"].get("helm.sh/hook").is_some()
+}
+
+/// Autoscalers and spot markets add and remove these.
+fn is_cloud_node(node: &Resource) -> bool {
+    let provider = node.value()["spec"]["providerID"].take();
+    ["aws://", "gce://", "azure://"].iter().any(|cloud| text(&provider).starts_with(cloud))
+}
+
+/// A CronJob names its Jobs after itself, so a pod's CronJob is known even after its Job was pruned.
+fn cron_job_of(id: &Id, owner: &Owner) -> Option<Id> {
+    let (name, minute) = owner.name.rsplit_once('-').filter(|_| owner.kind == "Job")?;
+    (minute.len() >= 8 && minute.bytes().all(|digit| digit.is_ascii_digit()))
+        .then(|| Id::new(&id.source, "batch", "CronJob", id.namespace.as_deref(), name))
+}
+
+fn pods_of(owner: &Owner, world: &Snapshot) -> usize {
+    let pods = world.resources.values().filter(|it| it.id.is("", "Pod") && it.deleting.is_none());
+    pods.filter(|pod| pod.owners.iter().any(|other| other.uid == owner.uid)).count()
+}
