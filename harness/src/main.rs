@@ -1,10 +1,12 @@
 //! A soak harness for install, test and uninstall loops.
 
+mod attach;
 mod bundle;
 mod cli;
 mod cluster;
 mod console;
 mod diverge;
+mod drivers;
 mod embedded;
 mod freeze;
 #[cfg(test)]
@@ -28,7 +30,9 @@ mod runner;
 mod scenario;
 mod services;
 mod settings;
+mod soak;
 mod steps;
+mod text_file;
 
 fn main() -> std::process::ExitCode {
     cli::main()

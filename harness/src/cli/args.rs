@@ -7,9 +7,10 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, Subcommand};
 use soakloop_reports::model::Action;
 
+use crate::drivers::CLUSTER_ARGUMENT;
 use crate::provoke::{load, proxy};
-use crate::runner::CLUSTER_ARGUMENT;
-use crate::scenario::{Overrides, parse_duration, parse_env};
+use crate::settings::Overrides;
+use crate::settings::values::{parse_duration, parse_env};
 
 pub const EXIT_CODES: &str = "Exit codes of run: 0 clean, 1 anomaly, 2 bad arguments or scenario, 3 unknown, 130 interrupted";
 
@@ -105,7 +106,7 @@ pub enum Command {
     #[command(name = proxy::ARGUMENT, hide = true)]
     Proxy { dir: PathBuf },
     #[command(name = load::ARGUMENT, hide = true)]
-    Load { of: String, mib: usize, seconds: u64 },
+    Load { of: load::Of, mib: usize, seconds: u64 },
 }
 
 #[derive(Args)]

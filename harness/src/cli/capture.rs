@@ -12,9 +12,11 @@ use crate::bundle::{self, Request};
 use crate::cluster::kubeconfig;
 use crate::observe::Feed;
 use crate::observe::kubernetes::Kubernetes;
+use crate::private_file::write_private;
 use crate::process::Shell;
 use crate::redact::Redactor;
-use crate::scenario::{self, Access, Overrides, Patterns};
+use crate::settings::{Cluster, Overrides};
+use crate::{drivers, scenario};
 
 #[derive(Args)]
 pub struct CaptureArgs {
@@ -47,20 +49,11 @@ pub async fn capture(args: CaptureArgs) -> anyhow::Result<()> {
         .map(|path| scenario::load(path, &overrides))
         .transpose()?
         .map(|loaded| loaded.scenario);
+    let current = [Cluster::external(args.kubeconfig, args.context)];
     let wanted = match &scenario {
-        Some(scenario) => scenario
-            .clusters
-            .iter()
-            .map(|cluster| {
-                (cluster.name.clone(), cluster.access.clone(), cluster.namespaces.clone())
-            })
-            .collect(),
-        None if args.no_cluster => Vec::new(),
-        None => vec![(
-            "main".to_owned(),
-            Access::Kubeconfig { file: args.kubeconfig, context: args.context },
-            Patterns::default(),
-        )],
+        Some(scenario) => &scenario.clusters[..],
+        None if args.no_cluster => &[],
+        None => &current,
     };
     let variables = scenario.as_ref().map(|scenario| scenario.env.clone()).unwrap_or_default();
     let settings = scenario.as_ref().map(|scenario| scenario.redact.clone()).unwrap_or_default();
@@ -76,14 +69,15 @@ pub async fn capture(args: CaptureArgs) -> anyhow::Result<()> {
 
     let private = tempfile::tempdir()?;
     let mut clusters = Vec::new();
-    for (name, access, namespaces) in wanted {
-        let Access::Kubeconfig { file, context } = access else {
+    for cluster in wanted {
+        let (name, driver) = (cluster.name.clone(), drivers::of(cluster));
+        if driver.capabilities().is_private {
             return Err(bad_input(anyhow!(
                 "the cluster {name} is embedded; pass the --kubeconfig that `soakloop status` shows for its run"
             )));
-        };
+        }
         let pinned = private.path().join(&name);
-        kubeconfig::pin(file.as_deref(), context.as_deref(), &pinned).map_err(bad_input)?;
+        write_private(&pinned, &driver.find(&pinned).map_err(bad_input)?)?;
         let connection = kubeconfig::connect(&pinned).await?;
         connection.credentials.iter().for_each(|secret| redactor.learn(secret.as_bytes()));
         if clusters.is_empty() {
@@ -92,7 +86,7 @@ pub async fn capture(args: CaptureArgs) -> anyhow::Result<()> {
         let source = Kubernetes::follow(
             &name,
             connection.api.clone(),
-            namespaces,
+            cluster.namespaces.clone(),
             redactor.clone(),
             Feed::default(),
         );

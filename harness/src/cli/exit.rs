@@ -3,7 +3,7 @@
 use soakloop_reports::model::Verdict;
 
 use crate::runner::Refusal;
-use crate::scenario::ScenarioError;
+use crate::settings::ScenarioError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {

@@ -22,6 +22,7 @@ use soakloop_reports::model::text::printable;
 
 use self::args::{Cli, Command};
 use self::exit::{Exit, bad_input};
+use crate::settings::Overrides;
 use crate::{embedded, keeper, pages, provoke, scenario};
 
 pub fn main() -> ExitCode {
@@ -62,7 +63,7 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
             ));
         }
         Command::Check { scenario: path } => {
-            let loaded = scenario::load(&path, &scenario::Overrides::default())?;
+            let loaded = scenario::load(&path, &Overrides::default())?;
             loaded.warnings.iter().for_each(|warning| tell(&format!("warning: {warning}\n")));
             print(&scenario::describe(&loaded.scenario));
         }
@@ -80,7 +81,7 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Stop { run } => release::stop(&run).await?,
         Command::Cluster { dir } => embedded::serve(&dir).await?,
         Command::Proxy { dir } => provoke::proxy::serve(&dir).await?,
-        Command::Load { of, mib, seconds } => provoke::load::serve(&of, mib, seconds)?,
+        Command::Load { of, mib, seconds } => provoke::load::serve(of, mib, seconds)?,
     }
     Ok(Exit::Done)
 }

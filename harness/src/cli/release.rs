@@ -22,8 +22,11 @@ use crate::{freeze, pages};
 const SCRUB: Duration = Duration::from_secs(60);
 
 pub fn status() -> anyhow::Result<()> {
-    let mut text = String::new();
-    for (state, record) in StateDir::all()? {
+    let (mut text, mut readable) = (String::new(), Ok(()));
+    for state in StateDir::all()? {
+        let Ok(Some(record)) = state.record().map_err(|error| readable = Err(error)) else {
+            continue;
+        };
         let processes = Process::descendants(&state.keepers(|_| true));
         let locked = record.clusters.iter().any(|cluster| cluster.locked);
         let standing = match Tally::load(&record.run_dir)
@@ -39,7 +42,7 @@ pub fn status() -> anyhow::Result<()> {
             None if state.is_held() => "frozen",
             // After a signal the journal reads as finished while the run still cleans up. A run
             // directory that cannot be read may only have been moved.
-            _ if state.path().join(Origin::FILE).exists() => "killed",
+            _ if state.has(Origin::FILE) => "killed",
             _ if processes.is_empty() => {
                 state.remove();
                 continue;
@@ -59,8 +62,9 @@ pub fn status() -> anyhow::Result<()> {
             );
         }
     }
-    print(if text.is_empty() { "no run is running, frozen or holding anything\n" } else { &text });
-    Ok(())
+    let is_empty = text.is_empty() && readable.is_ok();
+    print(if is_empty { "no run is running, frozen or holding anything\n" } else { &text });
+    readable
 }
 
 pub async fn thaw(run: &Path) -> anyhow::Result<()> {
@@ -123,20 +127,15 @@ pub async fn stop(run: &Path) -> anyhow::Result<()> {
 
 /// Finds what each of a run's loops owns, by the run's directory or its id.
 pub fn find(run: &Path) -> anyhow::Result<Vec<(StateDir, RunRecord)>> {
-    let mut all = StateDir::all()?;
     let logged = Tally::load(run);
+    if let Some(tally) = logged.as_ref().ok().filter(|tally| !tally.run_id().is_empty()) {
+        return StateDir::of_run(tally.run_id());
+    }
     let place = std::path::absolute(run).ok();
-    let is_it = |record: &RunRecord| match &logged {
-        Ok(tally) if !tally.run_id().is_empty() => record.id == tally.run_id(),
-        _ => run.as_os_str() == record.id.as_str() || place.as_ref() == Some(&record.run_dir),
-    };
-    let Some(id) =
-        all.iter().rfind(|(_, record)| is_it(record)).map(|(_, record)| record.id.clone())
-    else {
-        return logged.map(|_| Vec::new()).map_err(bad_input);
-    };
-    all.retain(|(_, record)| record.id == id);
-    Ok(all)
+    let mut records = StateDir::all()?.into_iter().filter_map(|state| state.record().ok()?);
+    let there = records.rfind(|record| place.as_ref() == Some(&record.run_dir));
+    let loops = StateDir::of_run(&there.map_or(run.to_string_lossy().into(), |record| record.id))?;
+    if loops.is_empty() { logged.map(|_| loops).map_err(bad_input) } else { Ok(loops) }
 }
 
 fn nothing_held(run: &Path) -> anyhow::Result<()> {

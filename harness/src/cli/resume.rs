@@ -11,7 +11,8 @@ use super::args::{Cli, Command};
 use super::release::find;
 use super::{Exit, bad_input, quoted, run};
 use crate::runner::{Changes, Origin, Session};
-use crate::scenario::parse_duration;
+use crate::settings::values::parse_duration;
+use crate::soak::Soak;
 
 #[derive(Args)]
 pub struct ResumeArgs {
@@ -32,7 +33,7 @@ pub async fn resume(args: ResumeArgs) -> anyhow::Result<Exit> {
     let refuse = |why: String| bad_input(anyhow!("cannot resume {}: {why}", quoted(&args.run)));
     let mut loops = find(&args.run)?;
     // A loop that has ended may still own processes, and has nothing else left.
-    loops.sort_by_key(|(state, _)| !state.path().join(Origin::FILE).exists());
+    loops.sort_by_key(|(state, _)| !state.has(Origin::FILE));
     let Some((state, record)) = loops.first() else {
         return Err(refuse("it has ended, was stopped, or ran as another user or on another machine; start a new run".into()));
     };
@@ -44,7 +45,7 @@ pub async fn resume(args: ResumeArgs) -> anyhow::Result<Exit> {
             record.id, record.runner.pid
         )));
     }
-    let origin: Origin = (state.load(Origin::FILE))
+    let origin: Origin = (state.load(Origin::FILE).context("cannot resume")?)
         .ok_or_else(|| refuse("it has ended, or is a hunt; start a new run".into()))?;
     let is_its = |dir: &&PathBuf| Tally::load(dir).is_ok_and(|tally| tally.run_id() == record.id);
     let dir = [&args.run, &record.run_dir].into_iter().find(is_its);
@@ -65,5 +66,5 @@ pub async fn resume(args: ResumeArgs) -> anyhow::Result<Exit> {
     let scenario = run::load(&first)?.scenario;
     let changes = Changes { iterations: args.iterations, duration: args.duration, wait: args.wait };
     let session = Session::resume(&dir, loops, (origin, scenario), changes, run::exit_now).await?;
-    Ok(run::see_through(&session, session.run()).await)
+    Ok(run::run_to_end(&session, || Soak::new(&session)).await)
 }

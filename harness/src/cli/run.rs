@@ -1,6 +1,7 @@
 //! `run` and `hunt`.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
 use soakloop_reports::model::{Finding, State};
 use soakloop_reports::render::{self, one_line};
@@ -11,8 +12,10 @@ use super::{Exit, bad_input, github, logging, print, quoted};
 use crate::hunt::{Hunt, REPRO};
 use crate::keeper::StateDir;
 use crate::record::playback;
-use crate::runner::{Known, Options, Proof, Publisher, Session};
-use crate::scenario::{self, Loaded, Overrides, ScenarioError};
+use crate::runner::{self, KnownFaults, Options, Planner, Proof, Publisher, Session};
+use crate::scenario::{self, Loaded};
+use crate::settings::{Overrides, ScenarioError};
+use crate::soak::Soak;
 
 /// One iteration may have a bundle for `up`, for `down` and for `settle`.
 const BUNDLES_SHOWN: usize = 3;
@@ -38,7 +41,7 @@ pub async fn run(args: RunArgs) -> anyhow::Result<Exit> {
         ..options(&args.common)?
     };
     let session = Session::prepare(loaded, options).await?;
-    Ok(see_through(&session, session.run()).await)
+    Ok(run_to_end(&session, || Soak::new(&session)).await)
 }
 
 pub async fn hunt(args: HuntArgs) -> anyhow::Result<Exit> {
@@ -51,22 +54,25 @@ pub async fn hunt(args: HuntArgs) -> anyhow::Result<Exit> {
     }
     let session =
         Session::prepare(scenario::load(&args.scenario, &flags)?, options(&args.common)?).await?;
-    let hunt = Hunt::new(&session, (args.scenario, flags), args.trials);
-    Ok(see_through(&session, session.direct(Box::new(hunt))).await)
+    let hunt = || Hunt::new(&session, (args.scenario.clone(), flags.clone()), args.trials);
+    Ok(run_to_end(&session, hunt).await)
 }
 
 /// Runs the loops with the log open, and ends the run.
-pub async fn see_through(session: &Session, loops: impl Future<Output = ()>) -> Exit {
+pub async fn run_to_end<P: Planner + 'static>(
+    session: &Arc<Session>,
+    planner: impl Fn() -> P,
+) -> Exit {
     github::begin();
     // A run directory that cannot be written shows in the journal, which ends the run in good order.
     let _log = logging::start(session.journal.dir(), &session.redactor);
-    loops.await;
+    runner::run(session, planner).await;
     session.conclude().await;
     conclude(&session.publisher)
 }
 
 fn options(args: &LoopArgs) -> anyhow::Result<Options> {
-    let mut known = Known::default();
+    let mut known = KnownFaults::default();
     for dir in &args.known {
         known.learn(&Tally::load(dir).map_err(bad_input)?);
     }
@@ -134,8 +140,7 @@ fn conclude(publisher: &Publisher) -> Exit {
 /// Where the evidence is, and the commands that the user is likely to want.
 fn next_steps(tally: &Tally, dir: &std::path::Path) -> String {
     let run = quoted(dir);
-    let records = StateDir::all().unwrap_or_default().into_iter().map(|(_, record)| record);
-    let records: Vec<_> = records.filter(|record| record.id == tally.run_id()).collect();
+    let records = StateDir::of_run(tally.run_id()).unwrap_or_default();
     let mut rows = Vec::new();
     let mut text = String::new();
     let latest = &tally.bundles()[tally.bundles().len().saturating_sub(BUNDLES_SHOWN)..];
@@ -175,7 +180,7 @@ fn next_steps(tally: &Tally, dir: &std::path::Path) -> String {
             }
         };
         text.extend(tally.unlocked().iter().map(|why| format!("  {}\n", one_line(why))));
-        let clusters = records.iter().flat_map(|record| &record.clusters);
+        let clusters = records.iter().flat_map(|(_, record)| &record.clusters);
         rows.extend(clusters.map(|cluster| {
             ("look", format!("kubectl --kubeconfig {} get all -A", quoted(&cluster.kubeconfig)))
         }));

@@ -1,11 +1,12 @@
 //! YAML and JSON files, read as kubectl reads them.
 
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
 use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, Spanned};
+
+use crate::text_file::{decode, read_start};
 
 /// The largest sets of CRDs in use take about a fifth of this.
 const LARGEST_MIB: u64 = 64;
@@ -20,9 +21,7 @@ pub struct Document {
 /// Reads the documents that are not empty. Errors name the file and quote none of it, because it
 /// may hold credentials.
 pub fn read(path: &Path) -> anyhow::Result<Vec<Document>> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take((LARGEST_MIB << 20) + 1).read_to_end(&mut bytes))
+    let bytes = read_start(path, (LARGEST_MIB << 20) + 1)
         .with_context(|| format!("cannot read {}", path.display()))?;
     if bytes.len() as u64 > LARGEST_MIB << 20 {
         bail!(
@@ -30,24 +29,9 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<Document>> {
             path.display()
         );
     }
-    decode(&bytes)
-        .and_then(|text| parse(&text))
-        .map_err(|error| anyhow!("{}: {error}", path.display()))
-}
-
-/// PowerShell's redirection writes UTF-16 with a byte order mark.
-fn decode(bytes: &[u8]) -> anyhow::Result<String> {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = rest.as_chunks();
-        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-        String::from_utf16(&units).ok().filter(|_| odd.is_empty())
-    };
-    let text = match bytes {
-        [0xFF, 0xFE, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    };
-    text.context("this is neither UTF-8 nor UTF-16 text; save it as UTF-8")
+    let text =
+        decode(&bytes).map_err(|error| anyhow!("{} {error}; save it as UTF-8", path.display()))?;
+    parse(&text).map_err(|error| anyhow!("{}: {error}", path.display()))
 }
 
 fn parse(text: &str) -> anyhow::Result<Vec<Document>> {

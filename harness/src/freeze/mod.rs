@@ -1,13 +1,14 @@
 //! Releasing what a run holds: its locks, its processes and its private folder.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 
 use crate::cluster::{in_use, kubeconfig, lock};
-use crate::embedded;
+use crate::drivers;
 use crate::keeper::{Role, RunRecord, StateDir};
-use crate::process::{GRACE, Process, Signaller, Unreached};
+use crate::process::{GRACE, Process, Signaller, Unreached, blocking};
 
 /// How long a keeper may take to exit after its last process has.
 const KEEPER_EXIT: Duration = Duration::from_secs(2);
@@ -39,17 +40,17 @@ pub async fn clear_for_resume(
     keeps_setup: bool,
 ) -> anyhow::Result<()> {
     let signaller = Signaller { sudo: record.sudo };
-    let mut doomed = state.keepers(|role| role == Role::Step);
-    doomed.retain(|keeper| !(keeps_setup && state.is_excused(*keeper)));
-    doomed.extend(state.keepers(|role| matches!(role, Role::Service | Role::Load)));
-    end_keepers(&doomed, signaller, GRACE)?;
-    // An embedded cluster is unlocked once it has started again, unless that can be done now.
+    let mut ending = state.keepers(|role| role == Role::Step);
+    ending.retain(|keeper| !(keeps_setup && state.is_excused(*keeper)));
+    ending.extend(state.keepers(|role| matches!(role, Role::Service | Role::Load)));
+    end_keepers(&ending, signaller, GRACE)?;
+    // A private cluster is unlocked once it has started again, unless that can be done now.
     if lift_locks(state, record, true).await.is_err() {
         lift_locks(state, record, false).await?;
     }
     end_processes(state, |role| role == Role::Cluster, signaller, GRACE)?;
     release_leases(state, record).await;
-    state.let_go();
+    state.end_hold();
     Ok(())
 }
 
@@ -71,7 +72,7 @@ fn end_keepers(
     signaller.end(keepers, grace)?;
     let began = Instant::now();
     while keepers.iter().any(|keeper| keeper.is_alive()) && began.elapsed() < KEEPER_EXIT {
-        std::thread::sleep(Duration::from_millis(2));
+        blocking(|| std::thread::sleep(Duration::from_millis(2)));
     }
     Ok(())
 }
@@ -85,17 +86,17 @@ pub fn tidy(state: &StateDir) {
     state.remove_all_but(&["run.json", "keepers"]);
 }
 
-/// An embedded cluster that is about to end, or has ended, needs no unlocking.
+/// A private cluster that is about to end, or has ended, needs no unlocking.
 async fn lift_locks(
     state: &StateDir,
     record: &mut RunRecord,
-    embedded_too: bool,
+    private_too: bool,
 ) -> anyhow::Result<()> {
-    let embedded_too = embedded_too && !state.keepers(|role| role == Role::Cluster).is_empty();
+    let private_too = private_too && !state.keepers(|role| role == Role::Cluster).is_empty();
     let mut result = Ok(());
     for cluster in record.clusters.iter_mut().filter(|cluster| cluster.locked) {
         let lifted = async {
-            if embedded_too || !cluster.embedded {
+            if private_too || !cluster.is_private {
                 lock::unlock(
                     &kubeconfig::connect(&cluster.kubeconfig).await?.api,
                     Some(&record.id),
@@ -115,8 +116,11 @@ async fn lift_locks(
 async fn release_leases(state: &StateDir, record: &RunRecord) {
     // The folders tell, and not the record: a run can be killed between taking a Lease and recording it.
     let folders = std::fs::read_dir(state.path().join("clusters")).into_iter().flatten().flatten();
-    for folder in folders.map(|entry| entry.path()).filter(|folder| !embedded::is_in(folder)) {
-        if let Ok(connection) = kubeconfig::connect(&embedded::kubeconfig(&folder)).await {
+    let is_private =
+        |file: &PathBuf| record.clusters.iter().any(|it| it.is_private && it.kubeconfig == *file);
+    for file in folders.map(|entry| drivers::kubeconfig(&entry.path())).filter(|it| !is_private(it))
+    {
+        if let Ok(connection) = kubeconfig::connect(&file).await {
             in_use::release(&connection.api, &record.id).await;
         }
     }

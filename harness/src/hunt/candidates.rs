@@ -9,9 +9,16 @@ use std::time::Duration;
 use soakloop_reports::model::Phase;
 
 use crate::judge::stable;
-use crate::provoke::proxy::Call;
+use crate::provoke::kinds::break_watch::BreakWatch;
+use crate::provoke::kinds::delay::Delay;
+use crate::provoke::kinds::hold::Hold;
+use crate::provoke::kinds::lag::Lag;
+use crate::provoke::kinds::pause::Pause;
+use crate::provoke::kinds::refuse::Refuse;
+use crate::provoke::{Act, Call, Provocation, Target};
 use crate::runner::Review;
-use crate::scenario::{Act, Provocation, Scenario, Target};
+use crate::scenario::Scenario;
+use crate::steps;
 
 /// The weight of what has no evidence for it, against 1 for delaying a script's write.
 const LONG_SHOT: f64 = 0.1;
@@ -86,13 +93,16 @@ impl<'a> Seen<'a> {
         self.review.times.iter().filter(|(phase, _)| phases(*phase)).map(|(_, time)| *time).sum()
     }
 
-    fn provocation(&self, act: Act, phase: Phase, cluster: usize, target: Target) -> Provocation {
-        // Whole seconds keep one idea the same from one iteration to the next.
-        let time = Duration::from_secs(self.time_of(|other| other == phase).as_secs() + 1)
-            .clamp(SHORTEST, LONGEST);
+    /// How long to disturb a phase. Whole seconds keep one idea the same from one iteration to the next.
+    fn time_for(&self, phase: Phase) -> Duration {
+        Duration::from_secs(self.time_of(|other| other == phase).as_secs() + 1)
+            .clamp(SHORTEST, LONGEST)
+    }
+
+    fn provocation(&self, act: Act, phase: Phase, cluster: usize) -> Provocation {
         let cluster =
             self.scenario.clusters.get(cluster).filter(|_| cluster > 0).map(|it| it.name.clone());
-        Provocation { cluster, target, time, ..Provocation::new(act, phase) }
+        Provocation { cluster, ..Provocation::new(act, phase) }
     }
 
     /// `at` are the positions of the writes among the iteration's requests.
@@ -118,19 +128,20 @@ impl<'a> Seen<'a> {
         ];
         let weight: f64 =
             factors.iter().filter(|(applies, _)| *applies).map(|(_, factor)| factor).product();
-        let make = |act| self.provocation(act, *phase, *cluster, target.clone());
-        let mut all =
-            vec![(Provocation { count: at.len().min(3) as u32, ..make(Act::Delay) }, weight)];
+        let make = |act| self.provocation(act, *phase, *cluster);
+        let delay = Delay {
+            target: target.clone(),
+            time: self.time_for(*phase),
+            count: at.len().min(3) as u32,
+        };
+        let mut all = vec![(make(Act::Delay(delay)), weight)];
         let statuses: &[u16] = match (is_controller, call.verb.as_str()) {
             (true, "update" | "patch") => &[409, 429, 500],
             (true, _) => &[429, 500],
             (false, _) => &[],
         };
-        all.extend(
-            statuses
-                .iter()
-                .map(|&status| (Provocation { status, count: 1, ..make(Act::Refuse) }, LONG_SHOT)),
-        );
+        let refuse = |&status| Act::Refuse(Refuse { target: target.clone(), status, count: 1 });
+        all.extend(statuses.iter().map(|status| (make(refuse(status)), LONG_SHOT)));
         all
     }
 
@@ -160,14 +171,14 @@ impl<'a> Seen<'a> {
                 0 => 2.0,
                 count => 10.0 / count as f64,
             };
-            let provocation = Provocation {
+            let hold = Hold {
+                target: target.clone(),
                 time: Duration::from_secs((2 * seconds(Phase::Test) + 3).min(30)),
                 release: Duration::from_secs((seconds(Phase::Down) + 2).min(30)),
                 count: (at.len() as u32 + 3).min(10),
-                ..self.provocation(Act::Hold, phase, cluster, target.clone())
             };
             (is_spare && self.controllers.contains(&(cluster, &call.client)))
-                .then_some((provocation, weight))
+                .then(|| (self.provocation(Act::Hold(hold), phase, cluster), weight))
         };
         merged.into_iter().filter_map(hold).collect()
     }
@@ -178,20 +189,22 @@ impl<'a> Seen<'a> {
         let midway = Duration::from_millis(
             self.time_of(|other| other == phase).as_millis() as u64 / 200 * 100,
         );
-        let mut all = Vec::new();
+        let (mut all, time) = (Vec::new(), self.time_for(phase));
         for &(cluster, client) in controllers {
             let target = Target { client: Some(client.to_owned()), ..Target::default() };
-            let make = |act| self.provocation(act, phase, cluster, target.clone());
-            all.extend([make(Act::Lag), Provocation { after: midway, ..make(Act::BreakWatch) }]);
+            let make = |act| self.provocation(act, phase, cluster);
+            all.push(make(Act::Lag(Lag { target: target.clone(), time })));
+            all.push(Provocation { after: midway, ..make(Act::BreakWatch(BreakWatch { target })) });
         }
-        let plain = |act| self.provocation(act, phase, 0, Target::default());
-        for (_, service) in self.scenario.services() {
-            let pause = Provocation { service: Some(service.name.clone()), ..plain(Act::Pause) };
+        let plain = |act| Provocation::new(act, phase);
+        for (.., service) in steps::services(&self.scenario.phases) {
+            let pause = plain(Act::Pause(Pause { service: service.name.clone(), time }));
             all.extend([Provocation { after: midway, ..pause.clone() }, pause]);
         }
         let mut all = Vec::from_iter(all.into_iter().map(|provocation| (provocation, LONG_SHOT)));
-        all.push((plain(Act::Cpu), 3.0 * LONG_SHOT));
-        all.extend([Act::Memory, Act::Disk].map(|act| (plain(act), LONG_SHOT / 2.0)));
+        all.push((plain(Act::Cpu(Default::default())), 3.0 * LONG_SHOT));
+        let fills = [Act::Memory(Default::default()), Act::Disk(Default::default())];
+        all.extend(fills.map(|act| (plain(act), LONG_SHOT / 2.0)));
         all
     }
 }

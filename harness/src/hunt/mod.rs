@@ -13,9 +13,10 @@ use soakloop_reports::model::{Event, IterationOutcome};
 
 use self::search::Search;
 use self::shrink::Shrink;
-use crate::runner::{Director, Review, Session};
-use crate::scenario::{self, Overrides, Provocation};
-use crate::{pages, provoke};
+use crate::provoke::{self, Provocation};
+use crate::runner::{Plan, Planner, Policy, Review, Session, Then};
+use crate::settings::Overrides;
+use crate::{pages, scenario};
 
 pub const REPRO: &str = "repro.toml";
 
@@ -81,24 +82,31 @@ impl Hunt {
     }
 }
 
-impl Director for Hunt {
-    fn plan(&mut self, _: u64) -> Vec<Provocation> {
+impl Planner for Hunt {
+    fn policy(&self) -> Policy {
+        Policy { reviews_requests: true, never_stops: true, captures_first_only: true }
+    }
+
+    fn plan(&mut self, _: u64) -> Plan {
         self.planned = match &mut self.stage {
             Stage::Calm => Vec::new(),
             Stage::Searching(search) => search.next(),
             Stage::Shrinking(shrink, _) => shrink.next(),
         };
-        self.planned.clone()
+        Plan { provocations: self.planned.clone(), ..Plan::default() }
     }
 
-    fn review(&mut self, iteration: u64, review: Review) {
+    fn review(&mut self, iteration: u64, review: Review) -> Then {
+        let then = if review.is_soiled { Then::StartAfresh } else { Then::GoOn };
         let failures = review.findings.iter().filter(|finding| finding.is_anomaly());
         let failures: BTreeSet<String> =
             failures.map(|finding| finding.signature.clone()).collect();
         let session = &self.session;
         match &mut self.stage {
             // An iteration that was blind or cut short says nothing either way.
-            _ if failures.is_empty() && review.outcome != Some(IterationOutcome::Ok) => return,
+            _ if failures.is_empty() && review.outcome != Some(IterationOutcome::Ok) => {
+                return then;
+            }
             Stage::Shrinking(shrink, wanted) => shrink.hear(!wanted.is_disjoint(&failures)),
             _ if !failures.is_empty() => {
                 let with = count(self.planned.len(), "provocation");
@@ -111,7 +119,7 @@ impl Director for Hunt {
             Stage::Searching(search) => search.hear(&review),
             Stage::Calm => {
                 let search =
-                    Search::new(&session.scenario, &review, provoke::dice(session.seed, "hunt"));
+                    Search::new(&session.scenario, &review, provoke::rng(session.seed, "hunt"));
                 let writes = count(
                     review.calls.iter().filter(|(.., call)| call.is_write()).count(),
                     "write",
@@ -126,6 +134,7 @@ impl Director for Hunt {
         if let Stage::Shrinking(shrink, _) = &self.stage {
             self.publish(shrink);
         }
+        then
     }
 
     fn wants_more(&self) -> bool {

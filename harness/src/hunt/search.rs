@@ -10,9 +10,9 @@ use soakloop_reports::model::{FindingType, Phase};
 
 use super::candidates::{Candidate, candidates};
 use crate::judge::stable;
-use crate::provoke;
+use crate::provoke::{Call, LONGEST, Provocation, Provoke};
 use crate::runner::Review;
-use crate::scenario::{Act, Provocation, Provoke, Scenario};
+use crate::scenario::Scenario;
 
 /// What a try does to a candidate's weight: when it shows nothing new, a new order of writes, or a
 /// warning of a race.
@@ -32,7 +32,7 @@ pub struct Search {
     chosen: Vec<usize>,
     /// Each pair of writes by different clients that has been seen one right after the other.
     orders: HashSet<(String, String)>,
-    dice: Xoshiro256PlusPlus,
+    rng: Xoshiro256PlusPlus,
 }
 
 struct Entry {
@@ -44,19 +44,18 @@ struct Entry {
 impl Entry {
     /// The phase in which it is the one choice. A hold counts for `test`, which it lasts through.
     fn slot(&self) -> Phase {
-        if self.table.least.act == Act::Hold { Phase::Test } else { self.table.least.phase }
+        if self.table.least.lasts_until_down() { Phase::Test } else { self.table.least.phase }
     }
 }
 
 impl Search {
-    pub fn new(scenario: &Scenario, calm: &Review, dice: Xoshiro256PlusPlus) -> Self {
-        let suggested = |(least, weight): Candidate| {
-            (Provoke { chance: 1.0, most: (least.after, least.time), least }, weight)
-        };
+    pub fn new(scenario: &Scenario, calm: &Review, rng: Xoshiro256PlusPlus) -> Self {
+        let suggested =
+            |(least, weight): Candidate| (Provoke { chance: 1.0, most: [None; 2], least }, weight);
         let own = scenario.provoke.iter().map(|table| (table.clone(), OWN * table.chance));
         let entries = candidates(scenario, calm).into_iter().map(suggested).chain(own);
         let entries = entries.map(|(table, weight)| Entry { table, weight, tries: 0 }).collect();
-        Self { entries, chosen: Vec::new(), orders: orders(calm).collect(), dice }
+        Self { entries, chosen: Vec::new(), orders: orders(calm).collect(), rng }
     }
 
     pub fn len(&self) -> usize {
@@ -71,26 +70,24 @@ impl Search {
                 Vec::from_iter((0..self.len()).filter(|at| self.entries[*at].slot() == phase));
             // Squaring favours the best guesses early, while tries wear them down to the rest.
             let weight = |at: &usize| self.entries[*at].weight.powi(2);
-            self.chosen.extend(of_phase.choose_weighted(&mut self.dice, weight).ok());
+            self.chosen.extend(of_phase.choose_weighted(&mut self.rng, weight).ok());
         }
         // One provocation can mask another, so those that were tried in company also get a turn with less.
         if self.chosen.len() > 1
             && self.entries[self.chosen[0]].tries > 0
-            && self.dice.random_bool(0.5)
+            && self.rng.random_bool(0.5)
         {
-            self.chosen.remove(self.dice.random_range(0..self.chosen.len()));
+            self.chosen.remove(self.rng.random_range(0..self.chosen.len()));
         }
         let vary = |at: &usize| {
             let entry = &self.entries[*at];
-            let mut provocation = provoke::draw(&entry.table, &mut self.dice);
+            let mut provocation = entry.table.draw(&mut self.rng);
             if entry.tries > 0 {
-                let mut scale = |time: Duration| {
-                    let factor = self.dice.random_range(-3.0..1.5_f64).exp2();
-                    Duration::from_millis((time.as_millis() as f64 * factor) as u64)
-                        .min(Duration::from_secs(60))
-                };
-                (provocation.time, provocation.release) =
-                    (scale(provocation.time), scale(provocation.release));
+                let factors = [(); 2].map(|()| self.rng.random_range(-3.0..1.5_f64).exp2());
+                for (time, factor) in provocation.act.times().into_iter().zip(factors) {
+                    *time = Duration::from_millis((time.as_millis() as f64 * factor) as u64)
+                        .min(LONGEST);
+                }
             }
             provocation
         };
@@ -124,7 +121,7 @@ impl Search {
 
 fn orders(review: &Review) -> impl Iterator<Item = (String, String)> {
     let writes = review.calls.iter().map(|(.., call)| call).filter(|call| call.is_write());
-    let words = |call: &crate::provoke::proxy::Call| {
+    let words = |call: &Call| {
         format!("{} {} {} {}", call.client, call.verb, call.resource, stable(&call.name))
     };
     (writes.clone().zip(writes.skip(1)))
@@ -137,8 +134,9 @@ mod tests {
     use soakloop_reports::model::Finding;
 
     use super::*;
-    use crate::provoke::proxy::Call;
-    use crate::scenario::{Overrides, from_commands};
+    use crate::provoke::{self, Act};
+    use crate::scenario::from_commands;
+    use crate::settings::Overrides;
 
     fn call(phase: Phase, line: &str) -> (Phase, usize, Call) {
         let [client, verb, resource] =
@@ -161,7 +159,7 @@ mod tests {
             .chain([call(Phase::Down, "operator delete pods")]);
         let times = [Phase::Up, Phase::Down].map(|phase| (phase, Duration::from_secs(1))).into();
         let calm = Review { calls: calls.collect(), times, ..Review::default() };
-        (Search::new(&scenario, &calm, provoke::dice(seed, "")), calm)
+        (Search::new(&scenario, &calm, provoke::rng(seed, "")), calm)
     }
 
     #[test]
@@ -169,8 +167,11 @@ mod tests {
         let (mut search, calm) = search(1);
         for _ in 0..300 {
             for provocation in search.next() {
-                let is_for_script = provocation.target.client.as_deref() == Some("kubectl");
-                assert!(!is_for_script || provocation.act == Act::Delay, "{provocation}");
+                let is_for_script = provocation.entries().contains(&("client", "kubectl".into()));
+                assert!(
+                    !is_for_script || matches!(provocation.act, Act::Delay(_)),
+                    "{provocation}"
+                );
             }
             search.hear(&calm);
         }

@@ -1,11 +1,10 @@
 //! From provocations under which an iteration failed to the fewest that do it again, and their rate.
 
 use std::collections::VecDeque;
-use std::time::Duration;
 
 use soakloop_reports::stats::Rate;
 
-use crate::scenario::{Act, Provocation};
+use crate::provoke::{LONGEST, Provocation};
 
 /// How often each subset is tried before a larger one is.
 const TRIES: usize = 2;
@@ -71,34 +70,36 @@ fn subsets(set: &[Provocation]) -> VecDeque<Vec<Provocation>> {
 }
 
 fn stronger(provocation: &Provocation) -> Provocation {
-    let twice = |time: Duration| (2 * time).min(Duration::from_secs(60));
     let mut stronger = provocation.clone();
-    match provocation.act {
-        Act::Hold => {
-            (stronger.time, stronger.release) = (twice(stronger.time), twice(stronger.release))
-        }
-        Act::Delay | Act::Lag | Act::Pause => stronger.time = twice(stronger.time),
-        _ => {}
-    }
+    stronger.act.times().into_iter().for_each(|time| *time = LONGEST.min(2 * *time));
     stronger
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use soakloop_reports::model::Phase;
 
     use super::*;
+    use crate::provoke::Act;
+    use crate::provoke::kinds::delay::Delay;
+
+    fn seconds(one: &Provocation) -> u64 {
+        one.act.clone().times()[0].as_secs()
+    }
 
     /// The phases and seconds that three delays shrink to, and the hits in five trials.
     fn shrunk(fails: impl Fn(&[Provocation]) -> bool) -> (Vec<(Phase, u64)>, u64) {
-        let all =
-            [Phase::Up, Phase::Test, Phase::Down].map(|phase| Provocation::new(Act::Delay, phase));
+        let delay = Delay { target: Default::default(), time: Duration::from_secs(1), count: 10 };
+        let all = [Phase::Up, Phase::Test, Phase::Down]
+            .map(|phase| Provocation::new(Act::Delay(delay.clone()), phase));
         let mut shrink = Shrink::new(all.into(), 5);
         while !shrink.is_done() {
             shrink.hear(fails(&shrink.next()));
         }
         let (best, rate) = shrink.best();
-        (best.iter().map(|one| (one.phase, one.time.as_secs())).collect(), rate.hits)
+        (best.iter().map(|one| (one.phase, seconds(one))).collect(), rate.hits)
     }
 
     fn has(set: &[Provocation], phase: Phase) -> bool {
@@ -114,7 +115,7 @@ mod tests {
 
     #[test]
     fn a_set_that_misses_is_made_stronger_and_a_fluke_gets_its_true_rate() {
-        let (set, hits) = shrunk(|set| set[0].time.as_secs() >= 2);
+        let (set, hits) = shrunk(|set| seconds(&set[0]) >= 2);
         assert_eq!((set[0].1, hits), (2, 5));
         assert_eq!(shrunk(|_| false).1, 0);
     }

@@ -17,7 +17,7 @@ use tokio::sync::oneshot;
 
 use super::protocol::{Frame, Order, Role};
 use super::state::StateDir;
-use crate::process::Process;
+use crate::process::{Process, blocking};
 
 /// After this much silence an unfinished line is taken to be all there is.
 const LULL: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
@@ -109,6 +109,10 @@ impl Kept {
 
 /// Starts a command, and returns once it runs.
 pub fn spawn(launch: Launch<'_>, output: impl Output) -> anyhow::Result<Kept> {
+    blocking(|| start(launch, output))
+}
+
+fn start(launch: Launch<'_>, output: impl Output) -> anyhow::Result<Kept> {
     let (mut socket, theirs) = UnixStream::pair()?;
     let mut keeper = Command::new(own_binary()?)
         .arg0("soakloop")

@@ -15,7 +15,7 @@ pub use handle::{Exit, Launch, Output, own_binary, spawn};
 pub use helper::start_helper;
 pub use protocol::Role;
 pub use serve::serve;
-pub use state::{ClusterRecord, RunRecord, StateDir};
+pub use state::{ClusterRecord, RunRecord, StateDir, load};
 
 /// The hidden first argument that makes the binary a keeper.
 pub const ARGUMENT: &str = "__keeper";

@@ -9,8 +9,11 @@ use anyhow::{Context, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Role;
+use super::protocol::Role;
 use crate::process::{Process, boot_id};
+
+/// The file that holds a [`RunRecord`].
+const RECORD: &str = "run.json";
 
 /// What later commands need to know of a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,8 +39,11 @@ impl RunRecord {
 pub struct ClusterRecord {
     pub name: String,
     pub kubeconfig: PathBuf,
-    pub embedded: bool,
-    pub transient: bool,
+    /// Whether it ends with the run. A frozen run of any release has these two keys.
+    #[serde(rename = "embedded")]
+    pub is_private: bool,
+    #[serde(rename = "transient")]
+    pub comes_and_goes: bool,
     /// Set before the lock is asked for, so that a run killed in between is still released.
     pub locked: bool,
     /// Set likewise, and left set by `thaw`.
@@ -63,15 +69,35 @@ impl StateDir {
     }
 
     /// The folders of this user's runs that still own something, oldest first.
-    pub fn all() -> anyhow::Result<Vec<(Self, RunRecord)>> {
-        let mut paths: Vec<PathBuf> =
-            fs::read_dir(root()?)?.flatten().map(|entry| entry.path()).collect();
-        paths.sort();
-        Ok(paths
-            .into_iter()
-            .filter_map(|path| Some((read(&path.join("run.json"))?, Self(path))))
-            .map(|(record, dir)| (dir, record))
-            .collect())
+    pub fn all() -> anyhow::Result<Vec<Self>> {
+        let entries = fs::read_dir(root()?)?.map(|entry| Ok(Self(entry?.path())));
+        let mut all = entries.collect::<io::Result<Vec<_>>>()?;
+        all.retain(|state| state.has(RECORD));
+        all.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(all)
+    }
+
+    /// The folders of one run's loops, with their records.
+    pub fn of_run(id: &str) -> anyhow::Result<Vec<(Self, RunRecord)>> {
+        let its =
+            Self::all()?.into_iter().filter(|state| state.0.file_prefix() == Some(id.as_ref()));
+        its.filter_map(|state| state.record().map(|record| Some((state, record?))).transpose())
+            .collect()
+    }
+
+    /// Absent if the run has ended meanwhile.
+    pub fn record(&self) -> anyhow::Result<Option<RunRecord>> {
+        self.load(RECORD).with_context(|| {
+            format!("cannot tell what a run owns; lift any lock with `soakloop thaw --context`, and delete {}", self.0.display())
+        })
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.join(name).exists()
+    }
+
+    pub fn discard(&self, name: &str) {
+        let _ = fs::remove_file(self.0.join(name));
     }
 
     pub fn path(&self) -> &Path {
@@ -85,7 +111,7 @@ impl StateDir {
     }
 
     pub fn save(&self, record: &RunRecord) -> io::Result<()> {
-        self.replace("run.json", record)
+        self.replace(RECORD, record)
     }
 
     /// Writes one of its files as JSON, in one rename.
@@ -98,8 +124,8 @@ impl StateDir {
         fs::rename(draft, self.0.join(name))
     }
 
-    pub fn load<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
-        read(&self.0.join(name))
+    pub fn load<T: DeserializeOwned>(&self, name: &str) -> anyhow::Result<Option<T>> {
+        load(&self.0.join(name))
     }
 
     /// The key of this run's marks, which is `fresh` at the first call.
@@ -116,13 +142,12 @@ impl StateDir {
         fs::write(self.0.join("held"), "")
     }
 
-    /// Takes the hold back.
-    pub fn let_go(&self) {
-        let _ = fs::remove_file(self.0.join("held"));
+    pub fn end_hold(&self) {
+        self.discard("held");
     }
 
     pub fn is_held(&self) -> bool {
-        self.0.join("held").exists()
+        self.has("held")
     }
 
     /// The living keepers whose role is `wanted`.
@@ -170,7 +195,7 @@ impl StateDir {
     /// Deletes the folder, credentials and cluster data included.
     pub fn remove(&self) {
         // The record goes last, so that `stop` still finds the rest if this is killed halfway.
-        self.remove_all_but(&["run.json"]);
+        self.remove_all_but(&[RECORD]);
         if let Err(error) = fs::remove_dir_all(&self.0) {
             tracing::warn!("cannot remove {}: {error}", self.0.display());
         }
@@ -182,8 +207,16 @@ impl StateDir {
     }
 }
 
-fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    serde_json::from_slice(&fs::read(path).ok()?).ok()
+/// Reads a JSON file that soakloop wrote. Only one that does not exist is absent.
+pub fn load<T: DeserializeOwned>(path: &Path) -> anyhow::Result<Option<T>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        read => serde_json::from_slice(
+            &read.with_context(|| format!("cannot read {}", path.display()))?,
+        )
+        .map(Some)
+        .with_context(|| format!("{} is damaged", path.display())),
+    }
 }
 
 fn make_private(path: &Path) -> io::Result<()> {

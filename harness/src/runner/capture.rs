@@ -3,33 +3,35 @@
 use soakloop_reports::model::Event;
 use soakloop_reports::render;
 
-use super::{Runner, folder_name};
+use super::Runner;
+use super::worker::folder_name;
 use crate::bundle::{self, Request};
+use crate::diverge;
 use crate::keeper::Role;
 use crate::observe::Look;
+use crate::process::blocking;
 use crate::record::playback;
-use crate::{diverge, embedded};
 
 /// Comparing a larger history with the passing ones would keep the collectors waiting for seconds.
 const LARGEST_COMPARED: u64 = 4 << 20;
 
-impl Runner {
+impl Runner<'_> {
     pub(super) async fn capture(&mut self) {
-        if self.director.is_some() && self.has_happened_before() {
+        if self.planner.policy().captures_first_only && self.has_happened_before() {
             return;
         }
         let processes = self.processes();
-        self.recorder.with_past(|_| ());
-        let (dir, iteration) = (self.journal.dir(), self.machine.latest());
+        self.observer.catch_up();
+        let (dir, iteration) = (self.worker.journal.dir(), self.machine.latest());
         let placed = |number: u64| (number, dir.join(folder_name(number)));
         let run = bundle::Run {
-            id: &self.record.id,
-            seed: self.session.seed,
+            id: &self.worker.id,
+            seed: self.worker.seed,
             dir,
-            worker: self.worker.map(|_| self.log_folder(None)),
+            worker: self.worker.number().map(|_| self.worker.log_folder(None)),
             iteration: iteration.map(placed),
             passing: self.last_passing.filter(|passing| Some(*passing) != iteration).map(placed),
-            findings: self.journal.read(|tally| {
+            findings: self.worker.journal.read(|tally| {
                 tally
                     .findings()
                     .iter()
@@ -38,49 +40,52 @@ impl Runner {
                     .collect()
             }),
             difference: match iteration {
-                Some(_) => self.judge.since_baseline(&self.world.look(Look::Glance).await),
+                Some(_) => {
+                    self.observer.judge.since_baseline(&self.observer.look(Look::Glance).await)
+                }
                 None => Vec::new(),
             },
             processes,
-            pod_logs: self.pod_logs.saved(),
-            artifacts: (self.artifacts(None), iteration.map(|number| self.artifacts(Some(number)))),
+            pod_logs: self.observer.pod_logs.saved(),
+            artifacts: (
+                self.worker.artifacts(None),
+                iteration.map(|number| self.worker.artifacts(Some(number))),
+            ),
         };
-        let clusters = self.live_clusters().into_iter().map(|cluster| bundle::Cluster {
-            name: cluster.name.clone(),
+        let clusters = self.clusters.present().into_iter().map(|cluster| bundle::Cluster {
+            name: cluster.record.name.clone(),
             api: cluster.connection.api.clone(),
             source: cluster.source.clone(),
-            logs: cluster
-                .record
-                .kubeconfig
-                .parent()
-                .filter(|_| cluster.record.embedded)
-                .map(embedded::logs),
+            logs: cluster.logs.clone(),
         });
         let request = Request {
             folder: &dir.join("bundles"),
             name: iteration.map_or("setup".to_owned(), |number| format!("iteration-{number}")),
-            summary: self.summary(iteration),
-            scenario: Some(&self.scenario),
+            summary: blocking(|| self.summary(iteration)),
+            scenario: Some(&self.worker.scenario),
             run: Some(run),
             clusters: clusters.collect(),
-            shell: self.shell(),
-            redactor: &self.redactor,
+            shell: self.commands.observing_shell(&self.iteration.plan, &self.clusters),
+            redactor: &self.worker.redactor,
         };
         match bundle::write(request).await {
             Ok(written) => self
+                .worker
                 .journal
                 .emit(Event::BundleWritten { path: format!("bundles/{}", written.file) }),
-            Err(error) => self.journal.cannot_write(&format!("cannot write the bundle: {error:#}")),
+            Err(error) => {
+                self.worker.journal.cannot_write(&format!("cannot write the bundle: {error:#}"))
+            }
         }
     }
 
-    /// Whether earlier iterations had all the faults of this one, as a hunt's trials are meant to.
+    /// Whether earlier iterations had all the faults of this one.
     fn has_happened_before(&self) -> bool {
         let iteration = self.machine.latest();
         let mut faults =
-            self.review.findings.iter().filter(|finding| finding.is_anomaly()).peekable();
+            self.iteration.review.findings.iter().filter(|finding| finding.is_anomaly()).peekable();
         faults.peek().is_some()
-            && self.journal.read(|tally| {
+            && self.worker.journal.read(|tally| {
                 faults.all(|new| {
                     tally
                         .findings()
@@ -93,8 +98,8 @@ impl Runner {
     /// The run's summary, and where the iteration first departs from the passing ones.
     fn summary(&self, iteration: Option<u64>) -> String {
         // Reading histories takes a while, for which the journal must not be held.
-        let tally = self.journal.read(Clone::clone);
-        let dir = self.journal.dir();
+        let tally = self.worker.journal.read(Clone::clone);
+        let dir = self.worker.journal.dir();
         let sizes = playback::kept(dir)
             .into_iter()
             .filter(|(number, _)| Some(*number) == iteration)
@@ -114,9 +119,9 @@ impl Runner {
     pub(super) fn processes(&self) -> String {
         let describe = || {
             bundle::process_tree(
-                &self.state.keepers(|role| matches!(role, Role::Step | Role::Service)),
+                &self.worker.state.keepers(|role| matches!(role, Role::Step | Role::Service)),
             )
         };
-        self.held_processes.clone().unwrap_or_else(describe)
+        self.iteration.held_processes.clone().unwrap_or_else(describe)
     }
 }

@@ -1,258 +1,209 @@
-//! Connects to the scenario's clusters, and begins to observe them.
+//! A loop's clusters together: starting, attaching, locking and releasing them.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
-use serde_json::Value;
-use soakloop_reports::model::{Gap, Phase, Snapshot};
+use chrono::Utc;
+use futures::future::{join_all, try_join_all};
+use soakloop_reports::model::{Event, Gap, Phase};
 
-use super::transient::Transient;
-use super::{Journal, Runner};
-use crate::cluster::in_use::{self, Claimant, InUse};
-use crate::cluster::kubeconfig::{self, Connection};
-use crate::cluster::safety;
-use crate::embedded;
-use crate::keeper::ClusterRecord;
-use crate::observe::Feed;
-use crate::observe::kubernetes::Kubernetes;
-use crate::process::Process;
-use crate::record::Recorder;
-use crate::redact::Redactor;
-use crate::scenario::{self, Access, Scenario};
+use super::observer::Observer;
+use super::provoker::{PROXY, Provoker};
+use super::worker::Worker;
+use crate::attach::{Attached, Cluster};
+use crate::cluster::lock;
+use crate::drivers::{self, Start};
+use crate::keeper::{ClusterRecord, RunRecord};
+use crate::private_file::write_private;
 
-/// A cluster that is being observed.
-pub struct Cluster {
-    pub name: String,
-    pub record: ClusterRecord,
-    pub connection: Connection,
-    pub source: Arc<Kubernetes>,
-    /// Why a freeze may not lock it, if it may not.
-    pub no_lock: Option<&'static str>,
-    in_use: Option<InUse>,
+pub struct Clusters {
+    worker: Worker,
+    /// In the scenario's order.
+    all: Vec<Arc<Cluster>>,
+    record: RunRecord,
+    /// What commands get for them: a kubeconfig each, and their tools on `PATH`.
+    env: BTreeMap<String, OsString>,
 }
 
-pub fn claimant(run: &str, dir: &Path) -> Claimant {
-    let place =
-        format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), dir.display());
-    Claimant {
-        run: run.to_owned(),
-        place,
-        process: Process::own_name(),
-        is_dead: Process::has_ended,
-    }
-}
-
-/// What it takes to begin observing a cluster.
-pub struct Attacher {
-    pub feed: Feed,
-    redactor: Redactor,
-    recorder: Recorder,
-    journal: Journal,
-    claimant: Claimant,
-}
-
-impl Attacher {
-    pub async fn attach(
-        &self,
-        spec: &scenario::Cluster,
-        pinned: &Path,
-    ) -> anyhow::Result<Arc<Cluster>> {
-        let connection = answering(pinned).await?;
-        connection.credentials.iter().for_each(|secret| self.redactor.learn(secret.as_bytes()));
-        let embedded = matches!(spec.access, Access::Embedded { .. });
-        let disposable = embedded || safety::is_disposable(&connection).await;
-        if !disposable && !is_named(spec) {
-            bail!(
-                "the current context, {}, is not disposable and was not named",
-                connection.context
-            );
+impl Clusters {
+    pub fn new(worker: &Worker, observer: &Observer) -> Self {
+        let attacher = Arc::new(observer.attacher());
+        let all = worker.scenario.clusters.iter().map(|spec| {
+            Arc::new(Cluster::new(
+                spec.clone(),
+                drivers::folder(&worker.state, spec),
+                attacher.clone(),
+            ))
+        });
+        Self {
+            all: all.collect(),
+            record: worker.record(),
+            env: BTreeMap::new(),
+            worker: worker.clone(),
         }
-        let no_lock = match spec.lock {
-            Some(false) => Some("the scenario says `lock = false`"),
-            None if !disposable => {
-                Some("it is not a disposable cluster, and the scenario does not say `lock = true`")
-            }
-            _ => None,
-        };
-        let mut in_use = None;
-        if !embedded && !spec.transient {
-            let journal = self.journal.clone();
-            let lost = move |why: String| journal.cannot_write(&why);
-            match in_use::take(&connection.api, &self.claimant, lost).await? {
-                Ok(lease) => in_use = Some(lease),
-                Err(error) => self.journal.note(format!(
-                    "cannot mark {} as in use, so a second run there would not be refused: {error}",
-                    connection.context
-                )),
-            }
-        }
-        let own_log = pinned.parent().filter(|_| embedded).map(embedded::audit_log);
-        if let Some(log) = own_log.or_else(|| spec.audit_log.clone())
-            && let Err(error) = self.recorder.follow_audit_log(&spec.name, &log)
-        {
-            self.journal.note(format!(
-                "cannot read the audit log {} ({error}), so writers come from managedFields",
-                log.display()
-            ));
-        }
-        let source = Kubernetes::follow(
-            &spec.name,
-            connection.api.clone(),
-            spec.namespaces.clone(),
-            self.redactor.clone(),
-            self.feed.clone(),
-        );
-        let record = ClusterRecord {
-            name: spec.name.clone(),
-            kubeconfig: pinned.to_owned(),
-            embedded,
-            transient: spec.transient,
-            locked: false,
-            was_locked: false,
-        };
-        Ok(Arc::new(Cluster {
-            name: spec.name.clone(),
-            record,
-            connection,
-            source,
-            no_lock,
-            in_use,
-        }))
-    }
-}
-
-impl Runner {
-    /// Starts or connects to every cluster that exists before `setup`, and says whether that worked.
-    pub(super) async fn start_clusters(&mut self) -> bool {
-        let interrupt = self.interrupt.clone();
-        let started = tokio::select! {
-            started = self.start_embedded() => started,
-            () = interrupt.comes() => return false,
-        };
-        if let Err(error) = started {
-            self.halt(&error);
-            return false;
-        }
-        self.attach_all(Phase::Setup).await
     }
 
-    /// Connects to the clusters that are still missing, and says whether the run can go on into `before`.
-    pub(super) async fn attach_all(&mut self, before: Phase) -> bool {
-        let scenario = Arc::clone(&self.scenario);
-        let mut gaps = Vec::new();
-        for (position, cluster) in scenario.clusters.iter().enumerate() {
-            if self.clusters[position].is_some() {
-                continue;
-            }
-            let pinned = embedded::kubeconfig(&self.state.path().join(folder(cluster)));
-            if let (true, Access::Kubeconfig { file: Some(file), .. }) =
-                (cluster.transient, &cluster.access)
-            {
-                if before == Phase::Setup {
-                    self.env.insert(variable(cluster), file.into());
-                    let transient = Transient::watch(cluster.clone(), pinned, self.attacher());
-                    self.world.add(transient.clone());
-                    self.transients.push(transient);
-                }
-                continue;
-            }
-            let mut file = pinned.clone();
-            let attached = async {
-                if before != Phase::Setup {
-                    pin_after_setup(cluster, &pinned)?;
-                }
-                self.attach(position, &pinned).await?;
-                self.kubeconfig_for_commands(position, &pinned).await
-            };
-            match (attached.await, &cluster.access) {
-                (Ok(given), _) => file = given,
-                // With only a context named, `setup` gets the private file, so it cannot reach another cluster.
-                (Err(_), Access::Kubeconfig { file: named, .. })
-                    if before == Phase::Setup && may_come_with_setup(&scenario, cluster) =>
-                {
-                    file = named.clone().unwrap_or(file);
-                }
-                (Err(error), _) => gaps.push(Gap::whole(&cluster.name, format!("{error:#}"))),
-            }
-            self.env.insert(variable(cluster), file.into());
-        }
-        let reachable = gaps.is_empty();
-        if !reachable {
-            self.give_up_on(Snapshot { gaps, ..Snapshot::default() });
-        }
-        reachable
+    pub fn all(&self) -> &[Arc<Cluster>] {
+        &self.all
     }
 
-    async fn attach(&mut self, position: usize, pinned: &Path) -> anyhow::Result<()> {
-        let cluster = self.attacher().attach(&self.scenario.clusters[position], pinned).await?;
-        self.world.add(cluster.source.clone());
-        self.record.clusters.push(cluster.record.clone());
-        self.state.save(&self.record)?;
-        self.clusters[position] = Some(cluster);
+    pub fn env(&self) -> &BTreeMap<String, OsString> {
+        &self.env
+    }
+
+    /// The clusters that are attached for the whole loop.
+    pub fn lasting(&self) -> impl Iterator<Item = (&Cluster, Arc<Attached>)> {
+        self.all
+            .iter()
+            .filter(|it| !it.comes_and_goes())
+            .filter_map(|it| Some((&**it, it.attached()?)))
+    }
+
+    /// The clusters that exist now, the lasting ones first.
+    pub fn present(&self) -> Vec<Arc<Attached>> {
+        let mut present = Vec::from_iter(self.all.iter().filter_map(|cluster| cluster.attached()));
+        present.sort_by_key(|cluster| cluster.record.comes_and_goes);
+        present
+    }
+
+    /// Whether a gap is all of a cluster that should be there.
+    pub fn is_lost(&self, gap: &Gap) -> bool {
+        gap.group.is_none()
+            && self.all.iter().any(|it| it.spec.name == gap.source && !it.comes_and_goes())
+    }
+
+    /// Starts those that soakloop runs itself, side by side.
+    pub async fn start(&mut self, provoker: &mut Provoker) -> anyhow::Result<()> {
+        // An earlier loop, or a start that was killed, may have left a cluster's folder.
+        let is_fresh = !self.worker.checkpoint().has_baseline();
+        let mut tools = Vec::new();
+        for (position, cluster) in self.all.iter().enumerate() {
+            let is_proxied = cluster.spec.proxy_controllers && provoker.needs_proxy(position);
+            let controllers_in = Path::new(if is_proxied { PROXY } else { "" });
+            let start =
+                Start { name: &cluster.spec.name, dir: &cluster.dir, is_fresh, controllers_in };
+            tools.extend(cluster.driver().prepare(start).await?);
+            if is_proxied {
+                provoker.start_proxy(position, cluster).await?;
+            }
+        }
+        self.add_to_path(tools)?;
+        let starting = self.all.iter().map(|it| it.driver().start(&it.dir, &self.worker.state));
+        try_join_all(starting).await.map(drop)
+    }
+
+    /// The user's own kubectl and helm come first: they are what the scenario was written for.
+    fn add_to_path(&mut self, tools: Vec<PathBuf>) -> anyhow::Result<()> {
+        let given = self.worker.scenario.env.get("PATH").map(OsString::from);
+        let path = given.or_else(|| std::env::var_os("PATH")).unwrap_or_default();
+        let mut folders = Vec::from_iter(std::env::split_paths(&path));
+        for folder in tools {
+            if !folders.contains(&folder) {
+                folders.push(folder);
+                self.env.insert("PATH".into(), std::env::join_paths(&folders)?);
+            }
+        }
         Ok(())
     }
 
-    fn attacher(&self) -> Attacher {
-        Attacher {
-            feed: self.world.feed(),
-            redactor: self.redactor.clone(),
-            recorder: self.recorder.clone(),
-            journal: self.journal.clone(),
-            claimant: claimant(&self.record.id, &self.record.run_dir),
+    /// Connects to those that are still missing. Returns a gap for each that `before` cannot do without.
+    pub async fn attach(
+        &mut self,
+        before: Phase,
+        observer: &mut Observer,
+        provoker: &mut Provoker,
+    ) -> Vec<Gap> {
+        let (mut gaps, is_first) = (Vec::new(), before == Phase::Setup);
+        let may_be_created = is_first && self.worker.scenario.phases.contains_key(&Phase::Setup);
+        for (position, cluster) in self.all.clone().into_iter().enumerate() {
+            let (pinned, variable) = (drivers::kubeconfig(&cluster.dir), cluster.variable());
+            let creators = cluster.driver().creators_kubeconfig(&cluster.dir);
+            if cluster.comes_and_goes() && is_first {
+                self.env.extend(creators.map(|file| (variable, file.into())));
+                tokio::spawn(Cluster::keep_checking(Arc::downgrade(&cluster)));
+                observer.add(cluster);
+            } else if !cluster.comes_and_goes() && cluster.attached().is_none() {
+                let for_commands = async {
+                    if !is_first {
+                        write_private(&pinned, &cluster.driver().find(&cluster.dir)?)?;
+                    }
+                    let attached = cluster.attach().await?;
+                    observer.add(attached.source.clone());
+                    self.record.clusters.push(attached.record.clone());
+                    self.worker.state.save(&self.record)?;
+                    provoker.kubeconfig_for_commands(position, &cluster).await
+                };
+                let file = for_commands
+                    .await
+                    .or_else(|error| creators.filter(|_| may_be_created).ok_or(error));
+                gaps.extend(
+                    file.as_ref()
+                        .err()
+                        .map(|error| Gap::whole(&cluster.spec.name, format!("{error:#}"))),
+                );
+                self.env.insert(variable, file.unwrap_or(pinned).into());
+            }
         }
+        gaps
+    }
+
+    /// Locks those that may be locked, and returns the event that says how it went.
+    pub async fn lock(&mut self) -> Event {
+        let clusters = self.present();
+        let recorded = clusters.iter().map(|cluster| {
+            let locked = cluster.no_lock.is_none();
+            ClusterRecord { locked, was_locked: locked, ..cluster.record.clone() }
+        });
+        self.record.clusters = recorded.collect();
+        if let Err(error) = self.worker.state.save(&self.record) {
+            self.worker.journal.note(format!(
+                "cannot record the lock ({error}); lift it with `soakloop thaw --context`"
+            ));
+        }
+        self.release().await;
+        let (run, since) = (&self.record.id, Utc::now());
+        let attempts = clusters.iter().map(|cluster| async move {
+            match cluster.no_lock {
+                Some(why) => Err(why.to_owned()),
+                None => lock::lock(&cluster.connection.api, run, since)
+                    .await
+                    .map_err(|error| format!("{error:#}")),
+            }
+        });
+        let (mut locked, mut unlocked) = (Vec::new(), Vec::new());
+        for (attempt, cluster) in join_all(attempts).await.into_iter().zip(&clusters) {
+            let context = &cluster.connection.context;
+            match attempt {
+                Ok(()) => locked.push(context.clone()),
+                Err(why) => unlocked.push(format!("{context} is not locked: {why}")),
+            }
+        }
+        Event::Frozen { locked, unlocked }
+    }
+
+    /// Lifts a lock that a private cluster has kept over its restart. Returns whether any had one.
+    pub async fn unlock_private(&self) -> anyhow::Result<bool> {
+        let mut was_locked = false;
+        for (_, cluster) in self.lasting().filter(|(_, cluster)| cluster.record.is_private) {
+            was_locked |= lock::unlock(&cluster.connection.api, Some(&self.record.id)).await?;
+        }
+        Ok(was_locked)
     }
 
     /// Gives back the Leases that mark the clusters as in use.
-    pub(super) async fn release_clusters(&self) {
-        for cluster in self.clusters.iter().flatten() {
+    async fn release(&self) {
+        for (_, cluster) in self.lasting() {
             if let Some(lease) = &cluster.in_use {
                 lease.release(&cluster.connection.api, &self.record.id).await;
             }
         }
     }
 
-    /// The clusters that exist now.
-    pub(super) fn live_clusters(&self) -> Vec<Arc<Cluster>> {
-        let passing = self.transients.iter().filter_map(|transient| transient.current());
-        self.clusters.iter().flatten().cloned().chain(passing).collect()
+    /// Lets go of the clusters, which ends their watches.
+    pub async fn close(&mut self) {
+        self.release().await;
+        self.all.clear();
     }
-}
-
-pub async fn answering(pinned: &Path) -> anyhow::Result<Connection> {
-    let connection = kubeconfig::connect(pinned).await?;
-    connection
-        .api
-        .get::<Value>("/api")
-        .await
-        .with_context(|| format!("context {} at {}", connection.context, connection.server))?;
-    Ok(connection)
-}
-
-/// Tools such as kind write to whichever file `KUBECONFIG` names, others to the usual one.
-fn pin_after_setup(cluster: &scenario::Cluster, pinned: &Path) -> anyhow::Result<()> {
-    let Access::Kubeconfig { file, context } = &cluster.access else { return Ok(()) };
-    let pin = |from: Option<&Path>| kubeconfig::pin(from, context.as_deref(), pinned);
-    if file.is_none() && pin(Some(pinned)).is_ok() {
-        return Ok(());
-    }
-    pin(file.as_deref())
-}
-
-/// The variable that names a cluster's kubeconfig.
-pub fn variable(cluster: &scenario::Cluster) -> String {
-    let name = cluster.name.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-    format!("SOAKLOOP_KUBECONFIG_{name}")
-}
-
-pub fn folder(cluster: &scenario::Cluster) -> PathBuf {
-    Path::new("clusters").join(&cluster.name)
-}
-
-pub fn is_named(cluster: &scenario::Cluster) -> bool {
-    !matches!(cluster.access, Access::Kubeconfig { file: None, context: None })
-}
-
-pub fn may_come_with_setup(scenario: &Scenario, cluster: &scenario::Cluster) -> bool {
-    cluster.transient || (is_named(cluster) && scenario.phases.contains_key(&Phase::Setup))
 }

@@ -5,7 +5,7 @@ use soakloop_reports::model::{Action, IterationOutcome, Outcome, Phase};
 
 /// What the scenario asks for.
 #[derive(Clone, Debug)]
-pub struct Plan {
+pub struct Course {
     /// Whether the first anomaly ends the loop, whatever its action.
     pub until_anomaly: bool,
     /// Whether it picks up from an earlier baseline, and so runs no `setup`.
@@ -70,7 +70,7 @@ struct Iteration {
 
 #[derive(Debug)]
 pub struct Machine {
-    plan: Plan,
+    course: Course,
     last: Option<Task>,
     outcome: Outcome,
     number: u64,
@@ -81,9 +81,9 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn new(plan: Plan) -> Self {
+    pub fn new(course: Course) -> Self {
         Self {
-            plan,
+            course,
             last: None,
             outcome: Outcome::Ok,
             number: 0,
@@ -118,7 +118,7 @@ impl Machine {
         self.interrupted
             || self.halted
             || self.iteration.strongest >= Some(Action::Abort)
-            || (self.plan.until_anomaly && self.iteration.anomaly && !self.iteration.open)
+            || (self.course.until_anomaly && self.iteration.anomaly && !self.iteration.open)
     }
 
     /// Whether the run will end in a freeze.
@@ -145,30 +145,35 @@ impl Machine {
         }
     }
 
-    /// The next task. `ticket` is asked for the number of each iteration, and has none at the end.
-    pub fn next(&mut self, mut ticket: impl FnMut() -> Option<u64>) -> Task {
+    /// The next task. `next_number` is asked for the number of each iteration, and has none at the end.
+    pub fn next(&mut self, mut next_number: impl FnMut() -> Option<u64>) -> Task {
         loop {
-            let task = self.successor(&mut ticket);
+            let task = self.successor(&mut next_number);
             self.iteration.reinstall &= self.last != Some(Task::Run(Phase::Down));
             self.last = Some(task);
             self.outcome = Outcome::Ok;
             match task {
-                Task::Run(phase) if !self.plan.phases.contains(&phase) => continue,
+                Task::Run(phase) if !self.course.phases.contains(&phase) => continue,
                 Task::Begin(number) => {
                     self.number = number;
                     self.iteration = Iteration { open: true, ..Iteration::default() };
                 }
                 Task::End(..) => self.iteration.open = false,
-                _ => {}
+                Task::Run(_)
+                | Task::Baseline
+                | Task::Recover
+                | Task::Settle(_)
+                | Task::Freeze
+                | Task::Finish => {}
             }
             return task;
         }
     }
 
-    fn successor(&self, ticket: impl FnOnce() -> Option<u64>) -> Task {
+    fn successor(&self, next_number: impl FnOnce() -> Option<u64>) -> Task {
         use Phase::*;
         let Some(last) = self.last else {
-            return match (self.plan.is_resumed, self.interrupted) {
+            return match (self.course.is_resumed, self.interrupted) {
                 (true, _) => Task::Recover,
                 (false, true) => Task::Finish,
                 (false, false) => Task::Run(Setup),
@@ -206,7 +211,7 @@ impl Machine {
             Task::Settle(_) | Task::Run(Reset | Settle) => self.end(),
             Task::Baseline | Task::Recover | Task::End(..) if stopping => Task::Run(Teardown),
             Task::Baseline | Task::Recover | Task::End(..) => {
-                ticket().map_or(Task::Run(Teardown), Task::Begin)
+                next_number().map_or(Task::Run(Teardown), Task::Begin)
             }
         }
     }

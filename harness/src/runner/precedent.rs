@@ -9,9 +9,9 @@ use soakloop_reports::tally::Tally;
 
 /// The signatures that pass as warnings.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub struct Known(HashSet<String>);
+pub struct KnownFaults(HashSet<String>);
 
-impl Known {
+impl KnownFaults {
     /// Adds a run's signatures. A gap is never known: only an allow rule accepts one.
     pub fn learn(&mut self, tally: &Tally) {
         let findings =

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use crate::journal::Journal;
 use crate::pages;
+use crate::process::blocking;
 
 /// The pages are renewed this often at most, and so that it takes a hundredth of the time at most.
 const PAUSE: Duration = Duration::from_secs(10);
@@ -39,7 +40,7 @@ impl Publisher {
     fn publish_by(&self, publish: fn(&Path) -> std::io::Result<()>) {
         let mut due = self.due.lock();
         let began = Instant::now();
-        let published = crate::process::blocking(|| publish(self.journal.dir()));
+        let published = blocking(|| publish(self.journal.dir()));
         *due = Instant::now() + PAUSE.max(100 * began.elapsed());
         if let Err(error) = published {
             self.journal.cannot_write(&error.to_string());

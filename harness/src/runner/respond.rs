@@ -1,132 +1,102 @@
 //! What a finding leads to, and the two ways in which a loop ends.
 
-use chrono::Utc;
-use futures::future::join_all;
 use soakloop_reports::model::{Action, Event, Finding, FindingType, Phase};
 use soakloop_reports::render;
 
+use super::Runner;
 use super::machine::Input;
-use super::{Runner, recover};
-use crate::cluster::lock;
-use crate::keeper::{ClusterRecord, Role};
-use crate::process::{GRACE, Process, Signaller};
+use crate::keeper::Role;
+use crate::process::{GRACE, Process};
 use crate::{freeze, judge};
 
-impl Runner {
+impl Runner<'_> {
     /// Records findings, and returns the strongest of their actions.
     pub(super) fn raise(&mut self, findings: Vec<Finding>, learned: bool) -> Action {
         let mut strongest = Action::Warn;
         for mut finding in findings {
-            if finding.type_ != FindingType::Blind && self.judge.allows(&finding) {
+            if finding.type_ != FindingType::Blind && self.observer.judge.allows(&finding) {
                 continue;
             }
-            finding.action = self.scenario.on_anomaly.action(finding.type_, learned);
-            if self.director.is_some() {
+            finding.action = self.worker.scenario.on_anomaly.action(finding.type_, learned);
+            if self.planner.policy().never_stops {
                 finding.action = finding.action.min(Action::Capture);
             }
             finding.iteration = self.machine.iteration();
             judge::sign(&mut finding);
-            self.session.proof.iter().for_each(|proof| proof.insist(&mut finding));
-            self.session.known.excuse(&mut finding);
-            self.is_soiled |= finding.type_ == FindingType::Failed && finding.name.is_some();
-            self.review.findings.push(finding.clone());
+            self.worker.proof.iter().for_each(|proof| proof.insist(&mut finding));
+            self.worker.known_faults.excuse(&mut finding);
+            self.iteration.review.is_soiled |=
+                finding.type_ == FindingType::Failed && finding.name.is_some();
+            self.iteration.review.findings.push(finding.clone());
             strongest = strongest.max(finding.action);
             // A known fault needs no bundle, but it needs `reset` as much as any.
             let action = if finding.known { Action::Capture } else { finding.action };
             self.machine.hear(Input::Found { action, anomaly: finding.is_anomaly() });
-            self.journal.emit(Event::Found { finding: Box::new(finding) });
+            self.worker.journal.emit(Event::Found { finding: Box::new(finding) });
         }
         strongest
     }
 
     /// Records what the background has raised. A run that is cleaning up only notes it.
     pub(super) fn raise_alarms(&mut self, phase: Phase) -> Action {
-        let mut alarms = self.alarms.take();
+        let mut alarms = self.worker.alarms.take();
         alarms.iter_mut().for_each(|alarm| alarm.phase = phase);
-        if phase == Phase::Teardown || self.recovering.is_some() || self.interrupt.has_come() {
-            alarms.drain(..).for_each(|alarm| self.journal.note(render::finding_line(&alarm)));
+        if phase == Phase::Teardown
+            || self.iteration.recovering.is_some()
+            || self.worker.interrupt.has_come()
+        {
+            alarms
+                .drain(..)
+                .for_each(|alarm| self.worker.journal.note(render::finding_line(&alarm)));
         }
         self.raise(alarms, false)
     }
 
     /// Suspends the processes below `keepers`, and makes all that the run owns outlive it.
     pub(super) fn hold(&mut self, keepers: &[Process]) {
-        self.provoking.abandon();
-        self.held_processes = Some(self.processes());
-        let services = self.state.keepers(|role| role == Role::Service);
-        if let Err(unreached) = self.signaller().suspend(&[keepers, &services].concat()) {
-            self.journal.note(unreached.to_string());
+        self.provoker.abandon();
+        self.iteration.held_processes = Some(self.processes());
+        let (worker, state) = (&self.worker, &self.worker.state);
+        let services = state.keepers(|role| role == Role::Service);
+        if let Err(unreached) = worker.signaller().suspend(&[keepers, &services].concat()) {
+            worker.journal.note(unreached.to_string());
         }
-        self.end_load();
-        if let Err(error) = self.state.hold().and_then(|()| recover::mark_frozen(&self.state)) {
-            self.journal.cannot_write(&format!(
+        self.provoker.end_load();
+        if let Err(error) = state.hold().and_then(|()| worker.checkpoint().mark_frozen()) {
+            worker.journal.cannot_write(&format!(
                 "cannot record the hold in {}: {error}",
-                self.state.path().display()
+                state.path().display()
             ));
         }
     }
 
     /// Locks, then captures. The hold is in place already.
     pub(super) async fn freeze(&mut self) {
-        let clusters = self.live_clusters();
-        self.record.clusters = clusters
-            .iter()
-            .map(|cluster| ClusterRecord {
-                locked: cluster.no_lock.is_none(),
-                was_locked: cluster.no_lock.is_none(),
-                ..cluster.record.clone()
-            })
-            .collect();
-        if let Err(error) = self.state.save(&self.record) {
-            self.journal.note(format!(
-                "cannot record the lock ({error}); lift it with `soakloop thaw --context`"
-            ));
-        }
-        self.release_clusters().await;
-        let (run, since) = (&self.record.id, Utc::now());
-        let attempts = clusters.iter().map(|cluster| async move {
-            match cluster.no_lock {
-                Some(why) => Err(why.to_owned()),
-                None => lock::lock(&cluster.connection.api, run, since)
-                    .await
-                    .map_err(|error| format!("{error:#}")),
-            }
-        });
-        let (mut locked, mut unlocked) = (Vec::new(), Vec::new());
-        for (attempt, cluster) in join_all(attempts).await.into_iter().zip(&clusters) {
-            let context = &cluster.connection.context;
-            match attempt {
-                Ok(()) => locked.push(context.clone()),
-                Err(why) => unlocked.push(format!("{context} is not locked: {why}")),
-            }
-        }
-        self.journal.emit(Event::Frozen { locked, unlocked });
+        self.worker.journal.emit(self.clusters.lock().await);
         self.capture().await;
-        self.order(Phase::Settle, &[]).await;
+        let calmed = self.provoker.calm_proxies().await;
+        self.or_halt(calmed);
     }
 
-    /// Ends the services and the embedded clusters. What the phases left running is not soakloop's to end.
+    /// Ends the services and the private clusters. What the phases left running is not soakloop's to end.
     pub(super) async fn finish(&mut self) {
+        let worker = &self.worker;
         if self.machine.has_judged() {
-            self.session.note_unused_rules(self.judge.unused_rules());
+            worker.note_unused_rules(self.observer.judge.unused_rules());
         }
-        if !self.state.is_held() {
-            self.forget_baseline();
-            self.services.stop_all().await;
+        if !worker.state.is_held() {
+            worker.checkpoint().forget();
+            self.commands.services.stop_all().await;
         }
-        self.release_clusters().await;
-        self.pod_logs.end();
-        self.world = Default::default();
-        self.clusters.clear();
-        self.transients.clear();
-        if let Err(unreached) =
-            freeze::end_processes(&self.state, |role| role != Role::Step, self.signaller(), GRACE)
-        {
-            self.journal.note(unreached.to_string());
+        self.clusters.close().await;
+        self.observer.close();
+        if let Err(unreached) = freeze::end_processes(
+            &worker.state,
+            |role| role != Role::Step,
+            worker.signaller(),
+            GRACE,
+        ) {
+            worker.journal.note(unreached.to_string());
         }
-    }
-
-    pub(super) fn signaller(&self) -> Signaller {
-        Signaller { sudo: self.scenario.sudo }
     }
 }

@@ -13,13 +13,17 @@ use soakloop_reports::model::{Entry, Event};
 use soakloop_reports::run::Run;
 
 use super::budget::Budget;
+use super::checkpoint::Checkpoint;
+use super::precedent::{KnownFaults, Proof};
+use super::publisher::Publisher;
+use super::session::{Earlier, Session};
 use super::signals::Signals;
-use super::{Journal, Known, Proof, Refusal, Session, recover};
-use crate::freeze;
+use super::vet::{Refusal, refuse_if_taken};
+use crate::journal::Journal;
 use crate::keeper::{RunRecord, StateDir};
-use crate::process::Signaller;
 use crate::redact::Redactor;
 use crate::scenario::Scenario;
+use crate::{attach, drivers, freeze};
 
 /// How a run was started. Its arguments may hold secrets, so this stays in the private folder.
 #[derive(Clone, Serialize, Deserialize)]
@@ -29,21 +33,12 @@ pub struct Origin {
     pub jobs: u64,
     /// The variables that looked secret. The shell that resumes may lack them, and files may still have them.
     pub secrets: Vec<(String, String)>,
-    pub known: Known,
+    pub known: KnownFaults,
     pub proof: Option<Proof>,
 }
 
 impl Origin {
     pub const FILE: &str = "origin.json";
-}
-
-/// What the run was before it was resumed.
-pub struct Earlier {
-    pub run: Run,
-    /// For each loop that was frozen, how long its controllers may be backing off.
-    pub backoffs: Vec<Option<Duration>>,
-    /// The user's own time to wait for those.
-    pub wait: Option<Duration>,
 }
 
 /// What `resume` may change.
@@ -60,10 +55,10 @@ impl Session {
         loops: Vec<(StateDir, RunRecord)>,
         (origin, scenario): (Origin, Scenario),
         changes: Changes,
-        exit: fn(&super::Publisher) -> !,
+        exit: fn(&Publisher) -> !,
     ) -> anyhow::Result<Arc<Self>> {
         let entries: Vec<Entry> = journal::read(dir)?.collect::<Result<_, _>>()?;
-        let (planned, refused) = (plan(&entries), refused_for(&entries));
+        let (planned, refused) = (length(&entries), refused_for(&entries));
         let run: Run = entries.into_iter().collect();
         let Some((first, _)) = loops.first() else { bail!("the run owns nothing") };
         for (state, record) in &loops {
@@ -81,11 +76,14 @@ impl Session {
                 .find(|(own, _)| own.path() == state.path())
                 .map(|(_, record)| record.clone());
             let outlives =
-                record.iter().flat_map(|it| &it.clusters).any(|it| it.was_locked && !it.embedded);
-            backoffs
-                .push(recover::backoff(&state, if outlives { refused } else { Duration::ZERO })?);
+                record.iter().flat_map(|it| &it.clusters).any(|it| it.was_locked && !it.is_private);
+            backoffs.push(Checkpoint(&state).backoff(if outlives {
+                refused
+            } else {
+                Duration::ZERO
+            })?);
             if let Some(mut record) = record {
-                freeze::clear_for_resume(&state, &mut record, recover::has_baseline(&state))
+                freeze::clear_for_resume(&state, &mut record, Checkpoint(&state).has_baseline())
                     .await?;
             }
             state.redaction_key(&key)?;
@@ -109,7 +107,7 @@ impl Session {
             duration_s: duration.map(|time| time.as_secs_f64()),
         });
         unfinished.into_iter().for_each(|event| journal.emit(event));
-        let publisher = super::Publisher::new(&journal);
+        let publisher = Publisher::new(&journal);
         publisher.publish();
         let spent = run.iterations.iter().map(|iteration| iteration.seconds).sum::<f64>()
             / origin.jobs as f64;
@@ -127,7 +125,7 @@ impl Session {
             seed: run.tally.seed().unwrap_or_default(),
             run_dir: std::path::absolute(dir)?,
             states,
-            known: origin.known,
+            known_faults: origin.known,
             proof: origin.proof,
             shard: run.tally.shard().map(String::from),
             budget: Mutex::new(Budget { iterations, duration, issued, began: None, is_closed }),
@@ -136,20 +134,25 @@ impl Session {
             past: Some(Earlier { run, backoffs, wait: changes.wait }),
         };
         session.states.iter().try_for_each(|state| state.save(&session.record()))?;
-        let signaller = Signaller { sudo: session.scenario.sudo };
-        signals.handle(session.publisher.clone(), session.states.clone(), signaller, exit);
+        signals.handle(
+            session.publisher.clone(),
+            session.states.clone(),
+            session.signaller(),
+            exit,
+        );
         Ok(Arc::new(session))
     }
 }
 
 /// The count and the duration that were last asked for.
-fn plan(entries: &[Entry]) -> (Option<u64>, Option<Duration>) {
-    let asked = entries.iter().rev().find_map(|entry| match entry.event {
-        Event::RunStarted { iterations, duration_s, .. }
-        | Event::Resumed { iterations, duration_s } => {
-            Some((iterations, duration_s.and_then(|time| Duration::try_from_secs_f64(time).ok())))
-        }
-        _ => None,
+fn length(entries: &[Entry]) -> (Option<u64>, Option<Duration>) {
+    let asked = entries.iter().rev().find_map(|entry| {
+        let (Event::RunStarted { iterations, duration_s, .. }
+        | Event::Resumed { iterations, duration_s }) = entry.event
+        else {
+            return None;
+        };
+        Some((iterations, duration_s.and_then(|time| Duration::try_from_secs_f64(time).ok())))
     });
     asked.unwrap_or_default()
 }
@@ -169,12 +172,13 @@ fn refused_for(entries: &[Entry]) -> Duration {
 
 /// The scenario is read again, so that a fix takes effect. Its clusters have to be those of the baseline.
 fn check_clusters(scenario: &Scenario, state: &StateDir, record: &RunRecord) -> anyhow::Result<()> {
-    let lasting = scenario.clusters.iter().filter(|cluster| !cluster.transient);
-    let is_pinned = |cluster| {
-        crate::embedded::kubeconfig(&state.path().join(super::clusters::folder(cluster))).exists()
-    };
-    let is_named = |name: &str| scenario.cluster_position(Some(name)).is_some();
-    if recover::has_baseline(state)
+    let lasting = scenario
+        .clusters
+        .iter()
+        .filter(|cluster| !drivers::of(cluster).capabilities().comes_and_goes);
+    let is_pinned = |cluster| drivers::kubeconfig(&drivers::folder(state, cluster)).exists();
+    let is_named = |name: &str| scenario.clusters.iter().any(|cluster| cluster.name == name);
+    if Checkpoint(state).has_baseline()
         && !(lasting.into_iter().all(is_pinned)
             && record.clusters.iter().all(|cluster| is_named(&cluster.name)))
     {
@@ -188,12 +192,13 @@ fn check_clusters(scenario: &Scenario, state: &StateDir, record: &RunRecord) -> 
 
 /// Leaves the run as it is, to be resumed later, while a cluster is out of reach or in other hands.
 async fn check_reach(record: &RunRecord) -> anyhow::Result<()> {
-    for cluster in record.clusters.iter().filter(|cluster| !cluster.embedded && !cluster.transient)
+    for cluster in
+        record.clusters.iter().filter(|cluster| !cluster.is_private && !cluster.comes_and_goes)
     {
-        let connection = super::clusters::answering(&cluster.kubeconfig).await;
+        let connection = attach::answering(&cluster.kubeconfig).await;
         let connection =
             connection.context("cannot resume yet; try again when the cluster answers")?;
-        super::vet::refuse_if_taken(&connection, &record.id).await?;
+        refuse_if_taken(&connection, &record.id).await?;
     }
     Ok(())
 }

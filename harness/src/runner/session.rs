@@ -1,18 +1,23 @@
 //! What all the loops of one run share, and how the run as a whole ends.
 
+use std::io::{Seek, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 use soakloop_reports::model::{Event, State};
+use soakloop_reports::render;
+use soakloop_reports::run::Run;
 
 use super::budget::Budget;
+use super::precedent::{KnownFaults, Proof};
+use super::publisher::Publisher;
 use super::signals::Interrupt;
-use super::{Director, Journal, Known, Proof, Runner};
 use crate::freeze;
+use crate::journal::Journal;
 use crate::keeper::{RunRecord, StateDir};
-use crate::process::{Process, boot_id};
+use crate::process::{Process, Signaller, boot_id};
 use crate::redact::Redactor;
 use crate::scenario::Scenario;
 
@@ -21,58 +26,40 @@ pub struct Session {
     pub id: String,
     pub scenario: Arc<Scenario>,
     pub journal: Journal,
-    pub publisher: super::Publisher,
+    pub publisher: Publisher,
     pub redactor: Redactor,
     pub seed: u64,
     pub(super) run_dir: PathBuf,
     /// One for each loop.
     pub(super) states: Vec<StateDir>,
     pub(super) interrupt: Interrupt,
-    pub(super) known: Known,
+    pub(super) known_faults: KnownFaults,
     pub(super) proof: Option<Proof>,
     pub(super) shard: Option<String>,
     pub(super) budget: Mutex<Budget>,
     pub(super) born: Instant,
     /// Present in a run that was resumed.
-    pub(super) past: Option<super::resume::Earlier>,
+    pub(super) past: Option<Earlier>,
     /// The lines of the allow rules that no loop has used, once one has come to a verdict.
     pub(super) unused_rules: Mutex<Option<Vec<usize>>>,
 }
 
+/// What the run was before it was resumed.
+pub struct Earlier {
+    pub run: Run,
+    /// For each loop that was frozen, how long its controllers may be backing off.
+    pub backoffs: Vec<Option<Duration>>,
+    /// The user's own time to wait for those.
+    pub wait: Option<Duration>,
+}
+
 impl Session {
-    /// Runs every loop to its end. Whatever goes wrong is in the journal.
-    pub async fn run(self: &Arc<Self>) {
-        let runtime = tokio::runtime::Handle::current();
-        // A loop blocks while it signals processes, so each has a thread.
-        let start = |worker| {
-            let (session, runtime) = (Arc::clone(self), runtime.clone());
-            tokio::task::spawn_blocking(move || {
-                runtime.block_on(Runner::new(&session, worker, None).run())
-            })
-        };
-        let has_more = self.budget().has_more(self.born.elapsed());
-        let has_work =
-            |worker: &usize| has_more || super::recover::has_baseline(&self.states[*worker]);
-        for ended in
-            futures::future::join_all((0..self.states.len()).filter(has_work).map(start)).await
-        {
-            if let Err(error) = ended {
-                self.journal
-                    .emit(Event::Trouble { text: format!("soakloop itself failed: {error}") });
-            }
-        }
+    pub(super) fn has_iterations_left(&self) -> bool {
+        self.budget().has_more(self.born.elapsed())
     }
 
-    /// Runs one loop under a director, and starts afresh whenever a failure has left something behind.
-    pub async fn direct(self: &Arc<Self>, director: Box<dyn Director>) {
-        let mut next = Some(director);
-        while next.is_some() {
-            let mut runner = Runner::new(self, 0, next);
-            runner.run().await;
-            let has_more =
-                !runner.machine.is_stopping() && self.budget().has_more(self.born.elapsed());
-            next = runner.director.take().filter(|director| has_more && director.wants_more());
-        }
+    pub(super) fn signaller(&self) -> Signaller {
+        Signaller { sudo: self.scenario.sudo }
     }
 
     /// What later commands need to know of a loop, before it has any cluster.
@@ -111,6 +98,33 @@ impl Session {
         // Until the journal has its last line, the private folders are what lets a killed run be resumed.
         self.states.iter().filter(|state| !state.is_held()).for_each(freeze::tidy);
         self.notify().await;
+    }
+
+    /// Runs the scenario's `[notify]` command. A failure is only noted: the verdict has been told by then.
+    async fn notify(&self) {
+        let Some(notify) = &self.scenario.notify else { return };
+        self.publisher.publish();
+        let (summary, state, verdict) =
+            self.journal.read(|tally| (render::summary(tally), tally.state(), tally.verdict()));
+        let mut shell = self.scenario.shell();
+        shell.env.extend([
+            ("SOAKLOOP_RUN_DIR".into(), self.run_dir.clone().into()),
+            ("SOAKLOOP_SCENARIO".into(), self.scenario.name.clone().into()),
+            ("SOAKLOOP_STATE".into(), state.name().into()),
+            ("SOAKLOOP_VERDICT".into(), verdict.map_or("", |verdict| verdict.name()).into()),
+        ]);
+        // A file, unlike a pipe, does not mind a command that never reads it.
+        let input = tempfile::tempfile().and_then(|mut file| {
+            file.write_all(summary.as_bytes())?;
+            file.rewind().map(|()| file)
+        });
+        let result = match input {
+            Ok(file) => shell.feed("[notify]", &notify.argv, file.into(), notify.timeout).await,
+            Err(error) => return self.journal.note(format!("cannot run [notify]: {error}")),
+        };
+        if let Err(failure) = result {
+            self.journal.note(failure.to_string());
+        }
     }
 
     pub(super) fn budget(&self) -> MutexGuard<'_, Budget> {

@@ -1,278 +1,151 @@
-//! Waiting for the world: to hold still before the baseline, and to match it after `down`.
+//! The tasks that wait for the world: the baseline, `settle` and `reset`.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::BTreeMap;
 
 use chrono::Utc;
-use soakloop_reports::model::text::seconds;
-use soakloop_reports::model::{Action, Event, Finding, Outcome, Phase, Snapshot};
-use tokio::sync::broadcast::Receiver;
-use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use futures::future::join_all;
+use soakloop_reports::model::{Action, Event, Finding, Gap, Outcome, Phase, Snapshot};
+use tokio::time::Instant;
 
 use super::Runner;
 use super::machine::{Input, Patience};
-use crate::judge::{Difference, Judge, Past};
-use crate::observe::{Change, Look};
+use super::observer::Settled;
+use crate::gauges;
+use crate::judge::{Judge, Past};
+use crate::observe::Look;
 
-/// A cluster's controllers need a moment to react to `setup`, however short `quiet` is.
-const LEAST_STILLNESS: Duration = Duration::from_secs(1);
-
-/// How long a freeze waits for removals that a failed `down` began. An empty namespace takes 5 s.
-const BRIEF: Duration = Duration::from_secs(15);
-
-/// What a kubelet may need after a grace period has run out.
-const AFTER_GRACE: Duration = Duration::from_secs(5);
-
-/// How often to glance when no change is announced, and how often to check that glances are current.
-const GLANCE_EVERY: Duration = Duration::from_millis(100);
-const CONFIRM_EVERY: Duration = Duration::from_secs(2);
-
-/// How long a watch may take to deliver what it had missed.
-const BURST: Duration = Duration::from_secs(3);
-
-/// The last look of a `settle`.
-pub struct Settled {
-    pub now: Snapshot,
-    pub difference: Difference,
-    /// When the world last began to match the baseline, if it does.
-    clean_since: Option<Instant>,
-}
-
-impl Runner {
-    pub(super) async fn take_baseline(&mut self) {
-        if !self.attach_all(Phase::Up).await {
-            return;
+impl Runner<'_> {
+    /// Connects to the clusters that are still missing, and says whether the loop can go on into `before`.
+    pub(super) async fn attach(&mut self, before: Phase) -> bool {
+        let gaps = self.clusters.attach(before, &mut self.observer, &mut self.provoker).await;
+        let is_reachable = gaps.is_empty();
+        if !is_reachable {
+            self.give_up(gaps);
         }
-        self.observe_host();
-        let interrupt = self.interrupt.clone();
-        let now = tokio::select! {
-            now = self.wait_for_stillness() => now,
-            () = interrupt.comes() => return,
-        };
-        if now.gaps.iter().any(|gap| self.is_cluster_lost(gap)) {
-            return self.give_up_on(now);
-        }
-        self.judge.rebase(now);
-        self.save_baseline();
-        self.journal.emit(Event::BaselineTaken { observes: self.world.describe() });
+        is_reachable
     }
 
-    async fn wait_for_stillness(&mut self) -> Snapshot {
-        let least = if self.clusters.is_empty() { Duration::ZERO } else { LEAST_STILLNESS };
-        let quiet = self.scenario.settle.quiet.max(least);
-        let deadline = Instant::now() + self.scenario.settle.timeout;
-        let mut now = self.world.look(Look::Confirmed).await;
-        while !self.world.is_inert() {
-            self.judge.rebase(now.clone());
-            sleep(quiet).await;
-            let before = std::mem::replace(&mut now, self.world.look(Look::Confirmed).await);
-            let difference = self.judge.compare(&now);
-            for field in self.judge.count_unrest(&difference) {
-                self.journal
-                    .note(format!("{field} keeps changing by itself, so it is not compared"));
-            }
-            let same_gaps = now.gaps.is_empty() || now.gaps.len() == before.gaps.len();
-            if same_gaps && difference.lines().is_empty() {
-                break;
-            }
-            if Instant::now() >= deadline {
-                let (waited, first) = (
-                    seconds(self.scenario.settle.timeout.as_secs_f64()),
-                    difference.lines().into_iter().next(),
-                );
-                self.journal.note(format!("the world did not hold still in {waited}, so the baseline is taken as it is ({})", first.or(now.gaps.first().map(|gap| gap.reason.clone())).unwrap_or_default()));
-                break;
-            }
+    /// Ends the run before an iteration, because a cluster is out of reach. No allow rule accepts that.
+    pub(super) fn give_up(&mut self, gaps: Vec<Gap>) {
+        let (mut strict, now) = (Judge::default(), Snapshot { gaps, ..Snapshot::default() });
+        for finding in strict.conclude(strict.compare(&now), &now, &Past::default()) {
+            let finding = Finding { phase: Phase::Setup, action: Action::Abort, ..finding };
+            self.worker.journal.emit(Event::Found { finding: Box::new(finding) });
         }
-        now
+        self.machine.hear(Input::Halt);
+    }
+
+    pub(super) async fn take_baseline(&mut self) {
+        if !self.attach(Phase::Up).await {
+            return;
+        }
+        let Self { worker, observer, .. } = self;
+        // What `setup` has left running belongs to the baseline.
+        let mut keepers = worker.state.keepers(|_| true).into_iter();
+        worker.check_saved(keepers.try_for_each(|keeper| worker.state.excuse(keeper)));
+        observer.add_host(self.commands.observing_shell(&self.iteration.plan, &self.clusters));
+        let Some(now) = worker.interrupt.unless(observer.wait_for_stillness()).await else {
+            return;
+        };
+        if now.gaps.iter().any(|gap| self.clusters.is_lost(gap)) {
+            return self.give_up(now.gaps);
+        }
+        observer.judge.rebase(now);
+        worker.check_saved(worker.checkpoint().save_baseline(&observer.judge));
+        observer.announce_baseline();
     }
 
     pub(super) async fn settle(&mut self, patience: Patience) {
         let (iteration, phase, began) = (self.machine.iteration(), Phase::Settle, Instant::now());
-        self.recorder.enter(phase);
-        let usual_s =
-            self.learners.entry(phase).or_default().usual().map(|usual| usual.as_secs_f64());
-        self.journal.emit(Event::PhaseStarted {
+        self.observer.recorder.enter(phase);
+        let usual_s = self.timings.learner(phase).usual().map(|usual| usual.as_secs_f64());
+        self.worker.journal.emit(Event::PhaseStarted {
             iteration,
             phase,
             usual_s,
             slow_s: None,
             learning: None,
         });
-        let settled = tokio::select! {
-            settled = self.wait_for_baseline(patience) => Some(settled),
-            () = self.interrupt.clone().comes() => None,
-        };
+        let settled = self.worker.interrupt.unless(self.observer.wait_for_baseline(patience)).await;
         let (outcome, took) = match settled.as_ref().map(|settled| settled.clean_since) {
             None => (Outcome::Interrupted, began.elapsed()),
             Some(Some(since)) => (Outcome::Ok, since - began),
             Some(None) if patience == Patience::Full => (Outcome::Timeout, began.elapsed()),
             Some(None) => (Outcome::Failed, began.elapsed()),
         };
-        self.journal.emit(Event::PhaseEnded {
-            iteration,
-            phase,
-            seconds: took.as_secs_f64(),
-            outcome,
-        });
-        self.machine.hear(Input::Ended(outcome));
+        self.end_phase(phase, outcome, took, false);
         let Some(Settled { now, mut difference, .. }) = settled else { return };
-        self.is_soiled |= outcome != Outcome::Ok;
-        if outcome == Outcome::Ok && !self.provoking.is_provoked() {
-            self.learners.entry(phase).or_default().record(took);
-            self.climbs.time(phase, took);
-        }
+        self.iteration.review.is_soiled |= outcome != Outcome::Ok;
         if patience != Patience::Full {
             difference.excuse_pending(Utc::now());
         }
         if difference.blind {
             self.machine.hear(Input::Blind);
         }
-        if now.gaps.iter().any(|gap| self.is_cluster_lost(gap)) {
+        if now.gaps.iter().any(|gap| self.clusters.is_lost(gap)) {
             self.machine.hear(Input::Halt);
         }
-        let mut findings = self.recorder.with_past(|past| {
-            let mut findings = self.judge.conclude(difference, &now, past);
-            findings.extend(past.final_findings(&findings));
-            findings
-        });
+        let mut findings = self.observer.conclude(difference, &now);
         if patience == Patience::Full {
-            findings.extend(self.measure().await);
+            self.measure().await;
+            findings.extend(self.timings.take_findings());
         }
         let action = self.raise_alarms(phase).max(self.raise(findings, false));
-        self.save_reported();
-        match action {
-            Action::Warn => {}
-            _ if self.machine.is_freezing() => self.hold(&[]),
-            _ => self.capture().await,
+        self.observer.save_reported();
+        if action != Action::Warn {
+            if self.machine.is_freezing() { self.hold(&[]) } else { self.capture().await }
+        }
+    }
+
+    /// Reads the gauges of the services and of the scenario.
+    async fn measure(&mut self) {
+        let (mut values, iteration) = (BTreeMap::new(), self.machine.iteration().unwrap_or(0));
+        for (service, keepers) in self.commands.services.running() {
+            for (what, value) in gauges::usage(&keepers) {
+                let name = format!("{service}/{what}");
+                self.timings.gauge(&name, value, gauges::floor(what));
+                values.insert(name, value);
+            }
+        }
+        let first = self
+            .clusters
+            .all()
+            .first()
+            .filter(|it| !it.comes_and_goes())
+            .and_then(|it| it.attached());
+        let readings = self.worker.scenario.gauges.iter().map(async |gauge| {
+            let mut shell = self.commands.observing_shell(&self.iteration.plan, &self.clusters);
+            shell.env.insert("SOAKLOOP_ITERATION".into(), iteration.to_string().into());
+            (
+                gauge.name.clone(),
+                gauges::read(gauge, &shell, first.as_ref().map(|it| &it.connection.api)).await,
+            )
+        });
+        for (name, reading) in
+            self.worker.interrupt.unless(join_all(readings)).await.unwrap_or_default()
+        {
+            match reading {
+                Ok(value) => {
+                    self.timings.gauge(&name, value, 0.0);
+                    values.insert(name, value);
+                }
+                Err(why) => {
+                    if self.timings.cannot_read(name, why, &mut self.observer.judge) {
+                        self.machine.hear(Input::Blind);
+                    }
+                }
+            }
+        }
+        if !values.is_empty() {
+            self.worker.journal.emit(Event::Measured { iteration, gauges: values });
         }
     }
 
     /// Runs `reset`. What that mends is a new fault if it comes back.
     pub(super) async fn reset(&mut self) {
         self.run_phase(Phase::Reset).await;
-        self.judge.forget_what_is_mended(&self.world.look(Look::Confirmed).await);
-        self.save_reported();
+        let now = self.observer.look(Look::Confirmed).await;
+        self.observer.judge.forget_what_is_mended(&now);
+        self.observer.save_reported();
     }
-
-    pub(super) async fn wait_for_baseline(&self, patience: Patience) -> Settled {
-        let began = Instant::now();
-        let settle = self.scenario.settle;
-        let (wait, mut quiet) = match patience {
-            Patience::Full => (settle.timeout, settle.quiet),
-            Patience::Brief => (settle.timeout.min(BRIEF), settle.quiet.min(BRIEF)),
-            Patience::None => (Duration::ZERO, Duration::ZERO),
-        };
-        let timeout = began + wait;
-        let mut deadline = timeout;
-        let (mut clean_since, mut first_breaks) = (None, HashMap::new());
-        loop {
-            let mut changes = self.world.changes();
-            let looked = Instant::now();
-            let mut now = self.world.look(Look::Confirmed).await;
-            let difference = self.judge.compare(&now);
-            if difference.is_empty() {
-                let since = *clean_since.get_or_insert_with(Instant::now);
-                if quiet.is_zero() || looked >= since + quiet || self.world.is_inert() {
-                    return Settled { now, difference, clean_since };
-                }
-                let broken = next_break(since + quiet, &mut changes, &mut now, &self.judge).await;
-                if let Some(kind) = broken {
-                    clean_since = None;
-                    // Something that keeps coming back may be absent at every look. But a watch
-                    // that was cut off also brings back what has gone, in one burst.
-                    let is_recurring =
-                        first_breaks.entry(kind).or_insert_with(Instant::now).elapsed() > BURST;
-                    if is_recurring && Instant::now() > deadline + quiet {
-                        let difference = self.judge.compare(&now);
-                        if !difference.is_empty() {
-                            return Settled { now, difference, clean_since };
-                        }
-                        // Changes keep coming too fast to follow, so the next look alone decides.
-                        quiet = Duration::ZERO;
-                    }
-                }
-                continue;
-            }
-            clean_since = None;
-            let pending = difference.last_deadline().filter(|_| patience == Patience::Full);
-            let left = pending.and_then(|at| (at + AFTER_GRACE - Utc::now()).to_std().ok());
-            let extended = left.map_or(timeout, |left| timeout.max(Instant::now() + left));
-            // Once the timeout has passed it can only shrink, or pods that are deleted without end would extend it for ever.
-            deadline =
-                if looked <= timeout + CONFIRM_EVERY { extended } else { deadline.min(extended) };
-            let at_rest = patience == Patience::Brief
-                && looked >= began + LEAST_STILLNESS
-                && !difference.is_in_motion(&now);
-            if looked >= deadline || at_rest {
-                return Settled { now, difference, clean_since };
-            }
-            self.wait_for_a_clean_glance(
-                deadline.min(Instant::now() + CONFIRM_EVERY),
-                &mut changes,
-            )
-            .await;
-        }
-    }
-
-    async fn wait_for_a_clean_glance(&self, until: Instant, changes: &mut Receiver<Change>) {
-        while Instant::now() < until {
-            let _ = timeout(GLANCE_EVERY.min(until - Instant::now()), changes.recv()).await;
-            *changes = changes.resubscribe();
-            let began = Instant::now();
-            if self.judge.compare(&self.world.look(Look::Glance).await).is_empty() {
-                return;
-            }
-            // Looking takes at most a fifth of the time, however large the cluster.
-            sleep_until(until.min(began + 5 * began.elapsed())).await;
-        }
-    }
-
-    pub(super) fn is_cluster_lost(&self, gap: &soakloop_reports::model::Gap) -> bool {
-        gap.group.is_none()
-            && self
-                .scenario
-                .clusters
-                .iter()
-                .any(|cluster| cluster.name == gap.source && !cluster.transient)
-    }
-
-    /// Ends the run before its first iteration, because a cluster is out of reach.
-    pub(super) fn give_up_on(&mut self, mut now: Snapshot) {
-        now.resources.clear();
-        let mut strict = Judge::default();
-        let findings = strict.conclude(strict.compare(&now), &now, &Past::default());
-        for finding in findings {
-            self.journal.emit(Event::Found {
-                finding: Box::new(Finding {
-                    phase: Phase::Setup,
-                    action: Action::Abort,
-                    ..finding
-                }),
-            });
-        }
-        self.machine.hear(Input::Halt);
-    }
-}
-
-/// Applies announced changes to `now` until `end`, or until one departs from the baseline. Returns that one's kind.
-async fn next_break(
-    end: Instant,
-    changes: &mut Receiver<Change>,
-    now: &mut Snapshot,
-    judge: &Judge,
-) -> Option<Arc<str>> {
-    while let Ok(change) = timeout_at(end, changes.recv()).await {
-        // Changes came too fast to follow, so any of them may have been a break.
-        let Ok(Change { id, after, .. }) = change else { return Some("".into()) };
-        match after {
-            Some(resource) => now.insert(resource),
-            None => drop(now.resources.remove(&id)),
-        }
-        if judge.is_disturbed(&id, now) {
-            return Some(id.kind);
-        }
-    }
-    None
 }

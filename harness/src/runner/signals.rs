@@ -9,13 +9,13 @@ use soakloop_reports::model::{Event, State};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 
-use super::Publisher;
+use super::publisher::Publisher;
 use crate::freeze;
 use crate::keeper::StateDir;
 use crate::process::Signaller;
 
 /// `timeout` and `sudo` deliver one signal twice: to the process and to its group.
-const ECHO: Duration = Duration::from_millis(100);
+const REPEATED_WITHIN: Duration = Duration::from_millis(100);
 
 static IS_STOPPED: AtomicBool = AtomicBool::new(false);
 
@@ -35,8 +35,16 @@ impl Interrupt {
         }
     }
 
-    pub async fn comes(mut self) {
-        if self.0.wait_for(|come| *come).await.is_err() {
+    /// The result of `work`, unless the signal comes first.
+    pub async fn unless<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            value = work => Some(value),
+            () = self.comes() => None,
+        }
+    }
+
+    pub async fn comes(&self) {
+        if self.0.clone().wait_for(|come| *come).await.is_err() {
             std::future::pending().await
         }
     }
@@ -94,7 +102,7 @@ impl Signals {
             publisher.publish();
             while {
                 self.next().await;
-                first.elapsed() < ECHO
+                first.elapsed() < REPEATED_WITHIN
             } {}
             for state in states.iter().filter(|state| !state.is_held()) {
                 if let Err(unreached) =

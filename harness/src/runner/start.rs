@@ -12,10 +12,14 @@ use parking_lot::Mutex;
 use soakloop_reports::model::{Event, FORMAT};
 
 use super::budget::Budget;
+use super::precedent::{KnownFaults, Proof};
+use super::publisher::Publisher;
+use super::resume::Origin;
+use super::session::Session;
 use super::signals::Signals;
-use super::{Journal, Known, Origin, Proof, Refusal, Session, jobs, vet};
+use super::vet::{self, Refusal};
+use crate::journal::Journal;
 use crate::keeper::StateDir;
-use crate::process::Signaller;
 use crate::provoke;
 use crate::redact::Redactor;
 use crate::scenario::Loaded;
@@ -28,14 +32,14 @@ pub struct Options {
     pub jobs: usize,
     /// Which of how many.
     pub shard: Option<(u32, u32)>,
-    pub known: Known,
+    pub known: KnownFaults,
     pub proof: Option<Proof>,
     /// Whether `resume` can go on with it.
     pub is_resumable: bool,
     /// Whether a Helm release that exists already is refused.
     pub fresh_release: bool,
     /// Ends the program after a second signal.
-    pub exit: fn(&super::Publisher) -> !,
+    pub exit: fn(&Publisher) -> !,
 }
 
 impl Session {
@@ -45,7 +49,7 @@ impl Session {
             refuse_used(out)?;
         }
         if options.jobs > 1 {
-            jobs::vet(&loaded.scenario)?;
+            vet::side_by_side(&loaded.scenario)?;
         }
         let id =
             format!("{}-{:06x}", Utc::now().format("%Y%m%d-%H%M%S"), rand::random::<u32>() >> 8);
@@ -63,7 +67,7 @@ impl Session {
         states: Vec<StateDir>,
     ) -> anyhow::Result<Self> {
         let Loaded { scenario, warnings } = loaded;
-        vet::vet(&scenario, &states[0], options.fresh_release).await?;
+        vet::clusters(&scenario, &states[0], options.fresh_release).await?;
         let signals = Signals::catch()?;
         let run_dir = claim(options.out, &id)?;
         let key = rand::random::<[u8; 32]>();
@@ -97,7 +101,6 @@ impl Session {
             known: options.known.clone(),
             proof: options.proof.clone(),
         };
-        let signaller = Signaller { sudo: scenario.sudo };
         let budget = Budget {
             iterations: scenario.iterations,
             duration: scenario.duration,
@@ -107,13 +110,13 @@ impl Session {
             id,
             scenario: Arc::new(scenario),
             interrupt: signals.interrupt(),
-            publisher: super::Publisher::new(&journal),
+            publisher: Publisher::new(&journal),
             journal,
             redactor,
             seed,
             run_dir: std::path::absolute(&run_dir)?,
             states,
-            known: options.known,
+            known_faults: options.known,
             proof: options.proof,
             shard,
             budget: Mutex::new(budget),
@@ -136,7 +139,12 @@ impl Session {
             journal.note("warning: REDACTION IS OFF. The run directory will hold Secret values and credentials; do not share it");
         }
         session.publisher.publish();
-        signals.handle(session.publisher.clone(), session.states.clone(), signaller, options.exit);
+        signals.handle(
+            session.publisher.clone(),
+            session.states.clone(),
+            session.signaller(),
+            options.exit,
+        );
         Ok(session)
     }
 }

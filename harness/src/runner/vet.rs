@@ -1,17 +1,20 @@
-//! What must hold of a scenario's clusters before anything runs.
+//! What must hold of a scenario before anything runs.
 
 use std::path::Path;
 
 use anyhow::bail;
-use soakloop_reports::model::State;
+use soakloop_reports::model::{Phase, State};
 use soakloop_reports::tally::Tally;
 
-use super::clusters::{answering, claimant, folder, is_named, may_come_with_setup};
+use crate::attach::{answering, claimant};
 use crate::cluster::kubeconfig::{self, Connection};
 use crate::cluster::{in_use, lock, safety};
-use crate::keeper::{ClusterRecord, RunRecord, StateDir};
-use crate::scenario::{Access, HelmVerb, Scenario, Work};
-use crate::{embedded, steps};
+use crate::drivers;
+use crate::keeper::{ClusterRecord, StateDir};
+use crate::private_file::write_private;
+use crate::scenario::Scenario;
+use crate::settings::Ready;
+use crate::steps::{self, Work};
 
 /// A reason not to start that the user can put right. Nothing has run.
 #[derive(Debug)]
@@ -26,19 +29,29 @@ impl std::fmt::Display for Refusal {
 impl std::error::Error for Refusal {}
 
 /// Pins the contexts and applies the safety rules, before anything runs.
-pub async fn vet(scenario: &Scenario, state: &StateDir, fresh_release: bool) -> anyhow::Result<()> {
+pub async fn clusters(
+    scenario: &Scenario,
+    state: &StateDir,
+    fresh_release: bool,
+) -> anyhow::Result<()> {
     for cluster in &scenario.clusters {
-        let Access::Kubeconfig { file, context } = &cluster.access else { continue };
-        let pinned = embedded::kubeconfig(&state.folder(folder(cluster))?);
-        let refuse = |error: anyhow::Error| Refusal(format!("{error:#}"));
-        match kubeconfig::pin(file.as_deref(), context.as_deref(), &pinned) {
-            Err(_) if may_come_with_setup(scenario, cluster) => continue,
-            other => other.map_err(refuse)?,
+        let driver = drivers::of(cluster);
+        if driver.capabilities().is_private {
+            continue;
+        }
+        let dir = state.folder(drivers::folder(state, cluster))?;
+        let pinned = drivers::kubeconfig(&dir);
+        let may_come_later = driver.creators_kubeconfig(&dir).is_some()
+            && (driver.capabilities().comes_and_goes
+                || scenario.phases.contains_key(&Phase::Setup));
+        match driver.find(&dir).and_then(|found| write_private(&pinned, &found)) {
+            Err(_) if may_come_later => continue,
+            pinning => pinning.map_err(|error| Refusal(format!("{error:#}")))?,
         }
         // A cluster that does not answer is reported as `blind`, in a run directory.
         let Ok(connection) = answering(&pinned).await else { continue };
         let context = &connection.context;
-        if !is_named(cluster) && !safety::is_disposable(&connection).await {
+        if !driver.is_named() && !safety::is_disposable(&connection).await {
             bail!(Refusal(format!(
                 "the current context, {context}, is not a local kind, k3d or minikube cluster, so it must be named: \
                  pass `--context {context}`, or set `context` under [cluster]. To use no cluster, pass --no-cluster; \
@@ -50,13 +63,10 @@ pub async fn vet(scenario: &Scenario, state: &StateDir, fresh_release: bool) -> 
             scenario.phases.values().flat_map(|phase| &phase.steps).filter(|_| fresh_release)
         {
             if let Work::Helm(helm) = &step.work
-                && helm.verb == HelmVerb::Install
-                && steps::release_exists(&connection.api, &helm.release, helm.namespace.as_deref())
-                    .await?
+                && let Some(release) = helm.existing_release(&connection.api).await?
             {
                 bail!(Refusal(format!(
-                    "the release {} exists already in {context}, and the loop would uninstall it; choose another name with --release",
-                    helm.release
+                    "the release {release} exists already in {context}, and the loop would uninstall it; choose another name with --release"
                 )));
             }
         }
@@ -75,7 +85,9 @@ pub async fn refuse_if_taken(connection: &Connection, run: &str) -> Result<(), R
             holder.run, holder.since
         )));
     }
-    if let Some(RunRecord { id, .. }) = frozen_on(&connection.server, run) {
+    if let Some(id) =
+        frozen_on(&connection.server, run).map_err(|error| Refusal(format!("{error:#}")))?
+    {
         return Err(Refusal(format!(
             "{context} holds the evidence of the frozen run {id}; go on with `soakloop resume {id}`, or end it with `soakloop stop {id}`"
         )));
@@ -87,16 +99,57 @@ pub async fn refuse_if_taken(connection: &Connection, run: &str) -> Result<(), R
 }
 
 /// Another of this user's runs that is frozen there. Without a lock, the cluster shows no sign of it.
-fn frozen_on(server: &str, run: &str) -> Option<RunRecord> {
+fn frozen_on(server: &str, run: &str) -> anyhow::Result<Option<String>> {
     let is_there = |cluster: &ClusterRecord| {
-        !cluster.embedded && kubeconfig::server(&cluster.kubeconfig).is_ok_and(|its| its == server)
+        !cluster.is_private
+            && kubeconfig::server(&cluster.kubeconfig).is_ok_and(|its| its == server)
     };
-    let held = StateDir::all().ok()?.into_iter().filter(|(state, _)| state.is_held());
-    held.map(|(_, record)| record).find(|record| {
+    for state in StateDir::all()?.into_iter().filter(StateDir::is_held) {
+        let Some(record) = state.record()? else { continue };
         let is_frozen =
             |tally: Tally| tally.run_id() == record.id && tally.state() == State::Frozen;
-        record.id != run
+        if record.id != run
             && record.clusters.iter().any(is_there)
             && Tally::load(&record.run_dir).is_ok_and(is_frozen)
-    })
+        {
+            return Ok(Some(record.id));
+        }
+    }
+    Ok(None)
+}
+
+/// Refuses a scenario whose loops would take each other's doings for faults.
+pub fn side_by_side(scenario: &Scenario) -> Result<(), Refusal> {
+    let host = &scenario.host;
+    let clusters =
+        scenario.clusters.iter().filter(|cluster| !drivers::of(cluster).capabilities().is_private);
+    let observed = [
+        (!host.files.is_empty(), "files"),
+        (host.containers.is_some(), "containers"),
+        (host.mounts, "mounts"),
+        (host.links, "links"),
+        (host.ports, "ports"),
+        (host.firewall, "firewall"),
+        (host.units, "units"),
+    ];
+    let ports = steps::services(&scenario.phases).filter_map(|(.., service)| {
+        let Some(Ready::Port(port)) = service.ready else { return None };
+        Some(format!("port {port} of service {}", service.name))
+    });
+    let shared: Vec<String> = (clusters
+        .map(|cluster| format!("cluster {}, which is not embedded", cluster.name)))
+    .chain(
+        observed.iter().filter(|(is, _)| *is).map(|(_, key)| format!("the observed [host] {key}")),
+    )
+    .chain(host.probes.iter().map(|probe| format!("what probe {} observes", probe.name)))
+    .chain(ports)
+    .collect();
+    if shared.is_empty() {
+        return Ok(());
+    }
+    Err(Refusal(format!(
+        "--jobs is refused: the loops would share {}, and blame each other's changes. \
+         Give each a machine of its own with --shard",
+        shared.join("; ")
+    )))
 }

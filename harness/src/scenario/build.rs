@@ -1,91 +1,26 @@
 //! Turns the file's tables and the flags into a scenario.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use soakloop_reports::model::Phase;
-use toml::Spanned;
 
-use super::error::{Problem, ScenarioError, Span, closest};
-use super::raw::{self, Key};
-use super::shapes::Time;
-use super::source::Source;
-use super::{Cluster, Loaded, Overrides, PhaseSpec, Scenario, Settle, Slow};
-use super::{allow, clusters, steps, values};
+use super::raw::{RawScenario, RawSettle};
+use super::types::{Loaded, Scenario, Settle};
+use crate::provoke;
+use crate::settings::{
+    Context, Overrides, Problem, ScenarioError, Source, allow, clusters, collect, gauge, host,
+    limit, log, notify, plain_name, redact, values,
+};
+use crate::steps::{self, PhaseSpec, Phases};
 
 const DEFAULT_ITERATIONS: u64 = 10;
-const DEFAULT_PHASE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const DEFAULT_SETTLE_TIMEOUT: Duration = Duration::from_secs(2 * 60);
 const DEFAULT_QUIET: Duration = Duration::from_secs(2);
 
-/// What the checks of one scenario share.
-pub struct Context<'a> {
-    pub source: &'a Source,
-    pub clusters: Vec<Cluster>,
-    /// Whether a command runs before the step being checked, and so might create its files.
-    pub after_command: bool,
-    /// That warning is the same for every command, so it is given once.
-    pub warned_of_no_cluster: bool,
-    pub warnings: Vec<Problem>,
-    pub services: super::service::Names,
-}
-
-impl Context<'_> {
-    /// The absolute form of a path in the scenario.
-    pub fn resolve(&self, path: &str) -> PathBuf {
-        let in_home = path.strip_prefix("~/").zip(std::env::home_dir());
-        let path = in_home.map_or_else(|| self.source.folder.join(path), |(p, home)| home.join(p));
-        path.components().collect()
-    }
-
-    /// Resolves a path that a step needs, and objects if nothing is there.
-    pub fn input(&mut self, what: &str, path: &str, span: Span) -> Result<PathBuf, Problem> {
-        if path.trim().is_empty() {
-            return Err(Problem::at(span, format!("the path of the {what} is empty")));
-        }
-        let resolved = self.resolve(path);
-        if !resolved.exists() {
-            self.unless_a_command_fixes_it(self.missing(what, path, span))?;
-        }
-        Ok(resolved)
-    }
-
-    /// The problem of a path at which there is nothing.
-    pub fn missing(&self, what: &str, path: &str, span: Span) -> Problem {
-        let resolved = self.resolve(path);
-        let beside = resolved.parent().and_then(|parent| parent.read_dir().ok());
-        let beside = beside.into_iter().flatten().flatten();
-        let names: Vec<String> = beside.filter_map(|e| e.file_name().into_string().ok()).collect();
-        let names: Vec<&str> = names.iter().map(String::as_str).collect();
-        let name = resolved.file_name().unwrap_or_default().to_string_lossy();
-        let help = match closest(&name, &names).filter(|&meant| meant != name) {
-            _ if path.contains(['*', '$']) => "paths take no wildcards or variables".into(),
-            Some(meant) => format!("did you mean `{meant}`?"),
-            None => format!("relative paths start from {}", self.source.folder.display()),
-        };
-        Problem::at(span, format!("the {what} `{path}` does not exist")).help(help)
-    }
-
-    /// A fault in a file is an error, but only a warning if an earlier command may mend it.
-    pub fn unless_a_command_fixes_it(&mut self, problem: Problem) -> Result<(), Problem> {
-        if !self.after_command {
-            return Err(problem);
-        }
-        self.warnings.push(problem);
-        Ok(())
-    }
-}
-
 pub fn build(source: &Source, overrides: &Overrides) -> Result<Loaded, ScenarioError> {
-    let mut cx = Context {
-        source,
-        clusters: vec![],
-        after_command: false,
-        warned_of_no_cluster: false,
-        warnings: vec![],
-        services: Default::default(),
-    };
+    let mut cx = Context::new(source);
     let scenario = toml::from_str(&source.text)
         .map_err(|error| Problem::from_toml(&error, &source.text))
         .and_then(|file| scenario(&mut cx, &file, overrides))
@@ -93,61 +28,45 @@ pub fn build(source: &Source, overrides: &Overrides) -> Result<Loaded, ScenarioE
     Ok(Loaded { scenario, warnings: cx.warnings.iter().map(|w| w.line(source)).collect() })
 }
 
-fn scenario(
-    cx: &mut Context,
-    file: &raw::Scenario,
-    flags: &Overrides,
-) -> Result<Scenario, Problem> {
-    cx.clusters = clusters::build(cx, &file.cluster, file.setup.is_some(), flags)?;
+fn scenario(cx: &mut Context, file: &RawScenario, flags: &Overrides) -> Result<Scenario, Problem> {
+    let clusters = clusters::build(cx, &file.cluster, file.setup.is_some(), flags)?;
+    cx.clusters = clusters.iter().map(|cluster| cluster.name.clone()).collect();
     let (iterations, duration) = length(file, flags)?;
-    let scenario = Scenario {
-        provoke: Vec::new(),
-        name: file.name.as_ref().map_or_else(|| Ok(cx.source.name.clone()), name)?,
+    let name = file.name.as_ref().map_or_else(|| Ok(cx.source.name.clone()), plain_name)?;
+    let (env, phases) = (env(cx, file, flags)?, phases(cx, file)?);
+    // Probes first run after `setup`, which alone may create their scripts.
+    cx.after_command = file.setup.is_some();
+    let bundle = file.bundle.as_ref().map(|table| &table.get_ref().0);
+    Ok(Scenario {
+        name,
         folder: cx.source.folder.clone(),
         text: cx.source.text.clone(),
         iterations,
         duration,
         sudo: file.sudo,
-        env: env(cx, file, flags)?,
-        phases: phases(cx, file)?,
+        env,
         settle: settle(file.settle.as_ref().map_or(&Default::default(), |s| &s.get_ref().0))?,
-        host: super::host::build(cx, file)?,
+        host: host::build(
+            cx,
+            file.host.as_ref().map_or(&Default::default(), |h| &h.get_ref().0),
+            &file.probe,
+        )?,
         allow: file.allow.iter().map(|rule| allow::rule(cx, rule)).collect::<Result<_, _>>()?,
-        log: super::log::rules(cx, &file.log)?,
+        log: log::rules(cx, &file.log)?,
         on_anomaly: allow::on_anomaly(&file.on_anomaly, flags.on_anomaly)?,
-        collect: super::collect::build(cx, &file.collect)?,
-        gauges: super::gauge::build(cx, &file.gauge)?,
-        notify: file.notify.as_ref().map(|table| super::notify::build(cx, &table.0)).transpose()?,
-        follow_pods: super::collect::follow_pods(file),
-        redact: super::redact::settings(file.redact.as_ref(), flags.no_redact)?,
-        clusters: std::mem::take(&mut cx.clusters),
-    };
-    Ok(Scenario { provoke: super::provoke::build(&scenario, &file.provoke)?, ..scenario })
-}
-
-/// A name that reports can show on one line.
-pub fn name(name: &Spanned<String>) -> Result<String, Problem> {
-    let text = name.get_ref().trim();
-    if text.is_empty() || text.contains(char::is_control) {
-        return Err(Problem::at(name.span(), "a name must be one line of text, and not empty"));
-    }
-    Ok(text.into())
-}
-
-/// A time limit, which cannot be zero.
-pub fn limit(time: &Key<Time>) -> Result<Option<Duration>, Problem> {
-    match time {
-        Some(time) if time.get_ref().0.is_zero() => Err(zero_limit(time.span())),
-        _ => Ok(time.as_ref().map(|time| time.get_ref().0)),
-    }
-}
-
-fn zero_limit(span: Span) -> Problem {
-    Problem::at(span, "this limit must be longer than zero").help("raise it, or remove the key")
+        collect: collect::build(cx, &file.collect)?,
+        gauges: gauge::build(cx, &file.gauge)?,
+        notify: file.notify.as_ref().map(|table| notify::build(cx, &table.0)).transpose()?,
+        follow_pods: bundle.and_then(|bundle| bundle.follow_pods).unwrap_or(true),
+        redact: redact::settings(file.redact.as_ref(), flags.no_redact)?,
+        provoke: provoke::parse(&file.provoke, &clusters, &phases)?,
+        phases: Arc::new(phases),
+        clusters,
+    })
 }
 
 fn length(
-    file: &raw::Scenario,
+    file: &RawScenario,
     flags: &Overrides,
 ) -> Result<(Option<u64>, Option<Duration>), Problem> {
     if let Some(count) = file.iterations.as_ref().filter(|count| *count.get_ref() < 1) {
@@ -168,7 +87,7 @@ fn length(
 
 fn env(
     cx: &mut Context,
-    file: &raw::Scenario,
+    file: &RawScenario,
     flags: &Overrides,
 ) -> Result<BTreeMap<String, String>, Problem> {
     let mut env = BTreeMap::new();
@@ -185,7 +104,7 @@ fn env(
     Ok(env)
 }
 
-fn phases(cx: &mut Context, file: &raw::Scenario) -> Result<BTreeMap<Phase, PhaseSpec>, Problem> {
+fn phases(cx: &mut Context, file: &RawScenario) -> Result<Phases, Problem> {
     let in_running_order = [
         (Phase::Setup, &file.setup),
         (Phase::Up, &file.up),
@@ -197,34 +116,18 @@ fn phases(cx: &mut Context, file: &raw::Scenario) -> Result<BTreeMap<Phase, Phas
     let mut phases = BTreeMap::new();
     for (phase, table) in in_running_order {
         if let Some(table) = table {
-            phases.insert(phase, phase_spec(cx, &table.get_ref().0, table.span())?);
+            phases.insert(phase, PhaseSpec::parse(cx, &table.get_ref().0, table.span())?);
         } else if matches!(phase, Phase::Up | Phase::Down) {
             return Err(Problem::new(format!("the scenario has no [{phase}]")).help(format!(
                 "add a [{phase}] table with a line such as run = \"./{phase}.sh\""
             )));
         }
     }
-    super::service::check_stops(cx)?;
+    steps::check_stops(cx)?;
     Ok(phases)
 }
 
-fn phase_spec(cx: &mut Context, phase: &raw::Phase, span: Span) -> Result<PhaseSpec, Problem> {
-    let timeout = limit(&phase.timeout)?.unwrap_or(DEFAULT_PHASE_TIMEOUT);
-    let slow = phase.slow.as_ref().map_or(Slow::Learned, |slow| *slow.get_ref());
-    if let (Slow::After(after), Some(key)) = (slow, &phase.slow) {
-        if after.is_zero() {
-            return Err(zero_limit(key.span()).help("slow = false turns it off"));
-        }
-        if after >= timeout {
-            let timeout = humantime::format_duration(timeout);
-            let message = format!("`slow` is never reached: the phase times out after {timeout}");
-            cx.warnings.push(Problem::at(key.span(), message).help("lower it, or raise `timeout`"));
-        }
-    }
-    Ok(PhaseSpec { steps: steps::build(cx, phase, span)?, timeout, slow })
-}
-
-fn settle(table: &raw::Settle) -> Result<Settle, Problem> {
+fn settle(table: &RawSettle) -> Result<Settle, Problem> {
     let timeout = limit(&table.timeout)?.unwrap_or(DEFAULT_SETTLE_TIMEOUT);
     let quiet = table.quiet.as_ref().map_or(DEFAULT_QUIET.min(timeout), |quiet| quiet.get_ref().0);
     match &table.quiet {

@@ -1,12 +1,13 @@
 //! A scenario in words, with its defaults filled in.
 
-use std::path::Path;
-
 use humantime::format_duration;
-use soakloop_reports::model::text::{count, printable, shortened};
+use soakloop_reports::model::text::{count, printable};
 use soakloop_reports::model::{Action, FindingType};
 
-use super::{Access, Cluster, HelmVerb, Manifests, PhaseSpec, Scenario, Slow, Step, Until, Work};
+use super::types::Scenario;
+use crate::drivers;
+use crate::settings::{Cluster, Slow, host};
+use crate::steps::{PhaseSpec, Step};
 
 /// What `check` prints: one line for each cluster, phase and step, each ended by a line feed.
 pub fn describe(scenario: &Scenario) -> String {
@@ -18,12 +19,12 @@ pub fn describe(scenario: &Scenario) -> String {
     for each in &scenario.clusters {
         row("cluster", cluster(each));
     }
-    super::host::describe(&scenario.host).into_iter().for_each(|(label, text)| row(label, text));
+    host::describe(&scenario.host).into_iter().for_each(|(label, text)| row(label, text));
     if !scenario.env.is_empty() {
         // Values may be secret, and this output ends up in CI logs.
         row("env", scenario.env.keys().cloned().collect::<Vec<_>>().join(", "));
     }
-    for (phase, spec) in &scenario.phases {
+    for (phase, spec) in scenario.phases.iter() {
         row(&phase.to_string(), limits(spec));
         for each in &spec.steps {
             row("", format!("- {}", step(scenario, each)));
@@ -66,17 +67,7 @@ fn length(scenario: &Scenario) -> String {
 }
 
 fn cluster(cluster: &Cluster) -> String {
-    let mut text = format!("{}: ", cluster.name);
-    match &cluster.access {
-        Access::Embedded { nodes, .. } => {
-            text += &format!("embedded, {}", count(*nodes as usize, "simulated node"));
-        }
-        Access::Kubeconfig { file, context } => {
-            text +=
-                &context.as_ref().map_or("the current context".into(), |c| format!("context {c}"));
-            text.extend(file.iter().map(|file| format!(" of {}", file.display())));
-        }
-    }
+    let mut text = format!("{}: {}", cluster.name, drivers::of(cluster).describe());
     text.extend(cluster.lock.map(|lock| if lock { ", may be locked" } else { ", never locked" }));
     if !cluster.namespaces.0.is_empty() {
         text += &format!(", namespaces {}", cluster.namespaces.0.join(" "));
@@ -97,63 +88,7 @@ fn step(scenario: &Scenario, step: &Step) -> String {
     let name = step.name.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
     let cluster = scenario.clusters.get(step.cluster).filter(|_| scenario.clusters.len() > 1);
     let cluster = cluster.map(|cluster| format!(" (on {})", cluster.name)).unwrap_or_default();
-    format!("{name}{}{cluster}", work(&step.work, &scenario.folder))
-}
-
-fn work(work: &Work, folder: &Path) -> String {
-    let near = |path: &Path| match path.strip_prefix(folder) {
-        Ok(inside) if inside.as_os_str().is_empty() => ".".into(),
-        inside => inside.unwrap_or(path).display().to_string(),
-    };
-    let within = |namespace: &Option<String>| {
-        namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default()
-    };
-    let files = |manifests: &Manifests| {
-        let paths: Vec<String> = manifests.paths.iter().map(|path| near(path)).collect();
-        paths.join(", ") + &within(&manifests.namespace)
-    };
-    match work {
-        Work::Run(argv) => format!("run {}", command(argv)),
-        Work::Start(service) => format!("start {}: {}", service.name, command(&service.argv)),
-        Work::Stop(name) => format!("stop {name}"),
-        Work::Apply(manifests) => format!("apply {}", files(manifests)),
-        Work::Delete(manifests) => format!("delete {}", files(manifests)),
-        Work::Helm(helm) => {
-            let verb = match helm.verb {
-                HelmVerb::Install => "install",
-                HelmVerb::Upgrade => "upgrade",
-                HelmVerb::Test => "test",
-                HelmVerb::Uninstall => "uninstall",
-            };
-            let chart = helm.chart.as_ref().map(|chart| format!(" from {}", near(chart.as_ref())));
-            let (chart, namespace) = (chart.unwrap_or_default(), within(&helm.namespace));
-            format!("helm {verb} {}{chart}{namespace}", helm.release)
-        }
-        Work::Wait(wait) => {
-            let state = match &wait.until {
-                Until::Ready => "is ready".into(),
-                Until::Gone => "is gone".into(),
-                Until::Condition { type_, status } => format!("has {type_}={status}"),
-            };
-            format!("wait until {}/{}{} {state}", wait.kind, wait.name, within(&wait.namespace))
-        }
-    }
-}
-
-/// The first line of a command, without the shell around it.
-fn command(argv: &[String]) -> String {
-    let text = match argv {
-        [shell, flags, script] if shell.ends_with("sh") && ["-c", "-ec"].contains(&&**flags) => {
-            script.clone()
-        }
-        _ => argv.join(" "),
-    };
-    let mut lines = text.trim().lines();
-    let first = shortened(lines.next().unwrap_or_default(), 80);
-    match lines.count() {
-        0 => first.into_owned(),
-        more => format!("{first} (and {})", count(more, "more line")),
-    }
+    format!("{name}{}{cluster}", step.work.describe(&scenario.folder))
 }
 
 fn types_with(scenario: &Scenario, action: Action) -> Vec<&'static str> {

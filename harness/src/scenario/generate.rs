@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
-use super::error::{Problem, ScenarioError};
-use super::helm::LONGEST_RELEASE;
-use super::source::Source;
-use super::{Loaded, Overrides, build};
+use super::build;
+use super::types::Loaded;
+use crate::settings::{Overrides, Problem, ScenarioError, Source};
+use crate::steps::LONGEST_RELEASE;
 
 /// The scenario of `--up`, `--test` and `--down`.
 pub fn from_commands(

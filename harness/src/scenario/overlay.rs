@@ -5,19 +5,19 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
-use toml::Spanned;
 
-use super::error::{Problem, ScenarioError};
-use super::provoke::{self, RawProvoke};
-use super::raw::Key;
-use super::shapes::{Scalar, Table};
-use super::source::Source;
-use super::{Loaded, Overrides, Provocation, build, values};
+use super::types::Loaded;
+use super::{build, file};
+use crate::provoke::{self, Provocation, RawProvoke};
+use crate::settings::shapes::{Key, Scalar, Spanned, Table};
+use crate::settings::{Overrides, Problem, ScenarioError, Source, values};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Overlay {
+pub struct Overlay {
+    /// Run that scenario, with the provocations in this file.
     base: Spanned<String>,
     iterations: Key<u64>,
     #[serde(default)]
@@ -28,10 +28,11 @@ struct Overlay {
 }
 
 /// Does what the flags of the same names do.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Redirect {
     embedded: bool,
+    /// Beside `base` only: use no cluster.
     none: bool,
     kubeconfig: Option<String>,
     context: Option<String>,
@@ -47,13 +48,15 @@ pub fn build(source: &Source, flags: &Overrides) -> Result<Loaded, ScenarioError
     let render = |problem: Problem| problem.render(Some(source));
     let overlay: Overlay = toml::from_str(&source.text)
         .map_err(|error| render(Problem::from_toml(&error, &source.text)))?;
-    let base = Source::read(&source.folder.join(overlay.base.get_ref()))?;
+    let base = file::read(&source.folder.join(overlay.base.get_ref()))?;
     if self::base(&base).is_some() {
         let problem = Problem::at(overlay.base.span(), "this file has a `base` of its own");
         return Err(render(problem.help("name the scenario at the bottom")));
     }
     let mut loaded = build::build(&base, &under(flags, &overlay, source).map_err(render)?)?;
-    loaded.scenario.provoke = provoke::build(&loaded.scenario, &overlay.provoke).map_err(render)?;
+    let scenario = &mut loaded.scenario;
+    scenario.provoke =
+        provoke::parse(&overlay.provoke, &scenario.clusters, &scenario.phases).map_err(render)?;
     Ok(loaded)
 }
 

@@ -1,164 +1,91 @@
-//! The file's tables and keys, each value with its place in the text.
+//! The top of the file, each value with its place in the text. The comments are the schema's
+//! descriptions.
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
-use toml::Spanned;
 
-use super::Slow;
-use super::shapes::{Command, Scalar, Setting, Strings, Table, Tables, Time};
+use crate::provoke::RawProvoke;
+use crate::settings::allow::RawAllow;
+use crate::settings::clusters::RawCluster;
+use crate::settings::collect::{RawBundle, RawCollect};
+use crate::settings::gauge::RawGauge;
+use crate::settings::host::{RawHost, RawProbe};
+use crate::settings::log::RawLog;
+use crate::settings::notify::RawNotify;
+use crate::settings::redact::RawRedact;
+use crate::settings::shapes::{Key, Scalar, Spanned, Table, Tables, Time};
+use crate::steps::RawPhase;
 
-/// A key that may be absent.
-pub type Key<T> = Option<Spanned<T>>;
-
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Scenario {
+pub struct RawScenario {
+    /// Names the run in reports.
     pub name: Key<String>,
+    /// How often to loop.
+    #[schemars(range(min = 1))]
     pub iterations: Key<i64>,
+    /// No iteration starts after this long.
     pub duration: Key<Time>,
+    /// Signal root's processes through sudo -n.
     #[serde(default)]
     pub sudo: bool,
+    /// Variables for every command.
     #[serde(default)]
     pub env: BTreeMap<Spanned<String>, Scalar>,
-    pub cluster: Key<Tables<Cluster>>,
-    pub setup: Key<Table<Phase>>,
-    pub up: Key<Table<Phase>>,
-    pub test: Key<Table<Phase>>,
-    pub down: Key<Table<Phase>>,
-    pub reset: Key<Table<Phase>>,
-    pub teardown: Key<Table<Phase>>,
-    pub settle: Key<Table<Settle>>,
-    pub bundle: Key<Table<super::collect::RawBundle>>,
+    /// The Kubernetes cluster to observe, or several.
+    pub cluster: Key<Tables<RawCluster>>,
+    /// Runs once, before the baseline.
+    pub setup: Key<Table<RawPhase>>,
+    /// Installs.
+    pub up: Key<Table<RawPhase>>,
+    /// Tests.
+    pub test: Key<Table<RawPhase>>,
+    /// Uninstalls.
+    pub down: Key<Table<RawPhase>>,
+    /// Cleans up after an anomaly that the loop outlives.
+    pub reset: Key<Table<RawPhase>>,
+    /// Runs once, at the end.
+    pub teardown: Key<Table<RawPhase>>,
+    /// Waiting for the world to match the baseline.
+    pub settle: Key<Table<RawSettle>>,
+    /// What a bundle holds.
+    pub bundle: Key<Table<RawBundle>>,
+    /// More for the bundle.
     #[serde(default)]
-    pub collect: Vec<Spanned<Table<super::collect::RawCollect>>>,
-    pub host: Key<Table<super::host::RawHost>>,
+    pub collect: Vec<Spanned<Table<RawCollect>>>,
+    /// What to observe on this machine.
+    pub host: Key<Table<RawHost>>,
+    /// Anything else to observe.
     #[serde(default)]
-    pub probe: Vec<Table<super::host::RawProbe>>,
+    pub probe: Vec<Table<RawProbe>>,
+    /// Findings to accept.
     #[serde(default)]
-    pub allow: Vec<Spanned<Table<Allow>>>,
+    pub allow: Vec<Spanned<Table<RawAllow>>>,
+    /// Lines that must not be printed.
     #[serde(default)]
-    pub log: Vec<Table<super::log::RawLog>>,
+    pub log: Vec<Table<RawLog>>,
+    /// Numbers to follow over the iterations.
     #[serde(default)]
-    pub gauge: Vec<Spanned<Table<super::gauge::RawGauge>>>,
+    pub gauge: Vec<Spanned<Table<RawGauge>>>,
+    /// Load and faults that bring rare failures on.
     #[serde(default)]
-    pub provoke: Vec<Table<super::provoke::RawProvoke>>,
-    pub notify: Option<Table<super::notify::RawNotify>>,
-    pub redact: Option<Table<super::redact::RawRedact>>,
+    pub provoke: Vec<Table<RawProvoke>>,
+    /// Runs when the run ends or freezes.
+    pub notify: Option<Table<RawNotify>>,
+    /// Keeping secrets out of the run directory.
+    pub redact: Option<Table<RawRedact>>,
+    /// The action for each type of finding.
     #[serde(default)]
     pub on_anomaly: BTreeMap<Spanned<String>, Spanned<String>>,
 }
 
-#[derive(Clone, Default, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table")]
-pub struct Cluster {
-    pub name: Key<String>,
-    pub context: Key<String>,
-    pub kubeconfig: Key<String>,
-    #[serde(default)]
-    pub embedded: bool,
-    pub nodes: Key<i64>,
-    pub assets: Key<String>,
-    pub lock: Option<bool>,
-    pub namespaces: Key<Strings>,
-    pub audit_log: Key<String>,
-    pub transient: Key<bool>,
-    pub proxy_controllers: Key<bool>,
-}
-
-/// Declares a step's keys once, for a step and for a phase that is its own only step. serde's
-/// `flatten` would do so too, but cannot refuse unknown keys or keep places.
-macro_rules! step_keys {
-    ($($key:ident: $type:ty,)*) => {
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        pub struct Step {
-            pub name: Key<String>,
-            $(pub $key: Key<$type>,)*
-        }
-
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        pub struct Phase {
-            $(pub $key: Key<$type>,)*
-            pub steps: Key<Vec<Spanned<Table<Step>>>>,
-            pub timeout: Key<Time>,
-            pub slow: Key<Slow>,
-        }
-
-        impl Phase {
-            /// The step's keys that stand directly in the phase.
-            pub fn own_step(&self) -> Step {
-                Step { name: None, $($key: self.$key.clone(),)* }
-            }
-        }
-
-        impl Step {
-            /// The keys that are present, but for `name`, with their places.
-            pub fn keys(&self) -> Vec<(&'static str, super::error::Span)> {
-                let keys = [$(self.$key.as_ref().map(|value| (stringify!($key), value.span())),)*];
-                keys.into_iter().flatten().collect()
-            }
-        }
-    };
-}
-
-step_keys! {
-    run: Command,
-    apply: Strings,
-    delete: Strings,
-    helm: Table<Helm>,
-    wait: Table<Wait>,
-    start: Table<super::service::RawStart>,
-    stop: String,
-    cluster: String,
-    namespace: String,
-}
-
-#[derive(Clone, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Helm {
-    pub install: Key<String>,
-    pub upgrade: Key<String>,
-    pub test: Key<String>,
-    pub uninstall: Key<String>,
-    pub chart: Key<String>,
-    pub namespace: Key<String>,
-    pub values: Key<Strings>,
-    pub set: Key<BTreeMap<String, Setting>>,
-    pub wait: Option<bool>,
-    #[serde(default)]
-    pub args: Vec<String>,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Wait {
-    pub resource: Spanned<String>,
-    #[serde(rename = "for")]
-    pub until: Key<String>,
+pub struct RawSettle {
+    /// When what still differs becomes a finding.
     pub timeout: Key<Time>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Settle {
-    pub timeout: Key<Time>,
+    /// How long the world must match the baseline without a break.
     pub quiet: Key<Time>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Allow {
-    #[serde(rename = "type")]
-    pub types: Key<Strings>,
-    pub source: Key<Strings>,
-    pub group: Key<Strings>,
-    pub kind: Key<Strings>,
-    pub namespace: Key<Strings>,
-    pub name: Key<Strings>,
-    pub field: Key<Strings>,
-    /// Only for the people who read the scenario.
-    #[serde(rename = "reason")]
-    pub _reason: Option<String>,
 }

@@ -5,9 +5,10 @@ use std::os::unix::fs::PermissionsExt;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use soakloop_reports::model::{FindingType, Phase};
+use soakloop_reports::model::{Action, FindingType, Phase};
 
 use super::*;
+use crate::steps::Work;
 
 const PHASES: &str = "[up]\nrun = 'true'\n[down]\nrun = 'true'\n";
 
@@ -230,8 +231,8 @@ fn sound_scenarios_get_no_warning() {
 fn several_lines_stop_at_the_first_failure() {
     let passes = |script: &str| {
         let scenario = loaded(with_up(&format!("run = '''{script}'''"))).scenario;
-        let Work::Run(argv) = first_work(&scenario, Phase::Up) else { panic!("not run") };
-        std::process::Command::new(&argv[0]).args(&argv[1..]).status().unwrap().success()
+        let Work::Run(run) = first_work(&scenario, Phase::Up) else { panic!("not run") };
+        std::process::Command::new(&run.argv[0]).args(&run.argv[1..]).status().unwrap().success()
     };
     assert!(!passes("false\ntrue"));
     assert!(passes("false; true"));
@@ -285,7 +286,9 @@ fn commands_from_flags_survive_any_quoting() {
     let command = "echo \"a\" '''b''' \\\n[down]";
     let scenario = from_commands(command, None, "true", &Overrides::default()).unwrap().scenario;
     for scenario in [&scenario, &loaded(&scenario.text).scenario] {
-        assert!(matches!(first_work(scenario, Phase::Up), Work::Run(argv) if argv[2] == command));
+        assert!(
+            matches!(first_work(scenario, Phase::Up), Work::Run(run) if run.argv[2] == command)
+        );
         assert_eq!(scenario.clusters.len(), 1);
     }
 }

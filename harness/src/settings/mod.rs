@@ -1,5 +1,36 @@
-//! The tables of a scenario that need no step or provocation.
+//! The tables of a scenario that hold no step or provocation, and what every table is checked with.
+//!
+//! A `Raw` struct mirrors a table, and its comments are the schema's descriptions. The function
+//! beside it checks what the values mean.
 
-pub use crate::scenario::{
-    Collect, Engine, Gauge, Host, LogRule, Probe, Reading, Ready, Redact, Series, Service, What,
-};
+pub mod allow;
+pub mod clusters;
+pub mod collect;
+pub mod commands;
+mod context;
+mod error;
+pub mod gauge;
+pub mod host;
+pub mod log;
+pub mod notify;
+mod overrides;
+pub mod redact;
+mod service;
+pub mod shapes;
+mod source;
+pub mod values;
+
+pub use allow::OnAnomaly;
+pub use clusters::{Access, Cluster};
+pub use collect::{Collect, What};
+pub use context::{Context, limit, plain_name, zero_limit};
+pub use error::{Problem, ScenarioError};
+pub use gauge::{Gauge, Reading, Series};
+pub use host::{Engine, Host, Probe};
+pub use log::LogRule;
+pub use notify::Notify;
+pub use overrides::Overrides;
+pub use redact::Redact;
+pub use service::{Ready, Service};
+pub use shapes::{Key, Slow, Spanned};
+pub use source::{Source, Span};

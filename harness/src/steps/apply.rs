@@ -1,17 +1,19 @@
 //! The `apply` step.
 
-use std::time::Duration;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail};
 use http::Method;
 use serde_json::Value;
-use tokio::time::Instant;
 
-use super::manifests::{self, Object, Tier};
+use super::kind::{self, Site};
+use super::manifests::{Manifests, Object, Tier};
 use super::readiness::{self, State};
-use super::{Backoff, Log, Progress, title};
+use super::requests::{Backoff, title};
 use crate::cluster::{Api, ApiError, Catalogue, Kind};
-use crate::scenario::Manifests;
+use crate::settings::shapes::Strings;
+use crate::settings::{self, Key, Problem, Spanned};
 use soakloop_reports::model::json::{items, text};
 
 /// Unknown fields are refused, as by kubectl.
@@ -22,58 +24,76 @@ const OPTIONS: &str = "fieldManager=soakloop-apply&fieldValidation=Strict";
 const CATCH_UP: Duration = Duration::from_secs(10);
 
 /// Applies CRDs and waits until they are served, then Namespaces, then the rest.
-pub async fn apply(
-    api: &Api,
-    manifests: &Manifests,
-    progress: &Progress,
-    log: Log<'_>,
-) -> anyhow::Result<()> {
-    let objects = manifests::load(&manifests.paths)?;
-    progress.set("asking the API server for its kinds".into());
-    let catalogue = Catalogue::discover(api).await?;
-    let mut step = Step { api, manifests, progress, log, catalogue };
-    for tier in objects.chunk_by(|a, b| a.tier() == b.tier()) {
-        let mut definitions = Vec::new();
-        for object in tier {
-            let (kind, stored) = step.send(object).await?;
-            if object.tier() == Tier::Definition {
-                definitions.push((kind, stored));
+#[derive(Clone, Debug)]
+pub struct Apply(Manifests);
+
+impl kind::Kind for Apply {
+    type Raw = Strings;
+    const IS_LOCAL: bool = false;
+
+    fn parse(
+        cx: &mut settings::Context,
+        key: &Spanned<Strings>,
+        namespace: &Key<String>,
+    ) -> Result<Self, Problem> {
+        Manifests::parse(cx, key, namespace).map(Self)
+    }
+
+    fn describe(&self, folder: &Path) -> String {
+        format!("apply {}", self.0.describe(folder))
+    }
+
+    async fn act(&self, site: &Site<'_>) -> anyhow::Result<Instant> {
+        let _turn = site.job.api_turn.read().await;
+        let (api, manifests, progress) = (&site.api().await?, &self.0, site.progress);
+        let objects = manifests.objects()?;
+        progress.set("asking the API server for its kinds".into());
+        let catalogue = Catalogue::discover(api).await?;
+        let mut step = Applier { api, manifests, site, catalogue };
+        for tier in objects.chunk_by(|a, b| a.tier() == b.tier()) {
+            let mut definitions = Vec::new();
+            for object in tier {
+                let (kind, stored) = step.send(object).await?;
+                if object.tier() == Tier::Definition {
+                    definitions.push((kind, stored));
+                }
+            }
+            for (kind, stored) in &definitions {
+                step.await_served(kind, stored).await?;
             }
         }
-        for (kind, stored) in &definitions {
-            step.await_served(kind, stored).await?;
-        }
+        Ok(Instant::now())
     }
-    Ok(())
 }
 
-struct Step<'a> {
+struct Applier<'a> {
     api: &'a Api,
     manifests: &'a Manifests,
-    progress: &'a Progress,
-    log: Log<'a>,
+    site: &'a Site<'a>,
     catalogue: Catalogue,
 }
 
-impl Step<'_> {
+impl Applier<'_> {
     async fn send(&mut self, object: &Object) -> anyhow::Result<(Kind, Value)> {
         let kind = self.kind_of(object).await?;
         let namespace = object.namespace(&kind, self.manifests, self.api);
         let what = object.title(namespace);
-        self.progress.set(format!("applying {what}"));
+        self.site.progress.set(format!("applying {what}"));
         let (deadline, mut backoff) = (Instant::now() + CATCH_UP, Backoff::new());
         let stored = loop {
             match write(self.api, &kind, namespace, object).await {
                 Ok(stored) => break stored,
                 Err(error) if is_too_early(&error) && Instant::now() < deadline => {
-                    self.progress.waiting(&format!("{what} to be accepted"), &error.to_string());
+                    self.site
+                        .progress
+                        .waiting(&format!("{what} to be accepted"), &error.to_string());
                     backoff.pause().await;
                 }
                 Err(error) => bail!("{}: cannot apply {what}: {error}", object.place),
             }
         };
         let name = text(&stored["metadata"]["name"]);
-        (self.log)(&format!("applied {}", title(&kind.kind, namespace, name)));
+        self.site.log(&format!("applied {}", title(&kind.kind, namespace, name)));
         Ok((kind, stored))
     }
 
@@ -87,7 +107,9 @@ impl Step<'_> {
             if Instant::now() > deadline {
                 return Err(unknown_kind(object, &self.catalogue));
             }
-            self.progress.set(format!("waiting for the cluster to serve the kind {}", object.kind));
+            self.site
+                .progress
+                .set(format!("waiting for the cluster to serve the kind {}", object.kind));
             backoff.pause().await;
             self.catalogue = Catalogue::discover(self.api).await?;
         }
@@ -105,7 +127,7 @@ impl Step<'_> {
                 Err(error) if error.is_passing() => error.to_string(),
                 Err(error) => return Err(error).context(format!("gave up waiting for {goal}")),
             };
-            self.progress.waiting(&goal, &seen);
+            self.site.progress.waiting(&goal, &seen);
             backoff.pause().await;
         }
     }
@@ -138,7 +160,7 @@ async fn write(
 
 /// Any other refusal may be the very fault that the run is looking for, so it is not retried.
 fn is_too_early(error: &ApiError) -> bool {
-    error.code() == Some(429) || error.to_string().contains("serviceaccount \"default\" not found")
+    error.code() == Some(429) || error.lacks_default_service_account()
 }
 
 fn is_listed(definition: &Value, catalogue: &Catalogue) -> bool {

@@ -1,14 +1,21 @@
 //! The `delete` step.
 
+use std::path::Path;
+use std::time::Instant;
+
 use anyhow::{Context, bail};
 use http::Method;
 use serde_json::{Value, json};
 
-use super::dependents::Doomed;
-use super::manifests::{self, Object, Tier};
-use super::{Backoff, Log, Progress, readiness};
+use super::dependents::Dependents;
+use super::kind::{self, Site};
+use super::manifests::{Manifests, Object, Tier};
+use super::readiness;
+use super::requests::Backoff;
 use crate::cluster::{Api, Catalogue};
-use crate::scenario::Manifests;
+use crate::journal::Progress;
+use crate::settings::shapes::Strings;
+use crate::settings::{self, Key, Problem, Spanned};
 
 /// An object of the manifests that exists.
 struct Target {
@@ -18,43 +25,60 @@ struct Target {
 }
 
 /// Deletes in the reverse of the order of `apply`, and waits until the objects are gone.
-pub async fn delete(
-    api: &Api,
-    manifests: &Manifests,
-    progress: &Progress,
-    log: Log<'_>,
-) -> anyhow::Result<()> {
-    let mut objects = manifests::load(&manifests.paths)?;
-    objects.reverse();
-    progress.set("asking the API server for its kinds".into());
-    let catalogue = Catalogue::discover(api).await?;
-    let last_tier = objects.last().map_or(Tier::Rest, Object::tier);
-    for tier in objects.chunk_by(|a, b| a.tier() == b.tier()) {
-        let mut targets = Vec::new();
-        for object in tier {
-            progress.set(format!("looking for {}", object.title(None)));
-            targets.extend(find(api, manifests, &catalogue, object, log).await?);
-        }
-        // The garbage collector never removes the children of a kind whose CRD went before it
-        // got to them.
-        let mut doomed = None;
-        if !targets.is_empty() && tier.iter().all(|object| object.tier() != last_tier) {
-            let owners = targets.iter().map(|target| &target.metadata);
-            doomed = Some(Doomed::survey(api, &catalogue, owners, progress).await);
-        }
-        for target in &targets {
-            progress.set(format!("deleting {}", target.title));
-            remove(api, target).await?;
-            log(&format!("deleted {}", target.title));
-        }
-        for target in &targets {
-            await_gone(api, target, progress).await?;
-        }
-        if let Some(doomed) = doomed {
-            doomed.await_gone(progress).await;
-        }
+#[derive(Clone, Debug)]
+pub struct Delete(Manifests);
+
+impl kind::Kind for Delete {
+    type Raw = Strings;
+    const IS_LOCAL: bool = false;
+
+    fn parse(
+        cx: &mut settings::Context,
+        key: &Spanned<Strings>,
+        namespace: &Key<String>,
+    ) -> Result<Self, Problem> {
+        Manifests::parse(cx, key, namespace).map(Self)
     }
-    Ok(())
+
+    fn describe(&self, folder: &Path) -> String {
+        format!("delete {}", self.0.describe(folder))
+    }
+
+    async fn act(&self, site: &Site<'_>) -> anyhow::Result<Instant> {
+        let _turn = site.job.api_turn.read().await;
+        let (api, manifests, progress) = (&site.api().await?, &self.0, site.progress);
+        let mut objects = manifests.objects()?;
+        objects.reverse();
+        progress.set("asking the API server for its kinds".into());
+        let catalogue = Catalogue::discover(api).await?;
+        let last_tier = objects.last().map_or(Tier::Rest, Object::tier);
+        for tier in objects.chunk_by(|a, b| a.tier() == b.tier()) {
+            let mut targets = Vec::new();
+            for object in tier {
+                progress.set(format!("looking for {}", object.title(None)));
+                targets.extend(find(api, manifests, &catalogue, object, site).await?);
+            }
+            // The garbage collector never removes the children of a kind whose CRD went before it
+            // got to them.
+            let mut dependents = None;
+            if !targets.is_empty() && tier.iter().all(|object| object.tier() != last_tier) {
+                let owners = targets.iter().map(|target| &target.metadata);
+                dependents = Some(Dependents::survey(api, &catalogue, owners, progress).await);
+            }
+            for target in &targets {
+                progress.set(format!("deleting {}", target.title));
+                remove(api, target).await?;
+                site.log(&format!("deleted {}", target.title));
+            }
+            for target in &targets {
+                await_gone(api, target, progress).await?;
+            }
+            if let Some(dependents) = dependents {
+                dependents.await_gone(progress).await;
+            }
+        }
+        Ok(Instant::now())
+    }
 }
 
 async fn find(
@@ -62,17 +86,17 @@ async fn find(
     manifests: &Manifests,
     catalogue: &Catalogue,
     object: &Object,
-    log: Log<'_>,
+    site: &Site<'_>,
 ) -> anyhow::Result<Option<Target>> {
     let Some(name) = &object.name else {
-        log(&format!("skipped {}: its name is generated", object.title(None)));
+        site.log(&format!("skipped {}: its name is generated", object.title(None)));
         return Ok(None);
     };
     let Some(kind) = object.kinds(catalogue).next() else {
         if let Some((_, why)) = catalogue.dead_groups.iter().find(|(g, _)| *g == object.group) {
             bail!("{}: cannot delete {}: {why}", object.place, object.title(None));
         }
-        log(&format!("skipped {}: the cluster has no such kind", object.title(None)));
+        site.log(&format!("skipped {}: the cluster has no such kind", object.title(None)));
         return Ok(None);
     };
     let namespace = object.namespace(kind, manifests, api);
@@ -80,7 +104,7 @@ async fn find(
     match api.get::<Value>(&path).await {
         Ok(found) => Ok(Some(Target { title, path, metadata: found["metadata"].clone() })),
         Err(error) if error.code() == Some(404) => {
-            log(&format!("skipped {title}: it is gone already"));
+            site.log(&format!("skipped {title}: it is gone already"));
             Ok(None)
         }
         Err(error) => bail!("{}: cannot delete {title}: {error}", object.place),

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
-use super::{Backoff, Progress, list_metadata, title};
+use super::requests::{Backoff, list_metadata, title};
 use crate::cluster::{Api, ApiError, Catalogue, Kind};
+use crate::journal::Progress;
 use soakloop_reports::model::json::{items, non_empty, text};
 
 /// Each list in flight takes a connection of its own.
@@ -23,13 +24,13 @@ struct Owned {
 struct Owners(HashMap<String, bool>);
 
 /// Objects about to be deleted, and all that will go with them.
-pub struct Doomed<'a> {
+pub struct Dependents<'a> {
     api: &'a Api,
     catalogue: &'a Catalogue,
     owners: Owners,
 }
 
-impl<'a> Doomed<'a> {
+impl<'a> Dependents<'a> {
     /// Call this before deleting, while the chain from an owner to its grandchildren is whole.
     pub async fn survey(
         api: &'a Api,
@@ -37,12 +38,12 @@ impl<'a> Doomed<'a> {
         metadata: impl Iterator<Item = &Value>,
         progress: &Progress,
     ) -> Self {
-        let mut doomed = Self { api, catalogue, owners: Owners::default() };
-        metadata.for_each(|metadata| doomed.owners.add(metadata));
+        let mut dependents = Self { api, catalogue, owners: Owners::default() };
+        metadata.for_each(|metadata| dependents.owners.add(metadata));
         progress.set("looking for the dependents of the objects to delete".into());
         // A survey that fails is made up for by those of `await_gone`.
-        doomed.first_dependent().await.ok();
-        doomed
+        dependents.first_dependent().await.ok();
+        dependents
     }
 
     pub async fn await_gone(mut self, progress: &Progress) {

@@ -1,32 +1,246 @@
-//! The `helm` step's command line, and whether a release exists.
+//! The `helm` step.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::bail;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-use super::list_metadata;
+use super::kind::{Kind, Site, parse_namespace, relative, within};
+use super::requests::list_metadata;
 use crate::cluster::{Api, escape};
-use crate::scenario::{Helm, HelmVerb};
+use crate::settings::shapes::{Setting, Strings, Table};
+use crate::settings::values::is_label;
+use crate::settings::{Context, Key, Problem, Spanned};
 
 /// When helm times out it marks the release as failed and may roll it back. Its limit therefore
 /// lies beyond the phase's, by enough to write a large bundle first.
 const CAPTURE_MARGIN: Duration = Duration::from_secs(600);
 
-/// The program and arguments for helm 3 or 4, in a phase that may take `timeout`.
-pub fn helm_argv(helm: &Helm, timeout: Duration) -> Vec<String> {
-    let (verb, takes_chart) = match helm.verb {
-        HelmVerb::Install => ("install", true),
-        HelmVerb::Upgrade => ("upgrade", true),
-        HelmVerb::Test => ("test", false),
-        HelmVerb::Uninstall => ("uninstall", false),
+/// Helm's own limit (`ValidateReleaseName`).
+pub const LONGEST_RELEASE: usize = 53;
+
+/// One call of helm.
+#[derive(Clone, Debug)]
+pub struct Helm {
+    pub verb: HelmVerb,
+    pub release: String,
+    pub namespace: Option<String>,
+    /// A local path, or a reference that helm resolves. Present for `install` and `upgrade`.
+    pub chart: Option<String>,
+    pub values: Vec<PathBuf>,
+    pub set: BTreeMap<String, String>,
+    /// Whether helm waits for the release's objects.
+    pub wait: bool,
+    /// Passed on to helm as they are.
+    pub args: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HelmVerb {
+    Install,
+    Upgrade,
+    Test,
+    Uninstall,
+}
+
+impl HelmVerb {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Install => "install",
+            Self::Upgrade => "upgrade",
+            Self::Test => "test",
+            Self::Uninstall => "uninstall",
+        }
+    }
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RawHelm {
+    /// The release to install.
+    install: Key<String>,
+    /// The release to upgrade.
+    upgrade: Key<String>,
+    /// The release to test.
+    test: Key<String>,
+    /// The release to uninstall.
+    uninstall: Key<String>,
+    /// A folder, an archive, repo/name or a URL.
+    chart: Key<String>,
+    /// The release's namespace.
+    namespace: Key<String>,
+    /// Values files.
+    values: Key<Strings>,
+    /// Values.
+    set: Key<BTreeMap<String, Setting>>,
+    /// Pass --wait.
+    wait: Option<bool>,
+    /// More arguments for helm.
+    #[serde(default)]
+    args: Vec<String>,
+}
+
+impl Kind for Helm {
+    type Raw = Table<RawHelm>;
+    const IS_LOCAL: bool = false;
+
+    fn parse(
+        cx: &mut Context,
+        key: &Spanned<Self::Raw>,
+        namespace: &Key<String>,
+    ) -> Result<Self, Problem> {
+        let table = &key.get_ref().0;
+        let (verb, release) = verb(key)?;
+        let chart = match (verb, &table.chart) {
+            (HelmVerb::Install | HelmVerb::Upgrade, Some(key)) => {
+                Some(chart(cx, key, &table.args)?)
+            }
+            (HelmVerb::Install | HelmVerb::Upgrade, None) => {
+                return Err(Problem::at(key.span(), "this step needs a `chart`")
+                    .help("add a path or a reference, such as chart = \"charts/app\""));
+            }
+            (HelmVerb::Test | HelmVerb::Uninstall, _) => refuse_chart_keys(table).map(|()| None)?,
+        };
+        let mut values = Vec::new();
+        if let Some(key) = &table.values {
+            for path in &key.get_ref().0 {
+                values.push(cx.input("values file", path, key.span())?);
+            }
+        }
+        Ok(Self {
+            verb,
+            release,
+            namespace: parse_namespace(&table.namespace, namespace)?,
+            chart,
+            values,
+            set: table.set.as_ref().map(|set| dotted("", set.get_ref())).unwrap_or_default(),
+            wait: table.wait.unwrap_or(true),
+            args: table.args.clone(),
+        })
+    }
+
+    fn describe(&self, folder: &Path) -> String {
+        let from = |chart: &String| format!(" from {}", relative(chart.as_ref(), folder));
+        let chart = self.chart.as_ref().map(from).unwrap_or_default();
+        format!("helm {} {}{chart}{}", self.verb.name(), self.release, within(&self.namespace))
+    }
+
+    async fn act(&self, site: &Site<'_>) -> anyhow::Result<Instant> {
+        site.job.run_command(helm_argv(self, site.job.timeout), site.cluster).await
+    }
+}
+
+impl Helm {
+    /// The release that this would install, if helm has a record of it already: in Secrets or,
+    /// with its other driver, in ConfigMaps.
+    pub async fn existing_release(&self, api: &Api) -> anyhow::Result<Option<&str>> {
+        if self.verb != HelmVerb::Install {
+            return Ok(None);
+        }
+        let (release, namespace) = (&self.release, self.namespace.as_deref());
+        let from_environment = std::env::var("HELM_NAMESPACE").ok().filter(|name| !name.is_empty());
+        let namespace =
+            namespace.or(from_environment.as_deref()).unwrap_or(api.default_namespace());
+        let selector = escape(&format!("owner=helm,name={release}"));
+        for store in ["secrets", "configmaps"] {
+            let path = format!(
+                "/api/v1/namespaces/{}/{store}?labelSelector={selector}",
+                escape(namespace)
+            );
+            match list_metadata(api, &path).await {
+                Ok(records) if records.is_empty() => {}
+                Ok(_) => return Ok(Some(release)),
+                Err(error) => bail!("cannot tell whether the release {release} exists: {error}"),
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn verb(key: &Spanned<Table<RawHelm>>) -> Result<(HelmVerb, String), Problem> {
+    let table = &key.get_ref().0;
+    let verbs = [
+        (HelmVerb::Install, &table.install),
+        (HelmVerb::Upgrade, &table.upgrade),
+        (HelmVerb::Test, &table.test),
+        (HelmVerb::Uninstall, &table.uninstall),
+    ];
+    let mut given = verbs.into_iter().filter_map(|(verb, key)| Some((verb, key.as_ref()?)));
+    let (Some((verb, release)), None) = (given.next(), given.next()) else {
+        let message = "`helm` needs exactly one of: install, upgrade, test, uninstall";
+        return Err(Problem::at(key.span(), message)
+            .help("its value names the release: helm = { uninstall = \"app\" }"));
     };
+    let name = release.get_ref();
+    if name.len() > LONGEST_RELEASE || !name.split('.').all(is_label) {
+        return Err(Problem::at(release.span(), format!("`{name}` cannot name a release"))
+            .help(format!("use up to {LONGEST_RELEASE} lowercase letters, digits and `-`")));
+    }
+    Ok((verb, name.clone()))
+}
+
+fn refuse_chart_keys(table: &RawHelm) -> Result<(), Problem> {
+    let keys = [
+        table.chart.as_ref().map(|key| ("chart", key.span())),
+        table.values.as_ref().map(|key| ("values", key.span())),
+        table.set.as_ref().map(|key| ("set", key.span())),
+    ];
+    keys.into_iter().flatten().next().map_or(Ok(()), |(key, span)| {
+        Err(Problem::at(span, format!("only `install` and `upgrade` take `{key}`"))
+            .help("remove it"))
+    })
+}
+
+fn chart(cx: &mut Context, key: &Spanned<String>, args: &[String]) -> Result<String, Problem> {
+    let chart = key.get_ref();
+    let has_repo = args.iter().any(|arg| arg == "--repo" || arg.starts_with("--repo="));
+    if has_repo || chart.contains("://") || is_in_a_repository(cx, chart) {
+        return Ok(chart.clone());
+    }
+    let path = cx.input("chart", chart, key.span())?;
+    if path.is_dir() && !path.join("Chart.yaml").exists() {
+        let problem = Problem::at(key.span(), format!("`{chart}` has no Chart.yaml"));
+        cx.unless_a_command_fixes_it(problem.help("name the chart's own folder"))?;
+    }
+    Ok(path.to_string_lossy().into_owned())
+}
+
+/// `repo/name` and `folder/name` look alike, so the folder decides.
+fn is_in_a_repository(cx: &Context, chart: &str) -> bool {
+    chart.split_once('/').is_some_and(|(repository, name)| {
+        repository.starts_with(char::is_alphanumeric)
+            && is_label(name)
+            && !matches!(repository, "chart" | "charts")
+            && !cx.resolve(repository).is_dir()
+    })
+}
+
+/// Nested tables as the dotted keys that `--set` takes.
+fn dotted(prefix: &str, table: &BTreeMap<String, Setting>) -> BTreeMap<String, String> {
+    let mut flat = BTreeMap::new();
+    for (key, setting) in table {
+        match setting {
+            Setting::Value(value) => flat.extend([(format!("{prefix}{key}"), value.clone())]),
+            Setting::Table(inner) => flat.extend(dotted(&format!("{prefix}{key}."), inner)),
+        }
+    }
+    flat
+}
+
+/// The program and arguments for helm 3 or 4, in a phase that may take `timeout`.
+fn helm_argv(helm: &Helm, timeout: Duration) -> Vec<String> {
     // Go's durations end at 292 years.
     let seconds = timeout.saturating_add(CAPTURE_MARGIN).as_secs().min(u32::MAX.into());
-    let mut argv = vec!["helm".to_owned(), verb.to_owned(), format!("--timeout={seconds}s")];
+    let mut argv =
+        vec!["helm".to_owned(), helm.verb.name().to_owned(), format!("--timeout={seconds}s")];
     argv.extend(helm.namespace.iter().map(|namespace| format!("--namespace={namespace}")));
     if helm.wait && helm.verb != HelmVerb::Test {
         argv.push("--wait".into());
     }
+    let takes_chart = matches!(helm.verb, HelmVerb::Install | HelmVerb::Upgrade);
     if takes_chart {
         let files = helm.values.iter().map(|file| csv_field(&file.to_string_lossy()));
         argv.extend(files.map(|file| format!("--values={file}")));
@@ -53,27 +267,6 @@ fn literal(value: &str) -> String {
         return value.to_owned();
     }
     value.replace('\\', r"\\").replace(',', r"\,").replace('{', r"\{")
-}
-
-/// Whether helm has a record of the release, in Secrets or, with its other driver, in ConfigMaps.
-pub async fn release_exists(
-    api: &Api,
-    release: &str,
-    namespace: Option<&str>,
-) -> anyhow::Result<bool> {
-    let from_environment = std::env::var("HELM_NAMESPACE").ok().filter(|name| !name.is_empty());
-    let namespace = namespace.or(from_environment.as_deref()).unwrap_or(api.default_namespace());
-    let selector = escape(&format!("owner=helm,name={release}"));
-    for store in ["secrets", "configmaps"] {
-        let path =
-            format!("/api/v1/namespaces/{}/{store}?labelSelector={selector}", escape(namespace));
-        match list_metadata(api, &path).await {
-            Ok(records) if records.is_empty() => {}
-            Ok(_) => return Ok(true),
-            Err(error) => bail!("cannot tell whether the release {release} exists: {error}"),
-        }
-    }
-    Ok(false)
 }
 
 #[cfg(test)]

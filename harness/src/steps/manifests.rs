@@ -6,10 +6,55 @@ use anyhow::{Context, bail};
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use super::title;
+use super::kind::{parse_namespace, relative, within};
+use super::requests::title;
 use crate::cluster::{Api, Catalogue, Kind, yaml};
-use crate::scenario::Manifests;
+use crate::process::blocking;
+use crate::settings::shapes::Strings;
+use crate::settings::{self, Key, Problem, Spanned};
 use soakloop_reports::model::json::{items, non_empty};
+
+/// Files and folders of manifests.
+#[derive(Clone, Debug)]
+pub struct Manifests {
+    paths: Vec<PathBuf>,
+    /// For objects that name no namespace; by default the context's.
+    namespace: Option<String>,
+}
+
+impl Manifests {
+    pub fn parse(
+        cx: &mut settings::Context,
+        key: &Spanned<Strings>,
+        outer: &Key<String>,
+    ) -> Result<Self, Problem> {
+        let paths = &key.get_ref().0;
+        if paths.is_empty() {
+            return Err(
+                Problem::at(key.span(), "this list is empty").help("name a file or a folder")
+            );
+        }
+        if paths.iter().any(|path| path.contains("://")) {
+            return Err(Problem::at(key.span(), "manifests are files or folders, not addresses")
+                .help("download it in [setup], or use run = \"kubectl apply -f ...\""));
+        }
+        let paths = paths.iter().map(|path| cx.input("manifest", path, key.span()));
+        Ok(Self {
+            paths: paths.collect::<Result<_, _>>()?,
+            namespace: parse_namespace(&None, outer)?,
+        })
+    }
+
+    pub fn describe(&self, folder: &Path) -> String {
+        let paths = Vec::from_iter(self.paths.iter().map(|path| relative(path, folder)));
+        paths.join(", ") + &within(&self.namespace)
+    }
+
+    /// Reads the files as they are now: an earlier step may have written them.
+    pub fn objects(&self) -> anyhow::Result<Vec<Object>> {
+        blocking(|| load(&self.paths))
+    }
+}
 
 /// Objects of an earlier tier make room for those of a later one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -84,7 +129,7 @@ impl Object {
 }
 
 /// Reads every object, so that a mistake in the last file stops the step before it sends anything.
-pub fn load(paths: &[PathBuf]) -> anyhow::Result<Vec<Object>> {
+fn load(paths: &[PathBuf]) -> anyhow::Result<Vec<Object>> {
     let mut objects = Vec::new();
     for path in paths {
         let before = objects.len();

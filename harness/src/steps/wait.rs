@@ -1,38 +1,144 @@
 //! The `wait` step.
 
+use std::path::Path;
+use std::time::{Duration, Instant};
+
 use anyhow::bail;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::Value;
 
+use super::kind::{self, Site, parse_namespace, within};
 use super::readiness::{self, State};
-use super::{Backoff, Log, Progress, title};
+use super::requests::{Backoff, title};
 use crate::cluster::{Api, ApiError, Catalogue, Kind};
 use crate::journal::TimedOut;
-use crate::scenario::{Until, Wait};
+use crate::settings::shapes::{Table, Time};
+use crate::settings::{Context, Key, Problem, Spanned, limit};
 
-/// Polls until the object is in the wanted state. Neither it nor its kind need exist yet.
-pub async fn wait(api: &Api, wait: &Wait, progress: &Progress, log: Log<'_>) -> anyhow::Result<()> {
-    let polling = Watcher { api, wait, kind: None }.poll(progress, log);
-    let Some(after) = wait.timeout else { return polling.await };
-    tokio::time::timeout(after, polling).await.unwrap_or_else(|_| {
-        Err(TimedOut { after, progress: progress.get().unwrap_or_default() }.into())
-    })
+/// Polls until an object is in a state. Neither it nor its kind need exist yet.
+#[derive(Clone, Debug)]
+pub struct Wait {
+    /// As kubectl takes it: a kind, plural or short name, with or without its group.
+    kind: String,
+    namespace: Option<String>,
+    name: String,
+    until: Until,
+    /// If absent, only the phase's timeout applies.
+    timeout: Option<Duration>,
 }
 
-struct Watcher<'a> {
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Until {
+    Ready,
+    Gone,
+    Condition { type_: String, status: String },
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RawWait {
+    /// kind/name or kind/namespace/name.
+    resource: Spanned<String>,
+    /// ready, gone, condition=Type or condition=Type=Status.
+    #[serde(rename = "for")]
+    until: Key<String>,
+    /// A limit for this step alone.
+    timeout: Key<Time>,
+}
+
+impl kind::Kind for Wait {
+    type Raw = Table<RawWait>;
+    const IS_LOCAL: bool = false;
+
+    fn parse(
+        _: &mut Context,
+        key: &Spanned<Self::Raw>,
+        outer: &Key<String>,
+    ) -> Result<Self, Problem> {
+        let table = &key.get_ref().0;
+        let (resource, span) = (table.resource.get_ref(), table.resource.span());
+        let parts: Vec<&str> = resource.split('/').collect();
+        let plain =
+            |part: &&str| !part.is_empty() && !part.contains([' ', '\t', '\n', '*', '?', '%']);
+        let (kind, inner, name) = match parts[..] {
+            [kind, name] if parts.iter().all(plain) => (kind, None, name),
+            [kind, namespace, name] if parts.iter().all(plain) => (kind, Some(namespace), name),
+            _ => {
+                return Err(Problem::at(span, format!("`{resource}` does not name one object"))
+                    .help("write kind/name or kind/namespace/name, such as deployment/demo/web"));
+            }
+        };
+        let inner = inner.map(|inner| Spanned(toml::Spanned::new(span, inner.into())));
+        Ok(Self {
+            kind: kind.into(),
+            namespace: parse_namespace(&inner, outer)?,
+            name: name.into(),
+            until: table.until.as_ref().map_or(Ok(Until::Ready), until)?,
+            timeout: limit(&table.timeout)?,
+        })
+    }
+
+    fn describe(&self, _: &Path) -> String {
+        let state = match &self.until {
+            Until::Ready => "is ready".into(),
+            Until::Gone => "is gone".into(),
+            Until::Condition { type_, status } => format!("has {type_}={status}"),
+        };
+        format!("wait until {}/{}{} {state}", self.kind, self.name, within(&self.namespace))
+    }
+
+    async fn act(&self, site: &Site<'_>) -> anyhow::Result<Instant> {
+        let api = &site.api().await?;
+        let polling = Poller { api, wait: self, kind: None }.poll(site);
+        let after = self.timeout.unwrap_or(Duration::MAX);
+        tokio::time::timeout(after, polling).await.unwrap_or_else(|_| {
+            Err(TimedOut { after, progress: site.progress.get().unwrap_or_default() }.into())
+        })
+    }
+}
+
+fn until(key: &Spanned<String>) -> Result<Until, Problem> {
+    let word = key.get_ref().as_str();
+    let condition =
+        word.strip_prefix("condition=").map(|c| c.split_once('=').unwrap_or((c, "True")));
+    match (word, condition) {
+        ("ready", _) => Ok(Until::Ready),
+        ("gone", _) => Ok(Until::Gone),
+        (_, Some((type_, status))) if !type_.is_empty() && !status.is_empty() => {
+            // kubectl takes `false` for the `False` that the API holds.
+            let mut usual = ["True", "False", "Unknown"].into_iter();
+            let status = usual.find(|s| s.eq_ignore_ascii_case(status)).unwrap_or(status);
+            Ok(Until::Condition { type_: type_.into(), status: status.into() })
+        }
+        _ => {
+            let known = ["ready", "gone", "condition=Type", "condition=Type=Status"];
+            let problem = Problem::unknown(key.span(), "state", word, &known);
+            Err(if word.starts_with("delete") {
+                problem.help("did you mean `gone`?")
+            } else {
+                problem
+            })
+        }
+    }
+}
+
+struct Poller<'a> {
     api: &'a Api,
     wait: &'a Wait,
     kind: Option<Kind>,
 }
 
-impl Watcher<'_> {
-    async fn poll(mut self, progress: &Progress, log: Log<'_>) -> anyhow::Result<()> {
+impl Poller<'_> {
+    async fn poll(mut self, site: &Site<'_>) -> anyhow::Result<Instant> {
+        let progress = site.progress;
         progress.waiting(&self.goal(), "no answer from the API server yet");
         let mut backoff = Backoff::new();
         loop {
-            let seen = match self.look(log).await {
+            let seen = match self.look(site).await {
                 Ok(State::Reached) => {
-                    log(&format!("done waiting for {}", self.goal()));
-                    return Ok(());
+                    site.log(&format!("done waiting for {}", self.goal()));
+                    return Ok(Instant::now());
                 }
                 Ok(State::Pending(seen)) => seen,
                 Ok(State::Hopeless(why)) => bail!("gave up waiting for {}: {why}", self.goal()),
@@ -42,19 +148,19 @@ impl Watcher<'_> {
             let before = progress.get();
             progress.waiting(&self.goal(), &seen);
             if let Some(news) = progress.get().filter(|now| Some(now) != before.as_ref()) {
-                log(&news);
+                site.log(&news);
             }
             backoff.pause().await;
         }
     }
 
-    async fn look(&mut self, log: Log<'_>) -> Result<State, ApiError> {
+    async fn look(&mut self, site: &Site<'_>) -> Result<State, ApiError> {
         let kind = match self.kind.clone() {
             Some(kind) => kind,
             None => {
                 let catalogue = Catalogue::discover(self.api).await?;
                 let Some(kind) = catalogue.find(&self.wait.kind) else {
-                    return Ok(self.without_kind(&catalogue, log));
+                    return Ok(self.without_kind(&catalogue, site));
                 };
                 self.kind.insert(kind.clone()).clone()
             }
@@ -74,7 +180,7 @@ impl Watcher<'_> {
     }
 
     /// An object goes with its CRD, but a group that does not answer may still have it.
-    fn without_kind(&self, catalogue: &Catalogue, log: Log<'_>) -> State {
+    fn without_kind(&self, catalogue: &Catalogue, site: &Site<'_>) -> State {
         let word = &self.wait.kind;
         let mut dead = catalogue.dead_groups.iter();
         if let Some((_, why)) = dead.find(|(group, _)| word.ends_with(&format!(".{group}"))) {
@@ -84,7 +190,7 @@ impl Watcher<'_> {
         if self.wait.until != Until::Gone {
             return State::Pending(seen);
         }
-        log(&seen);
+        site.log(&seen);
         State::Reached
     }
 

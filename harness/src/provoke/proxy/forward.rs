@@ -12,9 +12,9 @@ use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use super::Call;
 use super::rules::Rules;
 use crate::cluster::Api;
+use crate::provoke::Call;
 
 /// The API server itself takes 3 MiB. Its proxy subresources take more.
 const LARGEST_BODY: usize = 64 << 20;

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use base64::Engine;
-use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use http::Method;
 use serde_json::{Value, json};
+use soakloop_reports::model::json::text;
 
 use super::{ARGUMENT, Order, Report, SPEC, Spec};
 use crate::cluster::{Api, kubeconfig};
@@ -33,9 +34,9 @@ impl Proxy {
         redactor: &Redactor,
     ) -> anyhow::Result<Self> {
         let token = || BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>());
-        let mut spec = match std::fs::read(dir.join(SPEC)) {
-            Ok(earlier) => serde_json::from_slice(&earlier)?,
-            Err(_) => {
+        let mut spec = match keeper::load(&dir.join(SPEC))? {
+            Some(earlier) => earlier,
+            None => {
                 tls::create_certificates(dir)?;
                 Spec { port: 0, control: token(), routes: Default::default() }
             }
@@ -54,7 +55,14 @@ impl Proxy {
         spec.port = said.parse()?;
         save(&spec)?;
         let file = dir.join("control");
-        write_kubeconfig(dir, spec.port, &spec.control, &json!({"name": "control"}), &file)?;
+        kubeconfig::write_local(
+            &file,
+            "control",
+            None,
+            spec.port,
+            &dir.join(tls::CA_CERT),
+            &spec.control,
+        )?;
         let control = kubeconfig::connect(&file).await?.api;
         Ok(Self { control, dir: dir.to_owned(), spec })
     }
@@ -65,38 +73,17 @@ impl Proxy {
     pub fn stand_in_for(&self, real: &Path) -> anyhow::Result<PathBuf> {
         let token =
             self.spec.routes.iter().find(|(_, file)| *file == real).context("no such route")?.0;
-        let context = match std::fs::read(real) {
-            Ok(bytes) => serde_json::from_slice::<Value>(&bytes)?["contexts"][0].take(),
-            Err(_) => json!({"name": "proxy"}),
-        };
+        let context = keeper::load::<Value>(real)?
+            .map_or(json!({"name": "proxy"}), |mut file| file["contexts"][0].take());
         let file = self.dir.join(real.file_name().unwrap_or_default());
-        write_kubeconfig(&self.dir, self.spec.port, token, &context, &file).map(|()| file)
+        let (name, namespace) = (text(&context["name"]), context["context"]["namespace"].as_str());
+        let authority = self.dir.join(tls::CA_CERT);
+        kubeconfig::write_local(&file, name, namespace, self.spec.port, &authority, token)
+            .map(|()| file)
     }
 
     pub async fn order(&self, order: &Order) -> anyhow::Result<Report> {
         let report = self.control.write(Method::POST, "/", &serde_json::to_value(order)?).await;
         Ok(serde_json::from_value(report.context("the API proxy does not take orders")?)?)
     }
-}
-
-fn write_kubeconfig(
-    dir: &Path,
-    port: u16,
-    token: &str,
-    context: &Value,
-    to: &Path,
-) -> anyhow::Result<()> {
-    let namespace = &context["context"]["namespace"];
-    let config = json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "current-context": context["name"],
-        "contexts": [{"name": context["name"], "context": {"cluster": "proxy", "user": "proxy", "namespace": namespace}}],
-        "users": [{"name": "proxy", "user": {"token": token}}],
-        "clusters": [{"name": "proxy", "cluster": {
-            "server": format!("https://127.0.0.1:{port}"),
-            "certificate-authority-data": BASE64_STANDARD.encode(std::fs::read(dir.join(tls::CA_CERT))?),
-        }}],
-    });
-    write_private(to, &format!("{config:#}\n"))
 }

@@ -3,7 +3,6 @@
 //! It is a process of its own, so that it outlives a freeze as its clients do. It listens on
 //! loopback, and each of its random tokens stands for one of the run's kubeconfigs.
 
-mod call;
 mod forward;
 mod handle;
 mod rules;
@@ -14,10 +13,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::call::Call;
 pub use self::handle::Proxy;
 pub use self::serve::serve;
-use crate::scenario::Provocation;
+use super::{Call, Provocation};
 
 /// The hidden subcommand that runs a proxy.
 pub const ARGUMENT: &str = "__proxy";
@@ -40,8 +38,8 @@ struct Spec {
 pub struct Order {
     /// These replace the rules so far.
     pub rules: Vec<Provocation>,
-    /// Whether teardown has begun, which is what held requests wait for.
-    pub teardown: bool,
+    /// Whether `down` has begun, which is what held requests wait for.
+    pub down_has_begun: bool,
 }
 
 /// The proxy's answer to an order.

@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 
-use super::{Call, Order, Report};
-use crate::scenario::{Act, Provocation};
+use super::{Order, Report};
+use crate::provoke::{Call, Effect, Provocation};
 
 /// The most requests that are remembered between two orders.
 const CALLS_KEPT: usize = 5000;
 
 pub struct Rules {
-    /// The latest order, and when it came. Each rule's count runs down as it is used.
-    order: Mutex<(Vec<Provocation>, Instant)>,
-    /// Whether teardown has begun. It is sent with every order, so it also tells of new rules.
-    teardown: watch::Sender<bool>,
+    /// The latest order's rules, each with how often it has acted, and when the order came.
+    order: Mutex<(Vec<(Provocation, u32)>, Instant)>,
+    /// It is sent with every order, so it also tells of new rules.
+    down_has_begun: watch::Sender<bool>,
     calls: Mutex<Vec<Call>>,
     waiting: AtomicUsize,
 }
@@ -26,7 +26,7 @@ impl Default for Rules {
     fn default() -> Self {
         Self {
             order: Mutex::new((Vec::new(), Instant::now())),
-            teardown: watch::Sender::new(false),
+            down_has_begun: watch::Sender::new(false),
             calls: Mutex::default(),
             waiting: AtomicUsize::new(0),
         }
@@ -44,8 +44,9 @@ impl Drop for Waiting<'_> {
 
 impl Rules {
     pub fn obey(&self, order: Order) -> Report {
-        *self.order.lock() = (order.rules, Instant::now());
-        self.teardown.send_replace(order.teardown);
+        *self.order.lock() =
+            (order.rules.into_iter().map(|rule| (rule, 0)).collect(), Instant::now());
+        self.down_has_begun.send_replace(order.down_has_begun);
         Report {
             calls: std::mem::take(&mut self.calls.lock()),
             waiting: self.waiting.load(Ordering::Relaxed),
@@ -58,16 +59,10 @@ impl Rules {
         self.waiting.fetch_add(1, Ordering::Relaxed);
         let _waiting = Waiting(&self.waiting);
         for rule in rules {
-            match rule.act {
-                Act::Delay => sleep(rule.time).await,
-                Act::Hold => {
-                    let mut teardown = self.teardown.subscribe();
-                    let begun = async { teardown.wait_for(|begun| *begun).await.is_ok() };
-                    if timeout(rule.time, begun).await.is_ok() {
-                        sleep(rule.release.min(rule.time)).await;
-                    }
-                }
-                _ => return Some(rule.status),
+            if let Effect::OnRequests(kind) = rule.effect()
+                && let Some(status) = kind.admit(self.down_has_begun.subscribe()).await
+            {
+                return Some(status);
             }
         }
         None
@@ -77,40 +72,33 @@ impl Rules {
         let (rules, since) = &mut *self.order.lock();
         let mut calls = self.calls.lock();
         if calls.len() < CALLS_KEPT {
-            calls.push(Call { at: since.elapsed(), ..call.clone() });
+            calls.push(call.clone());
         }
-        let applies = |rule: &&mut Provocation| {
-            let is_possible = match (rule.act, rule.status) {
-                // To any other verb a real server's 409 would say something about the object.
-                (Act::Refuse, 409) => matches!(call.verb.as_str(), "update" | "patch"),
-                (Act::Hold, _) => call.is_write() || rule.target.verb.is_some(),
-                (act, _) => matches!(act, Act::Delay | Act::Refuse),
-            };
-            is_possible
-                && rule.count > 0
-                && since.elapsed() >= rule.after
-                && call.matches(&rule.target)
+        let take = |(rule, acted): &mut (Provocation, u32)| {
+            let Effect::OnRequests(kind) = rule.effect() else { return None };
+            (since.elapsed() >= rule.after && kind.applies(call, *acted)).then(|| {
+                *acted += 1;
+                rule.clone()
+            })
         };
-        let take = |rule: &mut Provocation| {
-            rule.count -= 1;
-            rule.clone()
-        };
-        rules.iter_mut().filter(applies).map(take).collect()
+        rules.iter_mut().filter_map(take).collect()
     }
 
     /// By how much a watch's events lag now.
     pub fn lag(&self, call: &Call) -> Duration {
-        let begun =
-            self.of_watch(Act::Lag, call).into_iter().filter(|(from, _)| *from <= Instant::now());
-        begun.map(|(_, time)| time).max().unwrap_or_default()
+        let (rules, since) = &*self.order.lock();
+        let lags = rules.iter().filter_map(|(rule, _)| {
+            let Effect::LagWatches(target, time) = rule.effect() else { return None };
+            (since.elapsed() >= rule.after && call.matches(target)).then_some(time)
+        });
+        lags.max().unwrap_or_default()
     }
 
     /// Resolves when a watch that is opened now is to be broken.
     pub async fn breaks(&self, call: &Call) {
-        let (opened, mut orders) = (Instant::now(), self.teardown.subscribe());
+        let (opened, mut orders) = (Instant::now(), self.down_has_begun.subscribe());
         loop {
-            let times = self.of_watch(Act::BreakWatch, call).into_iter().map(|(from, _)| from);
-            let next = times.filter(|from| *from >= opened).min();
+            let next = self.next_break(call, opened);
             tokio::select! {
                 () = sleep_until(next.unwrap_or(opened)), if next.is_some() => return,
                 _ = orders.changed() => {}
@@ -118,10 +106,14 @@ impl Rules {
         }
     }
 
-    /// When each rule of this act begins, and its time.
-    fn of_watch(&self, act: Act, call: &Call) -> Vec<(Instant, Duration)> {
+    fn next_break(&self, call: &Call, opened: Instant) -> Option<Instant> {
         let (rules, since) = &*self.order.lock();
-        let matching = rules.iter().filter(|rule| rule.act == act && call.matches(&rule.target));
-        matching.filter_map(|rule| Some((since.checked_add(rule.after)?, rule.time))).collect()
+        let breaking = rules.iter().filter(|(rule, _)| {
+            matches!(rule.effect(), Effect::BreakWatches(target) if call.matches(target))
+        });
+        breaking
+            .filter_map(|(rule, _)| since.checked_add(rule.after))
+            .filter(|at| *at >= opened)
+            .min()
     }
 }

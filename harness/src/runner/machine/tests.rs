@@ -9,7 +9,7 @@ use super::*;
 #[track_caller]
 fn check(during: &str, inputs: &[Input], expected: &str) {
     use Phase::*;
-    let mut machine = Machine::new(Plan {
+    let mut machine = Machine::new(Course {
         until_anomaly: false,
         is_resumed: false,
         phases: vec![Setup, Up, Test, Down, Reset, Teardown],
@@ -24,7 +24,9 @@ fn check(during: &str, inputs: &[Input], expected: &str) {
             Task::Settle(_) => "judge".into(),
             Task::End(_, outcome) => format!("[{outcome}]"),
             Task::Begin(number) => number.to_string(),
-            other => format!("{other:?}").to_lowercase(),
+            other @ (Task::Baseline | Task::Recover | Task::Freeze | Task::Finish) => {
+                format!("{other:?}").to_lowercase()
+            }
         };
         machine.hear(Input::Ended(Outcome::Ok));
         if word == during && !trace.contains(&word) {
@@ -114,7 +116,7 @@ proptest! {
     fn whatever_happens_the_loop_ends_in_good_order(inputs in vec(input(), 0..60), is_resumed: bool) {
         use Phase::*;
         let phases = vec![Setup, Up, Test, Down, Reset, Teardown];
-        let mut machine = Machine::new(Plan { until_anomaly: false, is_resumed, phases });
+        let mut machine = Machine::new(Course { until_anomaly: false, is_resumed, phases });
         let (mut inputs, mut numbers) = (inputs.into_iter(), 1..=4);
         let (mut open, mut installed, mut judged, mut doubt, mut frozen) = (None, false, false, false, false);
         for steps in 0.. {

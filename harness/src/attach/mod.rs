@@ -1,0 +1,142 @@
+//! One of the scenario's clusters in one loop: its driver, and its observation while it exists.
+
+mod attacher;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use anyhow::Context;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use soakloop_reports::model::{Gap, Id, Resource, Snapshot};
+
+pub use self::attacher::{Attached, Attacher, answering, claimant};
+use crate::cluster::{Api, ApiError};
+use crate::drivers::{self, Driver};
+use crate::observe::{Look, News, Source};
+use crate::private_file::write_private;
+use crate::process::Shell;
+use crate::settings;
+
+/// How often to look for a cluster that comes and goes.
+const POLL: Duration = Duration::from_millis(250);
+
+pub struct Cluster {
+    pub spec: settings::Cluster,
+    pub dir: PathBuf,
+    attacher: Arc<Attacher>,
+    attached: Mutex<Option<Arc<Attached>>>,
+    /// The kubeconfig that the latest check found. Its lock keeps two checks from overlapping.
+    checked: tokio::sync::Mutex<String>,
+}
+
+impl Cluster {
+    pub fn new(spec: settings::Cluster, dir: PathBuf, attacher: Arc<Attacher>) -> Self {
+        Self { spec, dir, attacher, attached: Mutex::default(), checked: Default::default() }
+    }
+
+    pub fn driver(&self) -> &dyn Driver {
+        drivers::of(&self.spec)
+    }
+
+    pub fn comes_and_goes(&self) -> bool {
+        self.driver().capabilities().comes_and_goes
+    }
+
+    /// The variable that names its kubeconfig.
+    pub fn variable(&self) -> String {
+        format!("SOAKLOOP_KUBECONFIG_{}", self.spec.name.to_ascii_uppercase().replace('-', "_"))
+    }
+
+    /// Points `KUBECONFIG` at the file that its own variable names.
+    pub fn make_current(&self, shell: &mut Shell) {
+        let own = shell.env.get(&self.variable()).cloned();
+        shell.env.extend(own.map(|file| ("KUBECONFIG".to_owned(), file)));
+    }
+
+    pub fn attached(&self) -> Option<Arc<Attached>> {
+        self.attached.lock().clone()
+    }
+
+    /// Begins to observe it, through the kubeconfig that is pinned in its folder.
+    pub async fn attach(&self) -> anyhow::Result<Arc<Attached>> {
+        let attached = self.attacher.attach(&self.spec, &self.dir).await?;
+        Ok(self.attached.lock().insert(Arc::new(attached)).clone())
+    }
+
+    pub async fn api(&self) -> anyhow::Result<Api> {
+        if self.comes_and_goes() {
+            self.check().await?;
+        }
+        let api = self.attached().map(|attached| attached.connection.api.clone());
+        api.with_context(|| format!("the cluster {} does not exist yet", self.spec.name))
+    }
+
+    /// Attaches it whenever it comes, until it is dropped.
+    pub async fn keep_checking(cluster: Weak<Self>) {
+        while let Some(cluster) = cluster.upgrade() {
+            let _ = cluster.check().await;
+            drop(cluster);
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    /// Finds out whether it exists now. An error means that this cannot be told.
+    async fn check(&self) -> anyhow::Result<()> {
+        let mut checked = self.checked.lock().await;
+        let Ok(found) = self.driver().find(&self.dir) else {
+            self.detach();
+            return Ok(());
+        };
+        if found != *checked {
+            self.detach();
+            write_private(&drivers::kubeconfig(&self.dir), &found)?;
+            *checked = found;
+        }
+        let answer = match self.attached() {
+            Some(known) => {
+                known.connection.api.get::<Value>("/api").await.map(drop).map_err(Into::into)
+            }
+            None => self.attach().await.map(drop),
+        };
+        // A kubeconfig may outlast its cluster. Silence, though, proves nothing.
+        answer.or_else(|error| {
+            let is_gone = error.downcast_ref().is_some_and(ApiError::is_nobody_there);
+            is_gone.then(|| self.detach()).ok_or(error)
+        })
+    }
+
+    fn detach(&self) {
+        if self.attached.lock().take().is_some() {
+            let (source, reason) = (self.spec.name.as_str().into(), "the cluster has gone".into());
+            self.attacher.feed.announce(News::Gap { source, kind: None, reason });
+        }
+    }
+}
+
+/// A cluster that comes and goes is itself a resource, and so a leftover if it stays.
+impl Source for Cluster {
+    fn describe(&self) -> String {
+        format!("cluster {} while it exists", self.spec.name)
+    }
+
+    fn look(&self, look: Look) -> BoxFuture<'_, Snapshot> {
+        Box::pin(async move {
+            let (mut snapshot, name) = (Snapshot::default(), &self.spec.name);
+            if look == Look::Confirmed
+                && let Err(error) = self.check().await
+            {
+                snapshot.gaps.push(Gap::whole(name, format!("{error:#}")));
+            } else if self.attached().is_some() {
+                let id = Id::new(name, "", "Cluster", None, name);
+                snapshot.insert(Arc::new(Resource::plain(
+                    id,
+                    &json!({"summary": "its API server answers"}),
+                )));
+            }
+            snapshot
+        })
+    }
+}

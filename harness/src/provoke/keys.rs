@@ -1,0 +1,155 @@
+//! The keys of a `[[provoke]]` table, and their checks. Each kind takes some of them.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::call::Target;
+use crate::settings::shapes::{Strings, Time, Times, words};
+use crate::settings::{Cluster, Key, Problem, Span, Spanned};
+use crate::steps::{self, Phases};
+
+/// An API server gives up on a request after this long, so no real one is held for longer.
+pub const LONGEST: Duration = Duration::from_secs(60);
+
+const VERBS: [&str; 10] = [
+    "get",
+    "list",
+    "watch",
+    "create",
+    "update",
+    "patch",
+    "delete",
+    "deletecollection",
+    "read",
+    "write",
+];
+
+macro_rules! table {
+    ($($(#[$about:meta])* $key:ident: $type:ty,)*) => {
+        #[derive(Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        pub struct RawProvoke {
+            /// What to do.
+            #[serde(rename = "type")]
+            pub(super) type_: Spanned<String>,
+            /// When; by default in each phase that allows it.
+            #[schemars(extend("anyOf" = words(&["up", "test", "down"])))]
+            pub(super) phase: Key<Strings>,
+            /// The share of iterations that get it.
+            #[schemars(range(min = 0, max = 1))]
+            pub(super) chance: Key<f64>,
+            $($(#[$about])* pub(super) $key: Key<$type>,)*
+        }
+
+        impl RawProvoke {
+            /// The keys that are present and that only some types take.
+            pub(super) fn keys(&self) -> impl Iterator<Item = (&'static str, Span)> {
+                [$(self.$key.as_ref().map(|value| (stringify!($key), value.span())),)*].into_iter().flatten()
+            }
+        }
+    };
+}
+
+table! {
+    /// The cluster; by default the first.
+    cluster: String,
+    /// A pattern for the start of the User-Agent.
+    client: String,
+    /// A verb of RBAC, or read or write.
+    verb: String,
+    /// A pattern for the plural, such as pods or pods/status.
+    resource: String,
+    /// The namespace.
+    namespace: String,
+    /// A pattern for the object's name.
+    name: String,
+    /// A label selector for pods.
+    selector: String,
+    /// The service.
+    service: String,
+    /// From the start of the phase; a list is a range.
+    after: Times,
+    /// How long; a list is a range.
+    time: Times,
+    /// How long into down a held request goes on.
+    release: Time,
+    /// How many requests, pods or CPU workers.
+    #[schemars(range(min = 1))]
+    count: i64,
+    /// How much memory or disk.
+    #[schemars(range(min = 1))]
+    mib: i64,
+    /// The answer to a refused request.
+    #[schemars(extend("enum" = [409, 429, 500]))]
+    status: i64,
+}
+
+/// A table, with the parts of its scenario that it can name.
+pub struct Keys<'a> {
+    pub raw: &'a RawProvoke,
+    pub clusters: &'a [Cluster],
+    pub phases: &'a Phases,
+}
+
+impl Keys<'_> {
+    pub fn lacks(&self, what: &str) -> Problem {
+        Problem::at(self.raw.type_.span(), format!("`{}` needs {what}", self.raw.type_.get_ref()))
+    }
+
+    pub fn cluster(&self) -> Result<&Cluster, Problem> {
+        let Some(key) = &self.raw.cluster else {
+            return self.clusters.first().ok_or_else(|| self.lacks("a [cluster]"));
+        };
+        self.clusters.iter().find(|cluster| cluster.name == *key.get_ref()).ok_or_else(|| {
+            let known = Vec::from_iter(self.clusters.iter().map(|cluster| cluster.name.as_str()));
+            Problem::unknown(key.span(), "cluster", key.get_ref(), &known)
+        })
+    }
+
+    pub fn service(&self) -> Result<String, Problem> {
+        let key = self.raw.service.as_ref().ok_or_else(|| self.lacks("`service`"))?;
+        let known = Vec::from_iter(steps::services(self.phases).map(|(.., it)| it.name.as_str()));
+        if !known.contains(&key.get_ref().as_str()) {
+            return Err(Problem::unknown(key.span(), "service", key.get_ref(), &known));
+        }
+        Ok(key.get_ref().clone())
+    }
+
+    pub fn target(&self) -> Result<Target, Problem> {
+        let RawProvoke { client, verb, resource, namespace, name, .. } = self.raw;
+        if let Some(key) = verb.as_ref().filter(|key| !VERBS.contains(&key.get_ref().as_str())) {
+            return Err(Problem::unknown(key.span(), "verb", key.get_ref(), &VERBS));
+        }
+        let [client, verb, resource, namespace, name] =
+            [client, verb, resource, namespace, name].map(text);
+        Ok(Target { client, verb, resource, namespace, name })
+    }
+
+    /// The lower end of `time`.
+    pub fn time_or(&self, seconds: u64) -> Result<Duration, Problem> {
+        let Some(key) = &self.raw.time else { return Ok(Duration::from_secs(seconds)) };
+        if key.get_ref().1 > LONGEST {
+            return Err(Problem::at(key.span(), "`time` may be a minute at most")
+                .help("an API server, or a supervisor, would have given up by then"));
+        }
+        Ok(key.get_ref().0)
+    }
+
+    pub fn count_or(&self, default: u32) -> Result<u32, Problem> {
+        number(&self.raw.count, 1..=1000, default)
+    }
+}
+
+pub fn text(key: &Key<String>) -> Option<String> {
+    key.as_ref().map(|key| key.get_ref().clone())
+}
+
+pub fn number(key: &Key<i64>, range: RangeInclusive<u32>, default: u32) -> Result<u32, Problem> {
+    let Some(key) = key else { return Ok(default) };
+    u32::try_from(*key.get_ref()).ok().filter(|number| range.contains(number)).ok_or_else(|| {
+        Problem::at(key.span(), format!("this must be from {} to {}", range.start(), range.end()))
+    })
+}

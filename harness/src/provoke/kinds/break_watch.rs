@@ -1,0 +1,32 @@
+//! `break-watch`: open watches end, and their clients must open them again.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::provoke::{Effect, Keys, Kind, Parse, RESTART, Target};
+use crate::settings::Problem;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BreakWatch {
+    #[serde(flatten)]
+    pub target: Target,
+}
+
+impl Parse for BreakWatch {
+    const KEYS: &str = "cluster client resource namespace after";
+
+    fn parse(keys: &Keys) -> Result<Self, Problem> {
+        keys.target().map(|target| Self { target })
+    }
+}
+
+impl Kind for BreakWatch {
+    fn effect(&self) -> Effect<'_> {
+        Effect::BreakWatches(&self.target)
+    }
+
+    fn allowance(&self, _: Duration, _: Duration) -> Duration {
+        RESTART
+    }
+}

@@ -1,0 +1,53 @@
+//! `delay`: requests reach the API server late.
+
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch::Receiver;
+
+use crate::provoke::{Call, Effect, Keys, Kind, OnRequests, Parse, Target};
+use crate::settings::Problem;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Delay {
+    #[serde(flatten)]
+    pub target: Target,
+    pub time: Duration,
+    pub count: u32,
+}
+
+impl Parse for Delay {
+    const KEYS: &str = "cluster client verb resource namespace name after time count";
+
+    fn parse(keys: &Keys) -> Result<Self, Problem> {
+        Ok(Self { target: keys.target()?, time: keys.time_or(1)?, count: keys.count_or(10)? })
+    }
+}
+
+impl Kind for Delay {
+    fn effect(&self) -> Effect<'_> {
+        Effect::OnRequests(self)
+    }
+
+    fn allowance(&self, _: Duration, _: Duration) -> Duration {
+        self.time * self.count
+    }
+
+    fn times(&mut self) -> Vec<&mut Duration> {
+        vec![&mut self.time]
+    }
+}
+
+impl OnRequests for Delay {
+    fn applies(&self, call: &Call, acted: u32) -> bool {
+        acted < self.count && call.matches(&self.target)
+    }
+
+    fn admit(&self, _: Receiver<bool>) -> BoxFuture<'_, Option<u16>> {
+        Box::pin(async move {
+            tokio::time::sleep(self.time).await;
+            None
+        })
+    }
+}

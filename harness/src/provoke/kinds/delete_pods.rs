@@ -1,0 +1,98 @@
+//! `delete-pods`: chosen pods are deleted, as by an eviction or a lost node.
+
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use http::Method;
+use rand::seq::SliceRandom;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use soakloop_reports::model::json::items;
+use wildmatch::WildMatch;
+
+use crate::cluster::{Api, ApiError, escape};
+use crate::provoke::keys::text;
+use crate::provoke::seed::rng;
+use crate::provoke::{Effect, Keys, Kind, Parse, RESTART, Site, Target, Task};
+use crate::settings::Problem;
+
+const POLL: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeletePods {
+    #[serde(flatten)]
+    pub target: Target,
+    selector: Option<String>,
+    count: u32,
+}
+
+impl Parse for DeletePods {
+    const KEYS: &str = "cluster namespace name selector after count";
+
+    fn parse(keys: &Keys) -> Result<Self, Problem> {
+        let (target, selector) = (keys.target()?, text(&keys.raw.selector));
+        if target.namespace.is_none() || target.name.as_ref().or(selector.as_ref()).is_none() {
+            return Err(keys
+                .lacks("its pods named")
+                .help("set `namespace`, and `name` or `selector`"));
+        }
+        Ok(Self { target, selector, count: keys.count_or(1)? })
+    }
+}
+
+impl Kind for DeletePods {
+    fn effect(&self) -> Effect<'_> {
+        Effect::Task(self)
+    }
+
+    fn allowance(&self, _: Duration, _: Duration) -> Duration {
+        RESTART
+    }
+}
+
+impl Task for DeletePods {
+    fn run<'a>(&'a self, site: &'a Site) -> BoxFuture<'a, anyhow::Result<()>> {
+        Box::pin(async {
+            let api = site.job.clusters[site.cluster].api().await?;
+            Ok(site.in_phase(self.delete(&api, site.seed)).await.unwrap_or(Ok(()))?)
+        })
+    }
+}
+
+impl DeletePods {
+    /// Waits until a chosen pod is running, then deletes up to `count` of those that are.
+    async fn delete(&self, api: &Api, seed: u64) -> Result<(), ApiError> {
+        let Self { target, selector, count } = self;
+        let pods = format!(
+            "/api/v1/namespaces/{}/pods",
+            escape(target.namespace.as_deref().unwrap_or_default())
+        );
+        let query = format!("?labelSelector={}", escape(selector.as_deref().unwrap_or_default()));
+        let pattern = WildMatch::new(target.name.as_deref().unwrap_or("*"));
+        let mut names = Vec::new();
+        while names.is_empty() {
+            let list: Value = api.get(&format!("{pods}{query}")).await?;
+            let running = items(&list["items"]).iter().filter(|pod| {
+                pod["status"]["phase"] == "Running"
+                    && pod["metadata"]["deletionTimestamp"].is_null()
+            });
+            names.extend(
+                running
+                    .filter_map(|pod| pod["metadata"]["name"].as_str())
+                    .filter(|name| pattern.matches(name))
+                    .map(String::from),
+            );
+            if names.is_empty() {
+                tokio::time::sleep(POLL).await;
+            }
+        }
+        names.shuffle(&mut rng(seed, "pods"));
+        for name in names.iter().take(*count as usize) {
+            match api.write(Method::DELETE, &format!("{pods}/{}", escape(name)), &json!({})).await {
+                Err(error) if error.code() != Some(404) => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,38 @@
+//! `lag`: the events of watches arrive late.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::provoke::{Effect, Keys, Kind, Parse, Target};
+use crate::settings::Problem;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lag {
+    #[serde(flatten)]
+    pub target: Target,
+    pub time: Duration,
+}
+
+impl Parse for Lag {
+    const KEYS: &str = "cluster client resource namespace after time";
+
+    fn parse(keys: &Keys) -> Result<Self, Problem> {
+        Ok(Self { target: keys.target()?, time: keys.time_or(1)? })
+    }
+}
+
+impl Kind for Lag {
+    fn effect(&self) -> Effect<'_> {
+        Effect::LagWatches(&self.target, self.time)
+    }
+
+    fn allowance(&self, _: Duration, _: Duration) -> Duration {
+        // A phase may wait for a chain of reactions, each of which lags.
+        self.time * 10
+    }
+
+    fn times(&mut self) -> Vec<&mut Duration> {
+        vec![&mut self.time]
+    }
+}

@@ -1,0 +1,89 @@
+//! The list of the kinds of provocation. Each is one file that parses it and carries it out.
+
+pub mod break_watch;
+mod cpu;
+pub mod delay;
+mod delete_pods;
+mod fill;
+pub mod hold;
+mod interrupt;
+pub mod lag;
+pub mod pause;
+pub mod refuse;
+mod reinstall;
+mod restart;
+mod restart_api_server;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use soakloop_reports::model::Phase;
+
+use super::{Keys, Kind, Parse};
+use crate::settings::Problem;
+
+/// A value of a table's `type`, with its kind's [`Parse`].
+pub struct Type {
+    pub name: &'static str,
+    pub keys: &'static str,
+    pub phases: &'static [Phase],
+    pub after: Duration,
+    pub(super) parse: fn(&Keys) -> Result<Act, Problem>,
+}
+
+impl Type {
+    const fn of<K: Parse>(name: &'static str, parse: fn(&Keys) -> Result<Act, Problem>) -> Self {
+        Self { name, keys: K::KEYS, phases: K::PHASES, after: K::AFTER, parse }
+    }
+
+    pub fn takes(&self, key: &str) -> bool {
+        self.keys.split_whitespace().any(|taken| taken == key)
+    }
+}
+
+macro_rules! kinds {
+    ($($name:literal => $variant:ident($kind:ty),)*) => {
+        pub const TYPES: &[Type] =
+            &[$(Type::of::<$kind>($name, |keys| Parse::parse(keys).map(Act::$variant)),)*];
+
+        /// What a provocation does.
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(tag = "type")]
+        pub enum Act {
+            $(#[serde(rename = $name)] $variant($kind),)*
+        }
+
+        impl Act {
+            pub fn kind(&self) -> &dyn Kind {
+                match self {
+                    $(Self::$variant(kind) => kind,)*
+                }
+            }
+
+            /// See [`Kind::times`].
+            pub fn times(&mut self) -> Vec<&mut Duration> {
+                match self {
+                    $(Self::$variant(kind) => kind.times(),)*
+                }
+            }
+        }
+    };
+}
+
+kinds! {
+    "cpu" => Cpu(cpu::Cpu),
+    "memory" => Memory(fill::Fill<false>),
+    "disk" => Disk(fill::Fill<true>),
+    "delay" => Delay(delay::Delay),
+    "hold" => Hold(hold::Hold),
+    "refuse" => Refuse(refuse::Refuse),
+    "lag" => Lag(lag::Lag),
+    "break-watch" => BreakWatch(break_watch::BreakWatch),
+    "pause" => Pause(pause::Pause),
+    "kill" => Kill(restart::Restart<true>),
+    "restart" => Restart(restart::Restart<false>),
+    "delete-pods" => DeletePods(delete_pods::DeletePods),
+    "restart-api-server" => RestartApiServer(restart_api_server::RestartApiServer),
+    "interrupt" => Interrupt(interrupt::Interrupt),
+    "reinstall" => Reinstall(reinstall::Reinstall),
+}

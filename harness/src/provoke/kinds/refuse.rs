@@ -1,0 +1,55 @@
+//! `refuse`: requests get an error in place of the API server's answer.
+
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch::Receiver;
+
+use crate::provoke::{Call, Effect, Keys, Kind, OnRequests, Parse, Target};
+use crate::settings::Problem;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Refuse {
+    #[serde(flatten)]
+    pub target: Target,
+    pub status: u16,
+    pub count: u32,
+}
+
+impl Parse for Refuse {
+    const KEYS: &str = "cluster client verb resource namespace name after status count";
+
+    fn parse(keys: &Keys) -> Result<Self, Problem> {
+        let status = match &keys.raw.status {
+            Some(key) if ![409, 429, 500].contains(key.get_ref()) => {
+                return Err(Problem::at(key.span(), "`status` must be 409, 429 or 500"));
+            }
+            key => key.as_ref().map_or(429, |key| *key.get_ref() as u16),
+        };
+        Ok(Self { target: keys.target()?, status, count: keys.count_or(3)? })
+    }
+}
+
+impl Kind for Refuse {
+    fn effect(&self) -> Effect<'_> {
+        Effect::OnRequests(self)
+    }
+
+    fn allowance(&self, _: Duration, _: Duration) -> Duration {
+        // Clients back off for about a second.
+        Duration::from_secs(self.count.into())
+    }
+}
+
+impl OnRequests for Refuse {
+    fn applies(&self, call: &Call, acted: u32) -> bool {
+        // To any other verb a real server's 409 would say something about the object.
+        let is_possible = self.status != 409 || matches!(call.verb.as_str(), "update" | "patch");
+        is_possible && acted < self.count && call.matches(&self.target)
+    }
+
+    fn admit(&self, _: Receiver<bool>) -> BoxFuture<'_, Option<u16>> {
+        Box::pin(async move { Some(self.status) })
+    }
+}

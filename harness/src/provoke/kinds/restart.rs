@@ -1,0 +1,67 @@
+//! `restart` and `kill`: a service is ended and started again, as its supervisor would.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use futures::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+
+use crate::journal::Progress;
+use crate::provoke::{Effect, Keys, Kind, Parse, RESTART, Site, Task};
+use crate::settings::Problem;
+use crate::steps;
+
+/// `IS_KILLED` says that it gets no warning.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Restart<const IS_KILLED: bool> {
+    pub service: String,
+}
+
+impl<const IS_KILLED: bool> Parse for Restart<IS_KILLED> {
+    const KEYS: &str = "service after";
+
+    fn parse(keys: &Keys) -> Result<Self, Problem> {
+        keys.service().map(|service| Self { service })
+    }
+}
+
+impl<const IS_KILLED: bool> Kind for Restart<IS_KILLED> {
+    fn effect(&self) -> Effect<'_> {
+        Effect::Task(self)
+    }
+
+    fn allowance(&self, _: Duration, _: Duration) -> Duration {
+        RESTART
+    }
+}
+
+impl<const IS_KILLED: bool> Task for Restart<IS_KILLED> {
+    fn run<'a>(&'a self, site: &'a Site) -> BoxFuture<'a, anyhow::Result<()>> {
+        Box::pin(async move {
+            let (Site { job, limit, .. }, name) = (site, &self.service);
+            if !site.await_service(name).await {
+                return Ok(());
+            }
+            let _turn = job.services.turn.lock().await;
+            let spec = steps::services(&site.phases).find(|(.., service)| service.name == *name);
+            let Some((_, cluster, service)) = spec.filter(|_| job.services.is_ready(name)) else {
+                return Ok(());
+            };
+            let is_excused =
+                job.services.keepers(name).iter().any(|keeper| job.state.is_excused(*keeper));
+            if IS_KILLED {
+                job.services.kill(name)?;
+            }
+            let progress = Progress::default();
+            job.services.stop(name, &progress).await?;
+            let started =
+                tokio::time::timeout(*limit, job.start(service, cluster, &progress)).await;
+            if let Err(error) = started.context("it never became ready").flatten() {
+                job.services
+                    .blame(name, format!("did not come back from a provoked restart: {error:#}"));
+            }
+            let mut inherited = job.services.keepers(name).into_iter().filter(|_| is_excused);
+            Ok(inherited.try_for_each(|keeper| job.state.excuse(keeper))?)
+        })
+    }
+}

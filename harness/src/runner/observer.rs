@@ -1,0 +1,223 @@
+//! A loop's view of the world: its sources, its baseline and its history.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::Utc;
+use soakloop_reports::model::text::seconds;
+use soakloop_reports::model::{Event, Finding, Snapshot};
+use tokio::sync::broadcast::Receiver;
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+
+use super::machine::Patience;
+use super::settling::{LEAST_STILLNESS, Looked, Settling};
+use super::worker::Worker;
+use crate::attach::{self, Attached, Attacher};
+use crate::judge::{Difference, Judge};
+use crate::logs::{PodLogs, Rules, Saved};
+use crate::observe::{Change, Look, Source, World, host};
+use crate::process::Shell;
+use crate::record::{Recorder, Report};
+
+/// How often to glance when no change is announced.
+const GLANCE_EVERY: Duration = Duration::from_millis(100);
+
+pub struct Observer {
+    worker: Worker,
+    world: World,
+    pub judge: Judge,
+    pub recorder: Recorder,
+    pub pod_logs: PodLogs,
+}
+
+/// The last look of a `settle`.
+pub struct Settled {
+    pub now: Snapshot,
+    pub difference: Difference,
+    /// When the world last began to match the baseline, if it does.
+    pub clean_since: Option<Instant>,
+}
+
+impl Observer {
+    pub fn new(worker: &Worker, log_rules: &Rules) -> Self {
+        let (world, alarms, journal) =
+            (World::default(), worker.alarms.clone(), worker.journal.clone());
+        let recorder =
+            Recorder::start(world.feed(), worker.redactor.clone(), move |report| match report {
+                Report::Found(finding) => alarms.raise(*finding),
+                Report::CannotWrite(what) => journal.cannot_write(&what),
+            });
+        let saved = || Saved::new(worker.state.path().join("pod-logs"), worker.redactor.clone());
+        let pod_logs =
+            PodLogs::new(log_rules, &worker.journal, worker.scenario.follow_pods.then(saved));
+        Self {
+            worker: worker.clone(),
+            world,
+            judge: Judge::new(&worker.scenario.allow),
+            recorder,
+            pod_logs,
+        }
+    }
+
+    pub fn attacher(&self) -> Attacher {
+        Attacher {
+            feed: self.world.feed(),
+            redactor: self.worker.redactor.clone(),
+            recorder: self.recorder.clone(),
+            journal: self.worker.journal.clone(),
+            claimant: attach::claimant(&self.worker.id, &self.worker.run_dir),
+        }
+    }
+
+    pub fn add(&mut self, source: Arc<dyn Source>) {
+        self.world.add(source);
+    }
+
+    pub fn add_host(&mut self, shell: Shell) {
+        let worker = &self.worker;
+        let (state, run_dir) = (worker.state.clone(), worker.run_dir.clone());
+        let site = host::Site { shell, state, run_dir, redactor: worker.redactor.as_of_now() };
+        host::sources(&worker.scenario.host, &site).into_iter().for_each(|it| self.world.add(it));
+    }
+
+    pub async fn look(&self, look: Look) -> Snapshot {
+        self.world.look(look).await
+    }
+
+    pub fn announce_baseline(&self) {
+        self.worker.journal.emit(Event::BaselineTaken { observes: self.world.describe() });
+    }
+
+    pub fn save_reported(&self) {
+        self.worker.check_saved(self.worker.checkpoint().save_reported(&self.judge));
+    }
+
+    /// Begins an iteration's history, and follows the pods of these clusters.
+    pub fn begin(&mut self, iteration: u64, clusters: impl Iterator<Item = Arc<Attached>>) {
+        self.pod_logs.forget_ended();
+        for it in clusters {
+            self.pod_logs.follow(&it.record.name, &it.connection.api, &it.source, &self.world);
+        }
+        if !self.worker.scenario.clusters.is_empty() {
+            self.recorder.begin(self.worker.log_folder(Some(iteration)));
+        }
+    }
+
+    /// Records all that has been seen, so that the history's findings so far are among the alarms.
+    pub fn catch_up(&self) {
+        self.recorder.with_past(|_| ());
+    }
+
+    /// An iteration's findings, from its last look and its history.
+    pub fn conclude(&mut self, difference: Difference, now: &Snapshot) -> Vec<Finding> {
+        self.recorder.with_past(|past| {
+            let mut findings = self.judge.conclude(difference, now, past);
+            findings.extend(past.final_findings(&findings));
+            findings
+        })
+    }
+
+    /// Ends the watches and the pods' logs.
+    pub fn close(&mut self) {
+        self.pod_logs.end();
+        self.world = World::default();
+    }
+
+    /// Returns the world once it has stopped changing, for the baseline.
+    pub async fn wait_for_stillness(&mut self) -> Snapshot {
+        let settle = self.worker.scenario.settle;
+        let least =
+            if self.worker.scenario.clusters.is_empty() { Duration::ZERO } else { LEAST_STILLNESS };
+        let quiet = settle.quiet.max(least);
+        let deadline = Instant::now() + settle.timeout;
+        let mut now = self.world.look(Look::Confirmed).await;
+        while !self.world.is_inert() {
+            self.judge.rebase(now.clone());
+            sleep(quiet).await;
+            let before = std::mem::replace(&mut now, self.world.look(Look::Confirmed).await);
+            let difference = self.judge.compare(&now);
+            for field in self.judge.count_unrest(&difference) {
+                self.worker
+                    .journal
+                    .note(format!("{field} keeps changing by itself, so it is not compared"));
+            }
+            let same_gaps = now.gaps.is_empty() || now.gaps.len() == before.gaps.len();
+            if same_gaps && difference.lines().is_empty() {
+                break;
+            }
+            if Instant::now() >= deadline {
+                let waited = seconds(settle.timeout.as_secs_f64());
+                let gap = now.gaps.first().map(|gap| gap.reason.clone());
+                let why = difference.lines().into_iter().next().or(gap).unwrap_or_default();
+                self.worker.journal.note(format!("the world did not hold still in {waited}, so the baseline is taken as it is ({why})"));
+                break;
+            }
+        }
+        now
+    }
+
+    /// Looks at the world until [`Settling`] has seen enough.
+    pub async fn wait_for_baseline(&self, patience: Patience) -> Settled {
+        let mut settling = Settling::new(self.worker.scenario.settle, patience, Instant::now());
+        loop {
+            let (mut changes, began) = (self.world.changes(), Instant::now());
+            let mut now = self.world.look(Look::Confirmed).await;
+            let mut difference = self.judge.compare(&now);
+            let looked = Looked { began, ended: Instant::now() };
+            if !difference.is_empty() {
+                let grace_left = difference.last_deadline().map(|at| at - Utc::now());
+                if let Some(until) =
+                    settling.differed(looked, grace_left, || difference.is_in_motion(&now))
+                {
+                    self.wait_for_a_clean_glance(until, &mut changes).await;
+                    continue;
+                }
+            } else if let Some(until) = settling.matched(looked).filter(|_| !self.world.is_inert())
+            {
+                let broken = next_break(until, &mut changes, &mut now, &self.judge).await;
+                let differs = || {
+                    difference = self.judge.compare(&now);
+                    !difference.is_empty()
+                };
+                if !broken.is_some_and(|kind| settling.broke(kind, Instant::now(), differs)) {
+                    continue;
+                }
+            }
+            return Settled { now, difference, clean_since: settling.clean_since };
+        }
+    }
+
+    async fn wait_for_a_clean_glance(&self, until: Instant, changes: &mut Receiver<Change>) {
+        while Instant::now() < until {
+            let _ = timeout(GLANCE_EVERY.min(until - Instant::now()), changes.recv()).await;
+            *changes = changes.resubscribe();
+            let began = Instant::now();
+            if self.judge.compare(&self.world.look(Look::Glance).await).is_empty() {
+                return;
+            }
+            // Looking takes at most a fifth of the time, however large the cluster.
+            sleep_until(until.min(began + 5 * began.elapsed())).await;
+        }
+    }
+}
+
+/// Applies announced changes to `now` until `end`, or until one departs from the baseline. Returns that one's kind.
+async fn next_break(
+    end: Instant,
+    changes: &mut Receiver<Change>,
+    now: &mut Snapshot,
+    judge: &Judge,
+) -> Option<Arc<str>> {
+    while let Ok(change) = timeout_at(end, changes.recv()).await {
+        // Changes came too fast to follow, so any of them may have been a break.
+        let Ok(Change { id, after, .. }) = change else { return Some("".into()) };
+        match after {
+            Some(resource) => now.insert(resource),
+            None => drop(now.resources.remove(&id)),
+        }
+        if judge.is_disturbed(&id, now) {
+            return Some(id.kind);
+        }
+    }
+    None
+}

@@ -1,0 +1,30 @@
+//! The flags that change a scenario.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use soakloop_reports::model::Action;
+
+/// What the command line says. It beats the file.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub iterations: Option<u64>,
+    pub duration: Option<Duration>,
+    pub env: Vec<(String, String)>,
+    pub on_anomaly: Option<Action>,
+    /// Relative to the current directory, not to the scenario.
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+    pub embedded: bool,
+    pub no_cluster: bool,
+    pub no_redact: bool,
+    /// The count of a scenario that has neither a count nor a duration, if not the usual one.
+    pub default_iterations: Option<u64>,
+}
+
+impl Overrides {
+    /// Whether they say which cluster to use.
+    pub fn redirects(&self) -> bool {
+        self.embedded || self.no_cluster || self.kubeconfig.is_some() || self.context.is_some()
+    }
+}

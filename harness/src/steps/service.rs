@@ -1,0 +1,138 @@
+//! The `start` and `stop` steps.
+
+use std::path::Path;
+use std::time::Instant;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::kind::{Kind, Site};
+use super::run::first_line;
+use crate::settings::shapes::{Command, Table, Time};
+use crate::settings::{Context, Key, Problem, Ready, Service, Spanned, commands, limit, log};
+
+/// As for Kubernetes labels. It leaves room in the name of the service's log file.
+const LONGEST_NAME: usize = 63;
+
+#[derive(Clone, Debug)]
+pub struct Start(pub Service);
+
+/// The name of a service.
+#[derive(Clone, Debug)]
+pub struct Stop(String);
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RawStart {
+    /// Names the service.
+    name: Spanned<String>,
+    /// Its command.
+    run: Spanned<Command>,
+    /// How to tell that it is ready.
+    ready: Key<Table<RawReady>>,
+    /// How long it may take to be ready.
+    timeout: Key<Time>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct RawReady {
+    /// A loopback port that opens.
+    #[schemars(range(min = 1))]
+    port: Key<i64>,
+    /// A pattern for a line that it prints.
+    log: Key<String>,
+    /// A command that succeeds.
+    run: Key<Command>,
+}
+
+impl Kind for Start {
+    type Raw = Table<RawStart>;
+    const IS_LOCAL: bool = true;
+
+    fn parse(cx: &mut Context, key: &Spanned<Self::Raw>, _: &Key<String>) -> Result<Self, Problem> {
+        let table = &key.get_ref().0;
+        if let (None, Some(timeout)) = (&table.ready, &table.timeout) {
+            return Err(Problem::at(
+                timeout.span(),
+                "without `ready` there is nothing to wait for",
+            )
+            .help("add a check such as ready = { port = 8080 }, or remove `timeout`"));
+        }
+        let service = Service {
+            name: name(&table.name)?,
+            argv: commands::build(cx, &table.run)?,
+            ready: table.ready.as_ref().map(|table| ready(cx, table)).transpose()?,
+            timeout: limit(&table.timeout)?,
+        };
+        if !cx.started.contains(&service.name) {
+            cx.started.push(service.name.clone());
+        }
+        Ok(Self(service))
+    }
+
+    fn describe(&self, _: &Path) -> String {
+        format!("start {}: {}", self.0.name, first_line(&self.0.argv))
+    }
+
+    async fn act(&self, site: &Site<'_>) -> anyhow::Result<Instant> {
+        let _turn = site.job.services.turn.lock().await;
+        site.job.status.lock().services.push(self.0.name.clone());
+        site.job.start(&self.0, site.cluster, site.progress).await.map(|()| Instant::now())
+    }
+}
+
+impl Kind for Stop {
+    type Raw = String;
+    const IS_LOCAL: bool = true;
+
+    fn parse(cx: &mut Context, name: &Spanned<String>, _: &Key<String>) -> Result<Self, Problem> {
+        cx.stopped.push(name.clone());
+        Ok(Self(name.get_ref().clone()))
+    }
+
+    fn describe(&self, _: &Path) -> String {
+        format!("stop {}", self.0)
+    }
+
+    async fn act(&self, site: &Site<'_>) -> anyhow::Result<Instant> {
+        let _turn = site.job.services.turn.lock().await;
+        site.job.services.stop(&self.0, site.progress).await.map(|()| Instant::now())
+    }
+}
+
+/// Runs after all phases, because a `stop` may stand before its `start`.
+pub fn check_stops(cx: &Context) -> Result<(), Problem> {
+    let known: Vec<&str> = cx.started.iter().map(String::as_str).collect();
+    let stray = cx.stopped.iter().find(|name| !known.contains(&name.get_ref().as_str()));
+    let Some(name) = stray else { return Ok(()) };
+    let problem = Problem::unknown(name.span(), "service", name.get_ref(), &known);
+    Err(if known.is_empty() { problem.help("add a `start` step with this name") } else { problem })
+}
+
+fn name(key: &Spanned<String>) -> Result<String, Problem> {
+    let name = key.get_ref();
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    if (1..=LONGEST_NAME).contains(&name.len()) && name.chars().all(allowed) {
+        return Ok(name.clone());
+    }
+    Err(Problem::at(key.span(), format!("`{name}` cannot name a service"))
+        .help(format!("use up to {LONGEST_NAME} letters, digits, `-`, `_` and `.`")))
+}
+
+fn ready(cx: &mut Context, table: &Spanned<Table<RawReady>>) -> Result<Ready, Problem> {
+    match &table.get_ref().0 {
+        RawReady { port: Some(port), log: None, run: None } => {
+            let number = u16::try_from(*port.get_ref()).ok().filter(|number| *number > 0);
+            number.map(Ready::Port).ok_or_else(|| {
+                Problem::at(port.span(), "this is not a port").help("use a number from 1 to 65535")
+            })
+        }
+        RawReady { port: None, log: Some(text), run: None } => log::pattern(text).map(Ready::Log),
+        RawReady { port: None, log: None, run: Some(run) } => {
+            commands::build(cx, run).map(Ready::Run)
+        }
+        _ => Err(Problem::at(table.span(), "`ready` takes exactly one check")
+            .help("use one of: port, log, run")),
+    }
+}
