@@ -15,8 +15,8 @@ use crate::steps::{Job, Phases};
 /// What a restarted service or API server may need on a busy machine.
 pub const RESTART: Duration = Duration::from_secs(60);
 
-/// How a table becomes a provocation. The kind's serialised fields are named after its keys.
-pub trait Parse: Sized {
+/// A kind's serialised fields are named after its keys.
+pub trait Kind: Sized {
     /// The keys that it takes beyond `type`, `phase` and `chance`, in the order in which they are shown.
     const KEYS: &str;
     /// The phases in which it can happen.
@@ -25,9 +25,7 @@ pub trait Parse: Sized {
     const AFTER: Duration = Duration::ZERO;
 
     fn parse(keys: &Keys) -> Result<Self, Problem>;
-}
 
-pub trait Kind {
     fn effect(&self) -> Effect<'_>;
 
     /// By how much it may hold up a phase that has this timeout, when it begins `after` its start.
@@ -47,12 +45,22 @@ pub enum Effect<'a> {
     LagWatches(&'a Target, Duration),
     /// The proxy ends these watches.
     BreakWatches(&'a Target),
-    /// It runs beside the phase, from `after` on.
-    Task(&'a dyn Task),
+    /// It runs beside the phase, from `after` on. The runner waits for it at the end of the phase,
+    /// so any long wait goes through [`Site::in_phase`].
+    Task(Box<dyn FnOnce(Site) -> BoxFuture<'a, anyhow::Result<()>> + Send + 'a>),
     /// The runner ends the phase at `after`, and runs it again.
     StartOver,
     /// The runner installs again the moment that `down` has passed.
     Reinstall,
+}
+
+impl<'a> Effect<'a> {
+    pub fn task<F>(task: impl FnOnce(Site) -> F + Send + 'a) -> Self
+    where
+        F: Future<Output = anyhow::Result<()>> + Send + 'a,
+    {
+        Self::Task(Box::new(|site| Box::pin(task(site))))
+    }
 }
 
 pub trait OnRequests: Sync {
@@ -66,11 +74,6 @@ pub trait OnRequests: Sync {
     fn lasts_until_down(&self) -> bool {
         false
     }
-}
-
-pub trait Task: Sync {
-    /// The runner waits for this at the end of the phase, so any long wait goes through [`Site::in_phase`].
-    fn run<'a>(&'a self, site: &'a Site) -> BoxFuture<'a, anyhow::Result<()>>;
 }
 
 /// Where a task runs.

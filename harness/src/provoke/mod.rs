@@ -11,10 +11,8 @@ mod seed;
 mod table;
 
 pub use call::{Call, Target};
-use keys::Keys;
 pub use keys::{LONGEST, RawProvoke};
 pub use kind::{Effect, Site};
-use kind::{Kind, OnRequests, Parse, RESTART, Task};
 pub use kinds::{Act, TYPES};
 pub use provocation::Provocation;
 pub use seed::{derive, rng};

@@ -29,19 +29,15 @@ impl Provocation {
         Self { act, phase, cluster: None, after: Duration::ZERO }
     }
 
-    pub fn effect(&self) -> Effect<'_> {
-        self.act.kind().effect()
-    }
-
     pub fn needs_proxy(&self) -> bool {
-        match self.effect() {
+        match self.act.effect() {
             Effect::OnRequests(_) | Effect::LagWatches(..) | Effect::BreakWatches(_) => true,
             Effect::Task(_) | Effect::StartOver | Effect::Reinstall => false,
         }
     }
 
     pub fn lasts_until_down(&self) -> bool {
-        matches!(self.effect(), Effect::OnRequests(kind) if kind.lasts_until_down())
+        matches!(self.act.effect(), Effect::OnRequests(kind) if kind.lasts_until_down())
     }
 
     /// The position of its cluster among the scenario's.

@@ -189,7 +189,7 @@ impl<'a> Runner<'a> {
             let provocations = provocations.iter().map(ToString::to_string).collect();
             journal.emit(Event::Provoked { iteration: number, provocations });
         }
-        if provocations.iter().any(|it| matches!(it.effect(), Effect::Reinstall)) {
+        if provocations.iter().any(|it| matches!(it.act.effect(), Effect::Reinstall)) {
             self.machine.hear(Input::Reinstall);
         }
         self.provoker.begin(provocations);

@@ -112,8 +112,7 @@ impl Provoker {
     /// A phase's timeout, with all the delay that this iteration's provocations may add.
     pub fn extended(&self, phase: Phase, timeout: Duration) -> Duration {
         let begun = self.iteration.all.iter().filter(|provocation| provocation.phase <= phase);
-        begun
-            .fold(timeout, |sum, it| sum.saturating_add(it.act.kind().allowance(it.after, timeout)))
+        begun.fold(timeout, |sum, it| sum.saturating_add(it.act.allowance(it.after, timeout)))
     }
 
     /// Arms a phase's provocations before its first step. Returns when it is to start over, if it is.
@@ -132,7 +131,7 @@ impl Provoker {
         self.order(job.phase, &due).await?;
         self.iteration.is_over.send_replace(false);
         let start_over =
-            due.iter().find(|it| matches!(it.effect(), Effect::StartOver)).map(|it| it.after);
+            due.iter().find(|it| matches!(it.act.effect(), Effect::StartOver)).map(|it| it.after);
         for provocation in due {
             let site = Site {
                 job: Arc::clone(job),
@@ -142,12 +141,13 @@ impl Provoker {
                 seed: provoke::derive(self.worker.seed, &format!("{:?}", job.iteration)),
                 is_over: self.iteration.is_over.subscribe(),
             };
+            let journal = job.journal.clone();
             self.iteration.tasks.spawn(async move {
-                if let Effect::Task(task) = provocation.effect()
-                    && site.in_phase(sleep(provocation.after)).await.is_some()
-                    && let Err(error) = task.run(&site).await
+                let Effect::Task(task) = provocation.act.effect() else { return };
+                if site.in_phase(sleep(provocation.after)).await.is_some()
+                    && let Err(error) = task(site).await
                 {
-                    site.job.journal.note(format!("{provocation} failed: {error:#}"));
+                    journal.note(format!("{provocation} failed: {error:#}"));
                 }
             });
         }

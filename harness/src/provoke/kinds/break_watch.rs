@@ -1,11 +1,6 @@
 //! `break-watch`: open watches end, and their clients must open them again.
 
-use std::time::Duration;
-
-use serde::{Deserialize, Serialize};
-
-use crate::provoke::{Effect, Keys, Kind, Parse, RESTART, Target};
-use crate::settings::Problem;
+use super::prelude::*;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BreakWatch {
@@ -13,15 +8,13 @@ pub struct BreakWatch {
     pub target: Target,
 }
 
-impl Parse for BreakWatch {
+impl Kind for BreakWatch {
     const KEYS: &str = "cluster client resource namespace after";
 
     fn parse(keys: &Keys) -> Result<Self, Problem> {
         keys.target().map(|target| Self { target })
     }
-}
 
-impl Kind for BreakWatch {
     fn effect(&self) -> Effect<'_> {
         Effect::BreakWatches(&self.target)
     }

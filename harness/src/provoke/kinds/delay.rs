@@ -1,13 +1,8 @@
 //! `delay`: requests reach the API server late.
 
-use std::time::Duration;
-
-use futures::future::BoxFuture;
-use serde::{Deserialize, Serialize};
 use tokio::sync::watch::Receiver;
 
-use crate::provoke::{Call, Effect, Keys, Kind, OnRequests, Parse, Target};
-use crate::settings::Problem;
+use super::prelude::*;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Delay {
@@ -17,15 +12,13 @@ pub struct Delay {
     pub count: u32,
 }
 
-impl Parse for Delay {
+impl Kind for Delay {
     const KEYS: &str = "cluster client verb resource namespace name after time count";
 
     fn parse(keys: &Keys) -> Result<Self, Problem> {
         Ok(Self { target: keys.target()?, time: keys.time_or(1)?, count: keys.count_or(10)? })
     }
-}
 
-impl Kind for Delay {
     fn effect(&self) -> Effect<'_> {
         Effect::OnRequests(self)
     }

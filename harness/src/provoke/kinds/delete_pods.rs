@@ -1,20 +1,14 @@
 //! `delete-pods`: chosen pods are deleted, as by an eviction or a lost node.
 
-use std::time::Duration;
-
-use futures::future::BoxFuture;
 use http::Method;
 use rand::seq::SliceRandom;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use soakloop_reports::model::json::items;
 use wildmatch::WildMatch;
 
+use super::prelude::*;
 use crate::cluster::{Api, ApiError, escape};
-use crate::provoke::keys::text;
 use crate::provoke::seed::rng;
-use crate::provoke::{Effect, Keys, Kind, Parse, RESTART, Site, Target, Task};
-use crate::settings::Problem;
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -26,7 +20,7 @@ pub struct DeletePods {
     count: u32,
 }
 
-impl Parse for DeletePods {
+impl Kind for DeletePods {
     const KEYS: &str = "cluster namespace name selector after count";
 
     fn parse(keys: &Keys) -> Result<Self, Problem> {
@@ -38,24 +32,16 @@ impl Parse for DeletePods {
         }
         Ok(Self { target, selector, count: keys.count_or(1)? })
     }
-}
 
-impl Kind for DeletePods {
     fn effect(&self) -> Effect<'_> {
-        Effect::Task(self)
+        Effect::task(move |site| async move {
+            let api = site.job.clusters[site.cluster].api().await?;
+            Ok(site.in_phase(self.delete(&api, site.seed)).await.unwrap_or(Ok(()))?)
+        })
     }
 
     fn allowance(&self, _: Duration, _: Duration) -> Duration {
         RESTART
-    }
-}
-
-impl Task for DeletePods {
-    fn run<'a>(&'a self, site: &'a Site) -> BoxFuture<'a, anyhow::Result<()>> {
-        Box::pin(async {
-            let api = site.job.clusters[site.cluster].api().await?;
-            Ok(site.in_phase(self.delete(&api, site.seed)).await.unwrap_or(Ok(()))?)
-        })
     }
 }
 

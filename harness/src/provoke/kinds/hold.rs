@@ -1,15 +1,9 @@
 //! `hold`: writes wait until `down` has begun.
 
-use std::time::Duration;
-
-use futures::future::BoxFuture;
-use serde::{Deserialize, Serialize};
-use soakloop_reports::model::Phase;
 use tokio::sync::watch::Receiver;
 use tokio::time::{sleep, timeout};
 
-use crate::provoke::{Call, Effect, Keys, Kind, OnRequests, Parse, Target};
-use crate::settings::Problem;
+use super::prelude::*;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Hold {
@@ -22,7 +16,7 @@ pub struct Hold {
     pub count: u32,
 }
 
-impl Parse for Hold {
+impl Kind for Hold {
     const KEYS: &str = "cluster client verb resource namespace name after time release count";
     const PHASES: &[Phase] = &[Phase::Up, Phase::Test];
 
@@ -36,9 +30,7 @@ impl Parse for Hold {
             count: keys.count_or(1)?,
         })
     }
-}
 
-impl Kind for Hold {
     fn effect(&self) -> Effect<'_> {
         Effect::OnRequests(self)
     }

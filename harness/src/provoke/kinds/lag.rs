@@ -1,11 +1,6 @@
 //! `lag`: the events of watches arrive late.
 
-use std::time::Duration;
-
-use serde::{Deserialize, Serialize};
-
-use crate::provoke::{Effect, Keys, Kind, Parse, Target};
-use crate::settings::Problem;
+use super::prelude::*;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Lag {
@@ -14,15 +9,13 @@ pub struct Lag {
     pub time: Duration,
 }
 
-impl Parse for Lag {
+impl Kind for Lag {
     const KEYS: &str = "cluster client resource namespace after time";
 
     fn parse(keys: &Keys) -> Result<Self, Problem> {
         Ok(Self { target: keys.target()?, time: keys.time_or(1)? })
     }
-}
 
-impl Kind for Lag {
     fn effect(&self) -> Effect<'_> {
         Effect::LagWatches(&self.target, self.time)
     }

@@ -14,15 +14,23 @@ mod reinstall;
 mod restart;
 mod restart_api_server;
 
-use std::time::Duration;
+/// What the kinds' files have in common.
+mod prelude {
+    pub use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use soakloop_reports::model::Phase;
+    pub use futures::future::BoxFuture;
+    pub use serde::{Deserialize, Serialize};
+    pub use soakloop_reports::model::Phase;
 
-use super::{Keys, Kind, Parse};
-use crate::settings::Problem;
+    pub use crate::provoke::call::{Call, Target};
+    pub use crate::provoke::keys::{Keys, number, text};
+    pub use crate::provoke::kind::{Effect, Kind, OnRequests, RESTART, Site};
+    pub use crate::settings::Problem;
+}
 
-/// A value of a table's `type`, with its kind's [`Parse`].
+use self::prelude::*;
+
+/// A value of a table's `type`, with its [`Kind`]'s constants.
 pub struct Type {
     pub name: &'static str,
     pub keys: &'static str,
@@ -32,7 +40,7 @@ pub struct Type {
 }
 
 impl Type {
-    const fn of<K: Parse>(name: &'static str, parse: fn(&Keys) -> Result<Act, Problem>) -> Self {
+    const fn of<K: Kind>(name: &'static str, parse: fn(&Keys) -> Result<Act, Problem>) -> Self {
         Self { name, keys: K::KEYS, phases: K::PHASES, after: K::AFTER, parse }
     }
 
@@ -44,7 +52,7 @@ impl Type {
 macro_rules! kinds {
     ($($name:literal => $variant:ident($kind:ty),)*) => {
         pub const TYPES: &[Type] =
-            &[$(Type::of::<$kind>($name, |keys| Parse::parse(keys).map(Act::$variant)),)*];
+            &[$(Type::of::<$kind>($name, |keys| Kind::parse(keys).map(Act::$variant)),)*];
 
         /// What a provocation does.
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,13 +62,18 @@ macro_rules! kinds {
         }
 
         impl Act {
-            pub fn kind(&self) -> &dyn Kind {
+            pub fn effect(&self) -> Effect<'_> {
                 match self {
-                    $(Self::$variant(kind) => kind,)*
+                    $(Self::$variant(kind) => kind.effect(),)*
                 }
             }
 
-            /// See [`Kind::times`].
+            pub fn allowance(&self, after: Duration, timeout: Duration) -> Duration {
+                match self {
+                    $(Self::$variant(kind) => kind.allowance(after, timeout),)*
+                }
+            }
+
             pub fn times(&mut self) -> Vec<&mut Duration> {
                 match self {
                     $(Self::$variant(kind) => kind.times(),)*

@@ -1,12 +1,6 @@
 //! `pause`: a service is suspended for a while.
 
-use std::time::Duration;
-
-use futures::future::BoxFuture;
-use serde::{Deserialize, Serialize};
-
-use crate::provoke::{Effect, Keys, Kind, Parse, Site, Task};
-use crate::settings::Problem;
+use super::prelude::*;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pause {
@@ -14,17 +8,22 @@ pub struct Pause {
     pub time: Duration,
 }
 
-impl Parse for Pause {
+impl Kind for Pause {
     const KEYS: &str = "service after time";
 
     fn parse(keys: &Keys) -> Result<Self, Problem> {
         Ok(Self { service: keys.service()?, time: keys.time_or(1)? })
     }
-}
 
-impl Kind for Pause {
     fn effect(&self) -> Effect<'_> {
-        Effect::Task(self)
+        Effect::task(move |site| async move {
+            if !site.await_service(&self.service).await {
+                return Ok(());
+            }
+            let paused = site.job.services.pause(&self.service)?;
+            site.in_phase(tokio::time::sleep(self.time)).await;
+            site.job.services.unpause(&paused)
+        })
     }
 
     fn allowance(&self, _: Duration, _: Duration) -> Duration {
@@ -33,18 +32,5 @@ impl Kind for Pause {
 
     fn times(&mut self) -> Vec<&mut Duration> {
         vec![&mut self.time]
-    }
-}
-
-impl Task for Pause {
-    fn run<'a>(&'a self, site: &'a Site) -> BoxFuture<'a, anyhow::Result<()>> {
-        Box::pin(async {
-            if !site.await_service(&self.service).await {
-                return Ok(());
-            }
-            let paused = site.job.services.pause(&self.service)?;
-            site.in_phase(tokio::time::sleep(self.time)).await;
-            site.job.services.unpause(&paused)
-        })
     }
 }

@@ -1,13 +1,8 @@
 //! `refuse`: requests get an error in place of the API server's answer.
 
-use std::time::Duration;
-
-use futures::future::BoxFuture;
-use serde::{Deserialize, Serialize};
 use tokio::sync::watch::Receiver;
 
-use crate::provoke::{Call, Effect, Keys, Kind, OnRequests, Parse, Target};
-use crate::settings::Problem;
+use super::prelude::*;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Refuse {
@@ -17,7 +12,7 @@ pub struct Refuse {
     pub count: u32,
 }
 
-impl Parse for Refuse {
+impl Kind for Refuse {
     const KEYS: &str = "cluster client verb resource namespace name after status count";
 
     fn parse(keys: &Keys) -> Result<Self, Problem> {
@@ -29,9 +24,7 @@ impl Parse for Refuse {
         };
         Ok(Self { target: keys.target()?, status, count: keys.count_or(3)? })
     }
-}
 
-impl Kind for Refuse {
     fn effect(&self) -> Effect<'_> {
         Effect::OnRequests(self)
     }

@@ -1,14 +1,9 @@
 //! `restart` and `kill`: a service is ended and started again, as its supervisor would.
 
-use std::time::Duration;
-
 use anyhow::Context;
-use futures::future::BoxFuture;
-use serde::{Deserialize, Serialize};
 
+use super::prelude::*;
 use crate::journal::Progress;
-use crate::provoke::{Effect, Keys, Kind, Parse, RESTART, Site, Task};
-use crate::settings::Problem;
 use crate::steps;
 
 /// `IS_KILLED` says that it gets no warning.
@@ -17,28 +12,16 @@ pub struct Restart<const IS_KILLED: bool> {
     pub service: String,
 }
 
-impl<const IS_KILLED: bool> Parse for Restart<IS_KILLED> {
+impl<const IS_KILLED: bool> Kind for Restart<IS_KILLED> {
     const KEYS: &str = "service after";
 
     fn parse(keys: &Keys) -> Result<Self, Problem> {
         keys.service().map(|service| Self { service })
     }
-}
 
-impl<const IS_KILLED: bool> Kind for Restart<IS_KILLED> {
     fn effect(&self) -> Effect<'_> {
-        Effect::Task(self)
-    }
-
-    fn allowance(&self, _: Duration, _: Duration) -> Duration {
-        RESTART
-    }
-}
-
-impl<const IS_KILLED: bool> Task for Restart<IS_KILLED> {
-    fn run<'a>(&'a self, site: &'a Site) -> BoxFuture<'a, anyhow::Result<()>> {
-        Box::pin(async move {
-            let (Site { job, limit, .. }, name) = (site, &self.service);
+        Effect::task(move |site| async move {
+            let (Site { job, limit, .. }, name) = (&site, &self.service);
             if !site.await_service(name).await {
                 return Ok(());
             }
@@ -63,5 +46,9 @@ impl<const IS_KILLED: bool> Task for Restart<IS_KILLED> {
             let mut inherited = job.services.keepers(name).into_iter().filter(|_| is_excused);
             Ok(inherited.try_for_each(|keeper| job.state.excuse(keeper))?)
         })
+    }
+
+    fn allowance(&self, _: Duration, _: Duration) -> Duration {
+        RESTART
     }
 }

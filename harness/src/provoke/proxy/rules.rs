@@ -59,7 +59,7 @@ impl Rules {
         self.waiting.fetch_add(1, Ordering::Relaxed);
         let _waiting = Waiting(&self.waiting);
         for rule in rules {
-            if let Effect::OnRequests(kind) = rule.effect()
+            if let Effect::OnRequests(kind) = rule.act.effect()
                 && let Some(status) = kind.admit(self.down_has_begun.subscribe()).await
             {
                 return Some(status);
@@ -75,7 +75,7 @@ impl Rules {
             calls.push(call.clone());
         }
         let take = |(rule, acted): &mut (Provocation, u32)| {
-            let Effect::OnRequests(kind) = rule.effect() else { return None };
+            let Effect::OnRequests(kind) = rule.act.effect() else { return None };
             (since.elapsed() >= rule.after && kind.applies(call, *acted)).then(|| {
                 *acted += 1;
                 rule.clone()
@@ -88,7 +88,7 @@ impl Rules {
     pub fn lag(&self, call: &Call) -> Duration {
         let (rules, since) = &*self.order.lock();
         let lags = rules.iter().filter_map(|(rule, _)| {
-            let Effect::LagWatches(target, time) = rule.effect() else { return None };
+            let Effect::LagWatches(target, time) = rule.act.effect() else { return None };
             (since.elapsed() >= rule.after && call.matches(target)).then_some(time)
         });
         lags.max().unwrap_or_default()
@@ -109,7 +109,7 @@ impl Rules {
     fn next_break(&self, call: &Call, opened: Instant) -> Option<Instant> {
         let (rules, since) = &*self.order.lock();
         let breaking = rules.iter().filter(|(rule, _)| {
-            matches!(rule.effect(), Effect::BreakWatches(target) if call.matches(target))
+            matches!(rule.act.effect(), Effect::BreakWatches(target) if call.matches(target))
         });
         breaking
             .filter_map(|(rule, _)| since.checked_add(rule.after))
