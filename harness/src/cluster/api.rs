@@ -6,27 +6,39 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::request::Builder;
 use http::{Method, Request, Response, StatusCode, header};
+use k8s_openapi::jiff::Timestamp;
 use kube::client::Body;
 use kube::{Client, Config};
 use parking_lot::Mutex;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
+
+use crate::net::USER_AGENT;
+use crate::process::blocking;
 
 /// kube sets no read timeout. This is half the API server's own limit of 60 s.
 const DEADLINE: Duration = Duration::from_secs(30);
 
-/// Giving up on a write leaves it unknown whether it happened, so the server's own limit comes first.
+/// A write that is given up may still happen, so this is longer than the server's own limit.
 const WRITE_DEADLINE: Duration = Duration::from_secs(65);
 
+/// The server's answer to a write.
+pub type Written = Result<Value, ApiError>;
+
 /// Why a request gave no result.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
     /// The server answered with an error.
+    #[error("{message} (HTTP {})", code.as_u16())]
     Refused { code: StatusCode, message: String },
     /// The connection was refused, or the host name does not exist.
+    #[error("the API server does not answer: {0}")]
     NobodyThere(String),
     /// There was no answer, or none that could be understood.
+    #[error("the API server does not answer: {0}")]
     Unreachable(String),
 }
 
@@ -73,19 +85,6 @@ impl ApiError {
     }
 }
 
-impl std::fmt::Display for ApiError {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Refused { code, message } => write!(f, "{message} (HTTP {})", code.as_u16()),
-            Self::NobodyThere(why) | Self::Unreachable(why) => {
-                write!(f, "the API server does not answer: {why}")
-            }
-        }
-    }
-}
-
-impl std::error::Error for ApiError {}
-
 /// A connection to an API server. Clones share it.
 #[derive(Clone)]
 pub struct Api {
@@ -119,28 +118,39 @@ impl Api {
         parse(&self.get_as(path, "application/json").await?)
     }
 
+    /// Reads the object at `path`, if there is one.
+    pub async fn get_optional(&self, path: &str) -> Result<Option<Value>, ApiError> {
+        match self.get(path).await {
+            Err(error) if error.code() == Some(404) => Ok(None),
+            answer => answer.map(Some),
+        }
+    }
+
     /// Reads `path` in the representation that `accept` asks for.
     pub async fn get_as(&self, path: &str, accept: &str) -> Result<Bytes, ApiError> {
-        self.whole(Method::GET, path, (header::ACCEPT, accept), Vec::new()).await
+        self.read_body(DEADLINE, Request::get(path).header(header::ACCEPT, accept), vec![]).await
     }
 
     /// Sends a JSON body with POST, PUT or DELETE.
-    pub async fn write(&self, method: Method, path: &str, body: &Value) -> Result<Value, ApiError> {
-        self.send_json(method, path, "application/json", body).await
+    pub async fn write(&self, method: Method, path: &str, body: &impl Serialize) -> Written {
+        self.send_json(Request::builder().method(method).uri(path), "application/json", body).await
     }
 
     /// Sends a patch of the given content type.
-    pub async fn patch(&self, path: &str, type_: &str, body: &Value) -> Result<Value, ApiError> {
-        self.send_json(Method::PATCH, path, type_, body).await
+    pub async fn patch(&self, path: &str, type_: &str, body: &impl Serialize) -> Written {
+        self.send_json(Request::patch(path), type_, body).await
+    }
+
+    /// Deletes `object` at `path`, unless another of the same name has replaced it.
+    pub async fn delete(&self, path: &str, object: &Value) -> Written {
+        let options = json!({"preconditions": {"uid": object["metadata"]["uid"]}});
+        self.write(Method::DELETE, path, &options).await
     }
 
     /// Opens a response that goes on for long, such as a watch or a log.
     pub async fn stream(&self, path: &str) -> Result<Body, ApiError> {
-        let accept = (header::ACCEPT, "application/json, */*");
-        Ok(self
-            .within(DEADLINE, self.open(Method::GET, path, accept, Vec::new()))
-            .await?
-            .into_body())
+        let head = Request::get(path).header(header::ACCEPT, "application/json, */*");
+        self.within(DEADLINE, self.open(head, Vec::new())).await
     }
 
     /// Sends any request with this connection's credentials, and no deadline.
@@ -151,49 +161,31 @@ impl Api {
         Ok(response)
     }
 
-    async fn send_json(
-        &self,
-        method: Method,
-        path: &str,
-        type_: &str,
-        body: &Value,
-    ) -> Result<Value, ApiError> {
-        let body = body.to_string().into_bytes();
-        parse(&self.whole(method, path, (header::CONTENT_TYPE, type_), body).await?)
+    async fn send_json(&self, head: Builder, type_: &str, body: &impl Serialize) -> Written {
+        let body = serde_json::to_vec(body).map_err(ApiError::from_transport)?;
+        let head = head.header(header::CONTENT_TYPE, type_);
+        parse(&self.read_body(WRITE_DEADLINE, head, body).await?)
     }
 
-    async fn whole(
+    async fn read_body(
         &self,
-        method: Method,
-        path: &str,
-        header: (header::HeaderName, &str),
+        limit: Duration,
+        head: Builder,
         body: Vec<u8>,
     ) -> Result<Bytes, ApiError> {
-        self.within(if method == Method::GET { DEADLINE } else { WRITE_DEADLINE }, async {
-            let response = self.open(method, path, header, body).await?;
-            response.into_body().collect_bytes().await.map_err(ApiError::from_transport)
-        })
-        .await
+        let read = async {
+            self.open(head, body).await?.collect_bytes().await.map_err(ApiError::from_transport)
+        };
+        self.within(limit, read).await
     }
 
-    async fn open(
-        &self,
-        method: Method,
-        path: &str,
-        (name, value): (header::HeaderName, &str),
-        body: Vec<u8>,
-    ) -> Result<Response<Body>, ApiError> {
-        let request = Request::builder()
-            .method(method)
-            .uri(path)
-            .header(header::USER_AGENT, concat!("soakloop/", env!("CARGO_PKG_VERSION")))
-            .header(name, value)
-            .body(Body::from(body))
-            .map_err(ApiError::from_transport)?;
+    async fn open(&self, head: Builder, body: Vec<u8>) -> Result<Body, ApiError> {
+        let head = head.header(header::USER_AGENT, USER_AGENT);
+        let request = head.body(Body::from(body)).map_err(ApiError::from_transport)?;
         let response = self.relay(request).await?;
         let code = response.status();
         if code.is_success() {
-            return Ok(response);
+            return Ok(response.into_body());
         }
         let text = response.into_body().collect_bytes().await.unwrap_or_default();
         let message = serde_json::from_slice::<Value>(&text)
@@ -205,12 +197,13 @@ impl Api {
 
     /// kube refreshes tokens itself, but a client certificate from a plugin needs a new client.
     fn client(&self) -> Client {
-        let mut client = self.client.lock();
-        let expired = client
-            .valid_until()
-            .is_some_and(|end| end.as_second() <= chrono::Utc::now().timestamp());
+        // The lock is held for long only while a credential plugin runs.
+        let quickly = self.client.try_lock_for(Duration::from_millis(1));
+        let mut client = quickly.unwrap_or_else(|| blocking(|| self.client.lock()));
+        let expired =
+            client.valid_until().is_some_and(|end| end.as_second() <= Timestamp::now().as_second());
         if (self.is_stale.swap(false, Ordering::Relaxed) || expired)
-            && let Ok(fresh) = Client::try_from(Config::clone(&self.config))
+            && let Ok(fresh) = blocking(|| Client::try_from(Config::clone(&self.config)))
         {
             *client = fresh;
         }
@@ -223,7 +216,7 @@ impl Api {
         request: impl Future<Output = Result<T, ApiError>>,
     ) -> Result<T, ApiError> {
         tokio::time::timeout(limit, request).await.unwrap_or_else(|_| {
-            // Whatever silenced this connection has likely silenced the idle ones too.
+            // If this connection has stopped answering, the idle ones probably have too.
             self.is_stale.store(true, Ordering::Relaxed);
             Err(ApiError::Unreachable(format!("no response within {} s", limit.as_secs())))
         })

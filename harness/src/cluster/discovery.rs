@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::future::join_all;
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::api::{Api, ApiError, parse};
@@ -28,22 +27,27 @@ pub struct Kind {
 }
 
 impl Kind {
+    /// Reads the fields that an `APIResource`, an entry of aggregated discovery and the `names` of
+    /// a CustomResourceDefinition have in common. They differ in where the three names are.
+    pub fn new(group: &str, version: &str, entry: &Value, names: [&str; 3]) -> Self {
+        let [kind, plural, singular] = names.map(|at| entry.pointer(at).map_or("", text));
+        Self {
+            group: group.into(),
+            version: version.into(),
+            kind: kind.into(),
+            plural: plural.into(),
+            singular: singular.into(),
+            short_names: words(&entry["shortNames"]),
+            categories: words(&entry["categories"]),
+            namespaced: entry["namespaced"] == true || entry["scope"] == "Namespaced",
+            verbs: words(&entry["verbs"]),
+        }
+    }
+
     /// The kinds in an `APIResourceList`, without subresources.
     pub fn listed(group: &str, version: &str, list: &Value) -> impl Iterator<Item = Self> {
-        let resources = items(&list["resources"]).iter();
-        resources.filter(|resource| !text(&resource["name"]).contains('/')).map(move |resource| {
-            Self {
-                group: group.into(),
-                version: version.into(),
-                kind: text(&resource["kind"]).into(),
-                plural: text(&resource["name"]).into(),
-                singular: text(&resource["singularName"]).into(),
-                short_names: words(&resource["shortNames"]),
-                categories: words(&resource["categories"]),
-                namespaced: resource["namespaced"] == true,
-                verbs: words(&resource["verbs"]),
-            }
-        })
+        let kind = |entry| Self::new(group, version, entry, ["/kind", "/name", "/singularName"]);
+        items(&list["resources"]).iter().map(kind).filter(|kind| !kind.plural.contains('/'))
     }
 
     /// The value of `apiVersion` in its objects.
@@ -99,16 +103,17 @@ pub struct Catalogue {
 }
 
 impl Catalogue {
-    /// Asks the server. One dead group does not hide the others.
+    /// Asks the server. A group that does not answer does not hide the others.
     pub async fn discover(api: &Api) -> Result<Self, ApiError> {
         let (core, groups) =
             tokio::try_join!(api.get_as("/api", AGGREGATED), api.get_as("/apis", AGGREGATED))?;
         let mut catalogue = Self::default();
-        match (parse::<GroupList>(&core), parse::<GroupList>(&groups)) {
-            (Ok(core), Ok(groups)) => {
-                core.items.into_iter().chain(groups.items).for_each(|group| catalogue.add(group))
+        let (core, groups): (Value, Value) = (parse(&core).unwrap_or_default(), parse(&groups)?);
+        match (core["items"].as_array(), groups["items"].as_array()) {
+            (Some(core), Some(groups)) => {
+                core.iter().chain(groups).for_each(|it| catalogue.add(it))
             }
-            _ => catalogue.ask_each_group(api, &parse(&groups)?).await,
+            _ => catalogue.ask_each_group(api, &groups).await,
         }
         Ok(catalogue)
     }
@@ -124,46 +129,34 @@ impl Catalogue {
         self.served.iter().find(|kind| kind.is_called(word))
     }
 
-    fn add(&mut self, group: Group) {
-        let name = group.metadata.name;
-        for version in group.versions {
-            if version.freshness == "Stale" {
-                let why = format!("the server behind {name}/{} does not answer", version.version);
-                self.dead_groups.push((name.clone(), why));
+    /// Adds a group from aggregated discovery. kube's types for it refuse `"verbs": null`.
+    fn add(&mut self, group: &Value) {
+        let name = text(&group["metadata"]["name"]);
+        for served in items(&group["versions"]) {
+            let version = text(&served["version"]);
+            if served["freshness"] == "Stale" {
+                let why = format!("the server behind {name}/{version} does not answer");
+                self.dead_groups.push((name.into(), why));
                 continue;
             }
-            for resource in version.resources {
-                let Some(kind) =
-                    resource.response_kind.and_then(|k| k.kind).filter(|k| !k.is_empty())
-                else {
-                    continue;
-                };
-                self.served.push(Kind {
-                    group: name.as_str().into(),
-                    version: version.version.clone(),
-                    kind: kind.into(),
-                    plural: resource.resource,
-                    singular: resource.singular_resource,
-                    short_names: resource.short_names,
-                    categories: resource.categories,
-                    namespaced: resource.scope == "Namespaced",
-                    verbs: resource.verbs.unwrap_or_default(),
-                });
-            }
+            let names = ["/responseKind/kind", "/resource", "/singularResource"];
+            let kinds =
+                items(&served["resources"]).iter().map(|it| Kind::new(name, version, it, names));
+            self.served.extend(kinds.filter(|kind| !kind.kind.is_empty()));
         }
     }
 
     /// Servers before 1.30 have no stable aggregated discovery.
     async fn ask_each_group(&mut self, api: &Api, list: &Value) {
-        let mut places = vec![("", "v1", "/api/v1".to_owned())];
+        let mut versions = vec![("", "v1", "/api/v1".to_owned())];
         for group in items(&list["groups"]) {
             for version in items(&group["versions"]) {
                 let path = format!("/apis/{}", text(&version["groupVersion"]));
-                places.push((text(&group["name"]), text(&version["version"]), path));
+                versions.push((text(&group["name"]), text(&version["version"]), path));
             }
         }
-        let answers = join_all(places.iter().map(|(.., path)| api.get::<Value>(path))).await;
-        for ((group, version, _), answer) in places.into_iter().zip(answers) {
+        let answers = join_all(versions.iter().map(|(.., path)| api.get::<Value>(path))).await;
+        for ((group, version, _), answer) in versions.into_iter().zip(answers) {
             match answer {
                 Ok(list) => self.served.extend(Kind::listed(group, version, &list)),
                 Err(error) if error.code() == Some(404) => {}
@@ -171,47 +164,4 @@ impl Catalogue {
             }
         }
     }
-}
-
-#[derive(Deserialize)]
-struct GroupList {
-    items: Vec<Group>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Group {
-    metadata: Named,
-    versions: Vec<Version>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Named {
-    name: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Version {
-    version: String,
-    freshness: String,
-    resources: Vec<Served>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Served {
-    resource: String,
-    response_kind: Option<ResponseKind>,
-    scope: String,
-    singular_resource: String,
-    verbs: Option<Vec<String>>,
-    short_names: Vec<String>,
-    categories: Vec<String>,
-}
-
-#[derive(Deserialize)]
-struct ResponseKind {
-    kind: Option<String>,
 }

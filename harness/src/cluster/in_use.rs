@@ -3,21 +3,23 @@
 use std::time::Duration;
 
 use anyhow::bail;
-use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
+use chrono::Utc;
 use http::Method;
-use serde_json::{Value, json};
+use kube::core::ObjectMeta;
+use serde_json::Value;
+use soakloop_reports::model::json::{text, time};
 use tokio::task::JoinHandle;
 
-use super::{Api, ApiError, escape};
+use super::{Api, ApiError, Written, escape, renewed_lease};
 
 pub const NAME: &str = "soakloop-in-use";
 
 /// A run that was killed on another machine keeps the cluster for this long.
-const TERM: TimeDelta = TimeDelta::seconds(60);
+const LEASE_SECONDS: i32 = 60;
 const RENEWAL: Duration = Duration::from_secs(15);
 
 /// Giving the Lease back must not hold up a freeze or an exit: it runs out by itself.
-const PATIENCE: Duration = Duration::from_secs(10);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(10);
 
 const PLACE: &str = "soakloop/place";
 const PROCESS: &str = "soakloop/process";
@@ -43,7 +45,7 @@ impl Drop for InUse {
     }
 }
 
-/// Every user would look in the first. The second is for those with no rights there.
+/// The Lease is in kube-system, where all users look, unless this user has no rights there.
 fn collections(api: &Api) -> [String; 2] {
     ["kube-system", api.default_namespace()].map(|namespace| {
         format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", escape(namespace))
@@ -107,53 +109,42 @@ pub async fn release(api: &Api, run: &str) {
         for path in collections(api).map(|collection| format!("{collection}/{NAME}")) {
             let lease: Value = api.get(&path).await.unwrap_or_default();
             if lease["spec"]["holderIdentity"] == run {
-                let options = json!({"preconditions": {"uid": lease["metadata"]["uid"]}});
-                let _ = api.write(Method::DELETE, &path, &options).await;
+                let _ = api.delete(&path, &lease).await;
             }
         }
     };
-    let _ = tokio::time::timeout(PATIENCE, delete).await;
+    let _ = tokio::time::timeout(RELEASE_TIMEOUT, delete).await;
 }
 
-async fn write(
-    api: &Api,
-    collection: &str,
-    claimant: &Claimant,
-) -> anyhow::Result<Result<Value, ApiError>> {
+/// Creates or renews the Lease. The outer error means that another run holds it.
+async fn write(api: &Api, collection: &str, claimant: &Claimant) -> anyhow::Result<Written> {
     let path = format!("{collection}/{NAME}");
-    let mut lease = json!({
-        "metadata": {"name": NAME, "annotations": {PLACE: claimant.place, PROCESS: claimant.process}},
-        "spec": {
-            "holderIdentity": claimant.run,
-            "leaseDurationSeconds": TERM.num_seconds(),
-            "renewTime": Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true),
-        },
-    });
-    Ok(match api.get::<Value>(&path).await {
-        Ok(old) => {
+    let notes =
+        [(PLACE.into(), claimant.place.clone()), (PROCESS.into(), claimant.process.clone())];
+    let metadata = ObjectMeta { annotations: Some(notes.into()), ..Default::default() };
+    let mut lease = renewed_lease(NAME, &claimant.run, LEASE_SECONDS, metadata);
+    Ok(match api.get_optional(&path).await {
+        Ok(Some(old)) => {
             refuse_if_held(&old, claimant)?;
-            lease["metadata"]["resourceVersion"] = old["metadata"]["resourceVersion"].clone();
+            lease.metadata.resource_version =
+                Some(text(&old["metadata"]["resourceVersion"]).into());
             api.write(Method::PUT, &path, &lease).await
         }
-        Err(error) if error.code() == Some(404) => {
-            api.write(Method::POST, collection, &lease).await
-        }
+        Ok(None) => api.write(Method::POST, collection, &lease).await,
         Err(error) => Err(error),
     })
 }
 
 fn refuse_if_held(lease: &Value, claimant: &Claimant) -> anyhow::Result<()> {
-    let holder = lease["spec"]["holderIdentity"].as_str().unwrap_or_default();
-    let renewed =
-        lease["spec"]["renewTime"].as_str().and_then(|time| time.parse::<DateTime<Utc>>().ok());
-    let is_fresh = renewed.is_some_and(|at| Utc::now() - at < TERM);
-    let process = lease["metadata"]["annotations"][PROCESS].as_str().unwrap_or_default();
-    if is_fresh && holder != claimant.run && !(claimant.is_dead)(process) {
-        let place = lease["metadata"]["annotations"][PLACE].as_str().unwrap_or("an unknown place");
+    let (holder, notes) =
+        (text(&lease["spec"]["holderIdentity"]), &lease["metadata"]["annotations"]);
+    let age = time(&lease["spec"]["renewTime"]).map(|renewed| Utc::now() - renewed);
+    let is_fresh = age.is_some_and(|age| age.num_seconds() < LEASE_SECONDS.into());
+    if is_fresh && holder != claimant.run && !(claimant.is_dead)(text(&notes[PROCESS])) {
+        let place = notes[PLACE].as_str().unwrap_or("an unknown place");
         bail!(
             "the cluster is in use by run {holder} ({place}); wait for it to end, or end it there with \
-             `soakloop stop {holder}`. A killed run lets go within {} s",
-            TERM.num_seconds()
+             `soakloop stop {holder}`. A killed run lets go within {LEASE_SECONDS} s"
         );
     }
     Ok(())

@@ -8,8 +8,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::config::{Config, KubeConfigOptions};
 use serde_json::{Value, json};
 
-use super::safety::is_loopback;
 use super::{Api, yaml};
+use crate::net::is_loopback;
 use crate::private_file::write_private;
 use soakloop_reports::model::json::{items, non_empty, text};
 
@@ -214,7 +214,7 @@ fn load(path: &Path) -> anyhow::Result<Value> {
 fn select(configs: &[Value], context: Option<&str>) -> anyhow::Result<Value> {
     let all = |list: &'static str| configs.iter().flat_map(move |config| items(&config[list]));
     let find = |list, name: &Value| all(list).find(|entry| entry["name"] == *name);
-    let known = || {
+    let advice = || {
         let mut names: Vec<_> =
             all("contexts").filter_map(|entry| non_empty(&entry["name"])).collect();
         names.sort_unstable();
@@ -226,9 +226,9 @@ fn select(configs: &[Value], context: Option<&str>) -> anyhow::Result<Value> {
     };
     let name = context
         .or_else(|| configs.iter().find_map(|config| non_empty(&config["current-context"])))
-        .with_context(|| format!("the kubeconfig has no current context; {}", known()))?;
+        .with_context(|| format!("the kubeconfig has no current context; {}", advice()))?;
     let entry = find("contexts", &json!(name))
-        .with_context(|| format!("the kubeconfig has no context {name:?}; {}", known()))?;
+        .with_context(|| format!("the kubeconfig has no context {name:?}; {}", advice()))?;
     let (cluster_name, user_name) = (&entry["context"]["cluster"], &entry["context"]["user"]);
     let cluster = find("clusters", cluster_name)
         .filter(|cluster| non_empty(&cluster["cluster"]["server"]).is_some())

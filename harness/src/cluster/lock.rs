@@ -5,6 +5,12 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail};
 use chrono::{DateTime, SecondsFormat, Utc};
 use http::Method;
+use k8s_openapi::api::admissionregistration::v1::{
+    MatchResources, NamedRuleWithOperations, ValidatingAdmissionPolicy,
+    ValidatingAdmissionPolicyBinding, ValidatingAdmissionPolicyBindingSpec,
+    ValidatingAdmissionPolicySpec, Validation,
+};
+use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 use soakloop_reports::model::Id;
 use tokio::time::{Instant, sleep};
@@ -20,7 +26,7 @@ const LIFT: &str =
     "kubectl delete validatingadmissionpolicybinding,validatingadmissionpolicy soakloop-freeze";
 
 /// An API server reloads its policies once a second (KEP-3488). The rest is room for a busy one.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(50);
 
 /// The run that holds a cluster's lock.
@@ -35,7 +41,7 @@ pub fn is_lock(id: &Id) -> bool {
     id.kind.starts_with("ValidatingAdmissionPolicy") && &*id.name == NAME
 }
 
-/// Sets the lock, and returns once it has refused a write. A failure takes back what was set.
+/// Sets the lock, and returns once it has refused a write. After a failure, what was set is removed.
 pub async fn lock(api: &Api, run: &str, since: DateTime<Utc>) -> anyhow::Result<()> {
     let ours = Holder { run: run.into(), since: since.to_rfc3339_opts(SecondsFormat::Secs, true) };
     check_right_to_lift(api).await?;
@@ -55,18 +61,18 @@ pub async fn unlock(api: &Api, run: Option<&str>) -> anyhow::Result<bool> {
     let failed = |error| anyhow!("cannot lift the lock: {error}; lift it with `{LIFT}`");
     let mut lifted = false;
     for collection in [BINDINGS, POLICIES] {
-        let Some(part) = read(api, collection).await.map_err(failed)? else { continue };
+        let path = format!("{collection}/{NAME}");
+        let Some(part) = api.get_optional(&path).await.map_err(failed)? else { continue };
         if run.is_some_and(|run| holder_of(&part).run != run) {
             continue;
         }
-        let options = json!({"preconditions": {"uid": part["metadata"]["uid"]}});
-        match api.write(Method::DELETE, &format!("{collection}/{NAME}"), &options).await {
+        match api.delete(&path, &part).await {
             Err(error) if !matches!(error.code(), Some(404 | 409)) => return Err(failed(error)),
             _ => lifted = true,
         }
     }
-    let deadline = Instant::now() + PATIENCE;
-    while lifted && matches!(try_writing(api).await, Trial::Locked(_)) {
+    let deadline = Instant::now() + TIMEOUT;
+    while lifted && matches!(try_writing(api).await, DryRun::Locked(_)) {
         if Instant::now() > deadline {
             bail!("the lock was deleted, but the API server still refuses writes in its name");
         }
@@ -77,15 +83,8 @@ pub async fn unlock(api: &Api, run: Option<&str>) -> anyhow::Result<bool> {
 
 /// Who holds the lock, if anyone does.
 pub async fn holder(api: &Api) -> anyhow::Result<Option<Holder>> {
-    let policy = read(api, POLICIES).await.context("cannot tell whether the cluster is locked")?;
-    Ok(policy.as_ref().map(holder_of))
-}
-
-async fn read(api: &Api, collection: &str) -> Result<Option<Value>, ApiError> {
-    match api.get(&format!("{collection}/{NAME}")).await {
-        Err(error) if error.code() == Some(404) => Ok(None),
-        answer => answer.map(Some),
-    }
+    let policy = api.get_optional(&format!("{POLICIES}/{NAME}")).await;
+    Ok(policy.context("cannot tell whether the cluster is locked")?.as_ref().map(holder_of))
 }
 
 fn holder_of(part: &Value) -> Holder {
@@ -106,23 +105,25 @@ async fn check_right_to_lift(api: &Api) -> anyhow::Result<()> {
 }
 
 async fn set(api: &Api, holder: &Holder) -> anyhow::Result<()> {
-    for (collection, part) in [(POLICIES, policy(holder)), (BINDINGS, binding(holder))] {
+    for (collection, part) in
+        [(POLICIES, json!(policy(holder))), (BINDINGS, json!(binding(holder)))]
+    {
         match api.write(Method::POST, &format!("{collection}?fieldManager=soakloop"), &part).await {
-            // Whose part is there already shows in the refusal below.
+            // If it exists already, the dry run below shows which run it belongs to.
             Err(error) if error.code() != Some(409) => return Err(explain(&error)),
             _ => {}
         }
     }
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
-        let doubt = match try_writing(api).await {
-            Trial::Locked(refusal) if refusal.contains(&held_by(&holder.run)) => return Ok(()),
-            Trial::Locked(_) => "another run's lock is in force".to_owned(),
-            Trial::Passed => "a trial write still passes".to_owned(),
-            Trial::Unclear(error) => format!("a trial write fails for another reason: {error}"),
+        let problem = match try_writing(api).await {
+            DryRun::Locked(refusal) if refusal.contains(&held_by(&holder.run)) => return Ok(()),
+            DryRun::Locked(_) => "another run's lock is in force".to_owned(),
+            DryRun::Passed => "a trial write still passes".to_owned(),
+            DryRun::Unclear(error) => format!("a trial write fails for another reason: {error}"),
         };
         if Instant::now() > deadline {
-            bail!("the lock was not confirmed within {} s: {doubt}", PATIENCE.as_secs());
+            bail!("the lock was not confirmed within {} s: {problem}", TIMEOUT.as_secs());
         }
         sleep(POLL).await;
     }
@@ -142,27 +143,27 @@ fn explain(error: &ApiError) -> anyhow::Error {
 }
 
 /// What became of a dry-run write.
-enum Trial {
+enum DryRun {
     Locked(String),
     Passed,
     Unclear(ApiError),
 }
 
-/// Two kinds are tried, because missing rights or a dead webhook may stop one short of the lock.
-async fn try_writing(api: &Api) -> Trial {
+/// Two kinds are tried, because missing rights or a dead webhook may refuse one before the lock does.
+async fn try_writing(api: &Api) -> DryRun {
     let maps = format!("/api/v1/namespaces/{}/configmaps", escape(api.default_namespace()));
     match try_creating(api, &maps).await {
-        Trial::Unclear(_) => try_creating(api, "/api/v1/namespaces").await,
-        clear => clear,
+        DryRun::Unclear(_) => try_creating(api, "/api/v1/namespaces").await,
+        clear @ (DryRun::Locked(_) | DryRun::Passed) => clear,
     }
 }
 
-async fn try_creating(api: &Api, collection: &str) -> Trial {
+async fn try_creating(api: &Api, collection: &str) -> DryRun {
     let object = json!({"metadata": {"generateName": "soakloop-trial-"}});
     match api.write(Method::POST, &format!("{collection}?dryRun=All"), &object).await {
-        Ok(_) => Trial::Passed,
-        Err(ApiError::Refused { message, .. }) if message.contains(NAME) => Trial::Locked(message),
-        Err(error) => Trial::Unclear(error),
+        Ok(_) => DryRun::Passed,
+        Err(ApiError::Refused { message, .. }) if message.contains(NAME) => DryRun::Locked(message),
+        Err(error) => DryRun::Unclear(error),
     }
 }
 
@@ -171,45 +172,54 @@ fn held_by(run: &str) -> String {
     format!("frozen by the soakloop run {} since", run.replace(char::is_control, " "))
 }
 
-fn policy(holder: &Holder) -> Value {
-    let rule = |groups: &[&str], resources: &[&str], operations: &[&str]| {
-        json!({"apiGroups": groups, "apiVersions": ["*"], "resources": resources,
-            "operations": operations})
+fn policy(holder: &Holder) -> ValidatingAdmissionPolicy {
+    let list = |words: &[&str]| Some(words.iter().map(ToString::to_string).collect());
+    let rule = |groups: &[&str], resources: &[&str], operations: &[&str]| NamedRuleWithOperations {
+        api_groups: list(groups),
+        api_versions: list(&["*"]),
+        resources: list(resources),
+        operations: list(operations),
+        ..Default::default()
     };
-    let message = format!(
-        "this cluster is {} {}; to lift the lock: {LIFT}",
-        held_by(&holder.run),
-        holder.since
-    );
-    let spec = json!({
-        "failurePolicy": "Fail",
-        "matchConstraints": {
-            // CONNECT is left alone, for exec and port-forward.
-            "resourceRules": [rule(&["*"], &["*/*"], &["CREATE", "UPDATE", "DELETE"])],
-            // Nodes would turn NotReady and leaders would exit without these.
-            "excludeResourceRules": [
-                rule(&["coordination.k8s.io"], &["leases"], &["CREATE", "UPDATE"]),
-                rule(&[""], &["nodes/status", "serviceaccounts/token"], &["CREATE", "UPDATE"]),
-                rule(&["authentication.k8s.io", "authorization.k8s.io"], &["*"], &["CREATE"]),
-            ],
-        },
-        "validations": [{"expression": "false", "reason": "Forbidden", "message": message}],
-    });
-    part("ValidatingAdmissionPolicy", holder, spec)
+    let constraints = MatchResources {
+        // CONNECT is left alone, for exec and port-forward.
+        resource_rules: Some(vec![rule(&["*"], &["*/*"], &["CREATE", "UPDATE", "DELETE"])]),
+        // Nodes would turn NotReady and leaders would exit without these.
+        exclude_resource_rules: Some(vec![
+            rule(&["coordination.k8s.io"], &["leases"], &["CREATE", "UPDATE"]),
+            rule(&[""], &["nodes/status", "serviceaccounts/token"], &["CREATE", "UPDATE"]),
+            rule(&["authentication.k8s.io", "authorization.k8s.io"], &["*"], &["CREATE"]),
+        ]),
+        ..Default::default()
+    };
+    let (held_by, since) = (held_by(&holder.run), &holder.since);
+    let refusal = Validation {
+        expression: "false".into(),
+        reason: Some("Forbidden".into()),
+        message: Some(format!("this cluster is {held_by} {since}; to lift the lock: {LIFT}")),
+        ..Default::default()
+    };
+    let spec = ValidatingAdmissionPolicySpec {
+        failure_policy: Some("Fail".into()),
+        match_constraints: Some(constraints),
+        validations: Some(vec![refusal]),
+        ..Default::default()
+    };
+    ValidatingAdmissionPolicy { metadata: metadata(holder), spec: Some(spec), status: None }
 }
 
-fn binding(holder: &Holder) -> Value {
-    let spec = json!({"policyName": NAME, "validationActions": ["Deny"]});
-    part("ValidatingAdmissionPolicyBinding", holder, spec)
+fn binding(holder: &Holder) -> ValidatingAdmissionPolicyBinding {
+    let spec = ValidatingAdmissionPolicyBindingSpec {
+        policy_name: NAME.into(),
+        validation_actions: vec!["Deny".into()],
+        ..Default::default()
+    };
+    ValidatingAdmissionPolicyBinding { metadata: metadata(holder), spec }
 }
 
-fn part(kind: &str, holder: &Holder, spec: Value) -> Value {
-    json!({
-        "apiVersion": "admissionregistration.k8s.io/v1",
-        "kind": kind,
-        "metadata": {"name": NAME, "annotations": {RUN: holder.run, SINCE: holder.since}},
-        "spec": spec,
-    })
+fn metadata(holder: &Holder) -> ObjectMeta {
+    let notes = [(RUN.into(), holder.run.clone()), (SINCE.into(), holder.since.clone())];
+    ObjectMeta { name: Some(NAME.into()), annotations: Some(notes.into()), ..Default::default() }
 }
 
 #[cfg(test)]
@@ -219,7 +229,7 @@ mod tests {
     #[test]
     fn the_refusal_is_one_line_that_says_who_since_when_and_how_to_lift_it() {
         let holder = Holder { run: "runs/a\nb".into(), since: "2026-01-05T02:00:04Z".into() };
-        let policy = policy(&holder);
+        let policy = json!(policy(&holder));
         let message = policy["spec"]["validations"][0]["message"].as_str().unwrap();
         assert!(message.contains("run runs/a b since 2026-01-05T02:00:04Z"), "{message}");
         assert!(message.ends_with(LIFT) && LIFT.ends_with(NAME));

@@ -6,6 +6,7 @@ use serde_json::Value;
 use url::{Host, Url};
 
 use super::kubeconfig::Connection;
+pub use crate::net::is_loopback;
 
 /// Whether the endpoint is local and kind, k3d or minikube made every node. A tunnel makes any
 /// cluster look local, so the endpoint alone is not enough, and any doubt means no.
@@ -14,29 +15,16 @@ pub async fn is_disposable(connection: &Connection) -> bool {
         && connection.api.get("/api/v1/nodes").await.is_ok_and(|list| are_throwaway(&list))
 }
 
-/// Whether a server's URL points at this machine. k3d writes the unspecified address.
-pub fn is_loopback(server: &str) -> bool {
-    match host(server) {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-        Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
-        None => false,
-    }
-}
-
 fn is_local(server: &str) -> bool {
-    is_loopback(server) || matches!(host(server), Some(Host::Ipv4(address)) if is_guest(address))
+    let is_bridged = |url: Url| matches!(url.host(), Some(Host::Ipv4(it)) if is_on_own_bridge(it));
+    is_loopback(server) || Url::parse(server).is_ok_and(is_bridged)
 }
 
 /// On Linux, minikube serves from a private bridge on which this machine has the first address.
-/// Binding that address shows whose it is, and sends nothing.
-fn is_guest(address: Ipv4Addr) -> bool {
+/// Only this machine's own addresses can be bound, and binding sends nothing.
+fn is_on_own_bridge(address: Ipv4Addr) -> bool {
     let [a, b, c, _] = address.octets();
     address.is_private() && UdpSocket::bind((Ipv4Addr::new(a, b, c, 1), 0)).is_ok()
-}
-
-fn host(server: &str) -> Option<Host> {
-    Some(Url::parse(server).ok()?.host()?.to_owned())
 }
 
 fn are_throwaway(list: &Value) -> bool {

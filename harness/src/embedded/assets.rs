@@ -38,10 +38,10 @@ impl Assets {
 pub fn provide(setting: Option<&Path>) -> Result<Assets> {
     let mut folders = Vec::new();
     if let Some(folder) = setting {
-        folders.push(checked(folder, "the cluster's `assets` setting")?);
+        folders.push(check_folder(folder, "the cluster's `assets` setting")?);
     }
     if let Some(folder) = variable("KUBEBUILDER_ASSETS") {
-        folders.push(checked(&folder, "KUBEBUILDER_ASSETS")?);
+        folders.push(check_folder(&folder, "KUBEBUILDER_ASSETS")?);
     }
     let mut paths = BTreeMap::new();
     let mut wanted = BTreeMap::new();
@@ -49,7 +49,7 @@ pub fn provide(setting: Option<&Path>) -> Result<Assets> {
         let path = match folders.iter().map(|it| it.join(program)).find(|it| it.is_file()) {
             Some(path) => path,
             None => {
-                let package = Package::with(program).with_context(|| no_build(program))?;
+                let package = Package::with(program).with_context(|| cannot_download(program))?;
                 wanted.insert(package.file, package);
                 cache()?.join(package.folder()).join(program)
             }
@@ -71,8 +71,8 @@ fn programs() -> impl Iterator<Item = &'static str> {
     SERVERS.into_iter().chain(TOOLS)
 }
 
-/// A folder with none of the programs is a mistake, which a download would hide.
-fn checked(folder: &Path, origin: &str) -> Result<PathBuf> {
+/// A folder with none of the programs is refused, since downloading them would hide the mistake.
+fn check_folder(folder: &Path, origin: &str) -> Result<PathBuf> {
     let problem = if folder.is_dir() { "has none of the programs" } else { "is not a folder" };
     ensure!(
         programs().any(|program| folder.join(program).is_file()),
@@ -84,7 +84,7 @@ fn checked(folder: &Path, origin: &str) -> Result<PathBuf> {
     Ok(std::path::absolute(folder)?)
 }
 
-fn no_build(program: &str) -> String {
+fn cannot_download(program: &str) -> String {
     format!(
         "soakloop cannot download {program} for {} on {}; put {} in a folder and name it in \
          KUBEBUILDER_ASSETS or the cluster's `assets` setting",

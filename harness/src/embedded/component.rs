@@ -13,12 +13,23 @@ use soakloop_reports::model::text::{printable, shortened};
 
 use super::{Assets, folder};
 use crate::private_file::write_private;
+use crate::process::blocking;
 
 /// A log is this long at most, and so is the one before it. That is days of a quiet component.
 const LOG_BYTES: u64 = 8 << 20;
 /// Enough for a Go program's last error and what led to it.
 const TAIL_LINES: usize = 12;
 const POLL: Duration = Duration::from_millis(10);
+
+/// A component ended before the cluster was ready.
+#[derive(Debug, thiserror::Error)]
+#[error("{name} ended while starting ({status}); its log ends:{tail}")]
+pub struct EarlyExit {
+    name: &'static str,
+    status: ExitStatus,
+    tail: String,
+    pub is_port_taken: bool,
+}
 
 /// A child process. Dropping it kills it.
 pub struct Component {
@@ -60,12 +71,19 @@ impl Component {
         self.child.try_wait().ok().flatten()
     }
 
+    /// Fails, with the end of its log, if it has ended.
+    pub fn check_running(&mut self) -> Result<(), EarlyExit> {
+        let Some(status) = self.ended() else { return Ok(()) };
+        // Its last lines may still be in the pipe.
+        blocking(|| wait_until(Duration::from_secs(1), || self.copier.is_finished()));
+        let tail = self.tail();
+        // The exit code is 1 for every failure, so only Go's text for EADDRINUSE tells.
+        let is_port_taken = tail.contains("address already in use");
+        Err(EarlyExit { name: self.name, status, tail, is_port_taken })
+    }
+
     /// The end of its log, indented.
-    pub fn tail(&mut self) -> String {
-        if self.ended().is_some() {
-            // Its last words may still be in the pipe.
-            wait_until(Duration::from_secs(1), || self.copier.is_finished());
-        }
+    pub fn tail(&self) -> String {
         let bytes = fs::read(&self.log).unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
         let lines = text.lines().skip(text.lines().count().saturating_sub(TAIL_LINES));

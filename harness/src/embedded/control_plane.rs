@@ -11,16 +11,16 @@ use rustix::process::{Pid, Signal, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
-use super::component::Component;
+use super::component::{Component, EarlyExit};
 use super::credentials::{
-    self, ACCOUNT_KEY, ACCOUNT_PUBLIC_KEY, CONTROLLERS, SCHEDULER, TOKEN_FILE,
+    ACCOUNT_KEY, ACCOUNT_PUBLIC_KEY, CONTROLLERS, NODES, SCHEDULER, TOKEN_FILE, kubeconfig_name,
 };
 use super::folder::{self, AUDIT_POLICY, Ports, Spec};
 use super::{nodes, readiness};
-use crate::cluster::Api;
+use crate::cluster::{Api, kubeconfig};
 use crate::net::tls::{CA_CERT, CA_KEY, SERVING_CERT, SERVING_KEY};
 use crate::private_file::write_private;
-use crate::process::Process;
+use crate::process::{Process, blocking};
 
 /// etcd insists on `host:port`. The name is relative, as a socket's path has at most 107 bytes.
 const ETCD_SOCKET: &str = "etcd.sock:0";
@@ -29,7 +29,7 @@ const SERVICE_RANGE: &str = "127.96.0.0/16";
 /// Each stage takes seconds on an idle machine; this allows for a very busy one.
 const STAGE_LIMIT: Duration = Duration::from_secs(180);
 /// The file that names the process which keeps the components.
-const OWN_PROCESS: &str = "control-plane.json";
+const PROCESS_FILE: &str = "control-plane.json";
 const PORT_ATTEMPTS: u32 = 5;
 
 /// Runs the cluster that [`prepare`](super::prepare) described in `dir`, until SIGTERM or SIGINT.
@@ -46,7 +46,7 @@ pub async fn serve(dir: &Path) -> Result<()> {
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     };
-    plane.stop();
+    blocking(|| plane.stop());
     outcome
 }
 
@@ -54,7 +54,7 @@ pub async fn serve(dir: &Path) -> Result<()> {
 pub async fn restart_api_server(dir: &Path, api: &Api) -> Result<()> {
     let pid = || std::fs::read(dir.join("kube-apiserver.pid")).ok();
     let (old, plane) =
-        (pid(), serde_json::from_slice::<Process>(&std::fs::read(dir.join(OWN_PROCESS))?)?);
+        (pid(), serde_json::from_slice::<Process>(&std::fs::read(dir.join(PROCESS_FILE))?)?);
     let plane = Pid::from_raw(plane.pid)
         .filter(|_| plane.is_alive())
         .context("the control plane has ended")?;
@@ -79,7 +79,7 @@ impl ControlPlane {
     async fn run(&mut self) -> Result<()> {
         let mut child_ended = signal(SignalKind::child())?;
         let mut restart = signal(SignalKind::user_defined1())?;
-        write_private(&self.dir.join(OWN_PROCESS), &serde_json::to_string(&Process::this())?)?;
+        write_private(&self.dir.join(PROCESS_FILE), &serde_json::to_string(&Process::this())?)?;
         self.start().await?;
         writeln!(std::io::stdout(), "ready")?;
         loop {
@@ -98,28 +98,28 @@ impl ControlPlane {
     }
 
     async fn start(&mut self) -> Result<()> {
-        let kept = self.spec.ports;
-        let kubelet = listen(kept.map(|ports| ports.kubelet))?;
+        let earlier = self.spec.ports;
+        let kubelet = listen(earlier.map(|ports| ports.kubelet))?;
         let kubelet_port = kubelet.local_addr()?.port();
         nodes::answer_as_kubelet(&self.dir, kubelet)?;
 
         // An etcd that was killed leaves its socket, and the next one would find the address taken.
         let _ = std::fs::remove_file(self.dir.join(ETCD_SOCKET));
         self.spawn("etcd", &etcd_args())?;
-        let (api, api_port) = self.start_api_server(kept.map(|ports| ports.api)).await?;
+        let (api, api_port) = self.start_api_server(earlier.map(|ports| ports.api)).await?;
         self.spawn("kube-controller-manager", &controller_args(&self.spec))?;
         self.spawn("kube-scheduler", &client_args(&self.spec, SCHEDULER))?;
         let count = self.spec.nodes;
         tokio::spawn(nodes::simulate(api.clone(), count, kubelet_port));
 
         let controllers = "kube-controller-manager";
-        if kept.is_none() {
+        if earlier.is_none() {
             self.stage(controllers, "prepare the nodes", readiness::nodes(&api, count)).await?;
         }
         // A cluster that starts again may be locked, and then nothing can be tried on it.
-        let created = readiness::create_probe(&api, kept.is_some());
+        let created = readiness::create_probe(&api, earlier.is_some());
         if let Some(pod) = self.stage(controllers, "admit a pod", created).await? {
-            if count > 0 && kept.is_none() {
+            if count > 0 && earlier.is_none() {
                 self.stage("kube-scheduler", "place a pod", readiness::running(&api, &pod)).await?;
             }
             self.stage(controllers, "collect garbage", readiness::collected(&api, &pod)).await?;
@@ -129,16 +129,18 @@ impl ControlPlane {
     }
 
     /// The API server binds its port itself, so another process may take it first.
-    async fn start_api_server(&mut self, kept: Option<u16>) -> Result<(Api, u16)> {
+    async fn start_api_server(&mut self, earlier: Option<u16>) -> Result<(Api, u16)> {
         let mut attempt = 1;
         loop {
-            let port = listen(kept)?.local_addr()?.port();
-            credentials::write_kubeconfigs(&self.dir, &self.spec, port)?;
-            let api = credentials::connect(&self.dir).await?;
+            let port = listen(earlier)?.local_addr()?.port();
+            self.spec.write_kubeconfigs(&self.dir, port)?;
+            let api = kubeconfig::connect(&self.dir.join(kubeconfig_name(NODES))).await?.api;
             self.spawn("kube-apiserver", &api_server_args(port))?;
             match self.stage("kube-apiserver", "answer", readiness::api_server(&api)).await {
                 Ok(()) => return Ok((api, port)),
-                Err(error) if attempt < PORT_ATTEMPTS && lost_port(&error) => self.components.pop(),
+                Err(error) if attempt < PORT_ATTEMPTS && is_port_taken(&error) => {
+                    self.components.pop()
+                }
                 Err(error) => return Err(error),
             };
             attempt += 1;
@@ -164,18 +166,10 @@ impl ControlPlane {
                 value = &mut done => return Ok(value),
                 () = sleep(Duration::from_millis(100)) => {}
             }
-            for component in &mut self.components {
-                if let Some(status) = component.ended() {
-                    let tail = component.tail();
-                    bail!(
-                        "{} ended while starting ({status}); its log ends:{tail}",
-                        component.name
-                    );
-                }
-            }
+            self.components.iter_mut().try_for_each(Component::check_running)?;
         }
-        let suspect = self.components.iter_mut().find(|component| component.name == name);
-        let tail = suspect.map(Component::tail).unwrap_or_default();
+        let awaited = self.components.iter().find(|component| component.name == name);
+        let tail = awaited.map(Component::tail).unwrap_or_default();
         bail!("{name} did not {job} within {} s; its log ends:{tail}", STAGE_LIMIT.as_secs())
     }
 
@@ -189,12 +183,12 @@ impl ControlPlane {
     }
 }
 
-fn lost_port(error: &anyhow::Error) -> bool {
-    error.to_string().contains("address already in use")
+fn is_port_taken(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<EarlyExit>().is_some_and(|exit| exit.is_port_taken)
 }
 
-fn listen(kept: Option<u16>) -> Result<TcpListener> {
-    TcpListener::bind((Ipv4Addr::LOCALHOST, kept.unwrap_or(0))).with_context(|| match kept {
+fn listen(earlier: Option<u16>) -> Result<TcpListener> {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, earlier.unwrap_or(0))).with_context(|| match earlier {
         Some(port) => format!("the embedded cluster needs its port {port} back; end what uses it"),
         None => "cannot listen on 127.0.0.1".to_owned(),
     })
@@ -211,7 +205,7 @@ fn etcd_args() -> Vec<String> {
         format!("--initial-cluster=default={peer}"),
         "--enable-grpc-gateway=false".into(),
         "--unsafe-no-fsync".into(),
-        // A lone member has nobody to wait for in its election.
+        // A lone member needs no time for an election.
         "--heartbeat-interval=20".into(),
         "--election-timeout=200".into(),
         // kubeadm's value. etcd's own default keeps ten times as many writes in memory.
@@ -252,10 +246,7 @@ fn api_server_args(port: u16) -> Vec<String> {
 
 fn client_args(spec: &Spec, user: &str) -> Vec<String> {
     vec![
-        format!(
-            "--kubeconfig={}",
-            spec.controllers_in.join(credentials::kubeconfig_name(user)).display()
-        ),
+        format!("--kubeconfig={}", spec.controllers_in.join(kubeconfig_name(user)).display()),
         "--secure-port=0".into(),
         "--leader-elect=false".into(),
         // At the default of 20 a second, starting and deleting a namespace take seconds longer.

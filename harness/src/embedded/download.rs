@@ -22,8 +22,7 @@ const ATTEMPTS: u32 = 3;
 /// Downloads and unpacks those of `packages` that `cache` lacks.
 pub fn fill(cache: &Path, mut packages: Vec<&Package>) -> Result<()> {
     // A full cache needs no lock, so it may be read-only.
-    packages.retain(|package| !is_cached(cache, package));
-    if packages.is_empty() {
+    if packages.iter().all(|package| is_cached(cache, package)) {
         return Ok(());
     }
     let channel = channel()?;

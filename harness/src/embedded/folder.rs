@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Assets;
-use super::credentials::{self, Tokens};
+use super::credentials::{self, ADMIN, Tokens, kubeconfig_name};
+use crate::cluster::kubeconfig::Names;
+use crate::net::tls::CA_CERT;
 use crate::private_file::write_private;
 
 const SPEC: &str = "cluster.json";
@@ -44,6 +46,20 @@ impl Spec {
 
     pub fn save(&self, dir: &Path) -> Result<()> {
         write_private(&dir.join(SPEC), &serde_json::to_string_pretty(self)?)
+    }
+
+    /// Writes a kubeconfig for each user.
+    pub fn write_kubeconfigs(&self, dir: &Path, port: u16) -> Result<()> {
+        self.tokens.iter().try_for_each(|(user, token)| {
+            let path =
+                if user == ADMIN { kubeconfig(dir) } else { dir.join(kubeconfig_name(user)) };
+            Names { user, ..Names::all(&self.context) }.write(
+                &path,
+                port,
+                &dir.join(CA_CERT),
+                token,
+            )
+        })
     }
 }
 

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use http::Method;
+use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
 use serde_json::{Value, json};
 
 use super::nodes;
-use crate::cluster::Api;
+use crate::cluster::{Api, ApiError};
 use soakloop_reports::model::json::items;
 
 const PODS: &str = "/api/v1/namespaces/kube-system/pods";
@@ -41,13 +42,14 @@ pub async fn nodes(api: &Api, count: u32) {
     }
 }
 
-/// Creates a pod to try the cluster with, and gives its path. A refusal ends the attempt only if
-/// it `may_refuse`.
+/// Creates a pod to try the cluster with, and gives its path. A refusal is tried again, unless
+/// the cluster `may_refuse`.
 pub async fn create_probe(api: &Api, may_refuse: bool) -> Option<String> {
-    let pod = json!({
-        "metadata": {"generateName": "soakloop-probe-"},
-        "spec": {"containers": [{"name": "probe", "image": "none"}]},
-    });
+    let probe =
+        Container { name: "probe".into(), image: Some("none".into()), ..Default::default() };
+    let spec = PodSpec { containers: vec![probe], ..Default::default() };
+    let mut pod = Pod { spec: Some(spec), ..Default::default() };
+    pod.metadata.generate_name = Some("soakloop-probe-".into());
     loop {
         match api.write(Method::POST, PODS, &pod).await {
             Ok(pod) => return Some(format!("{PODS}/{}", pod["metadata"]["name"].as_str()?)),
@@ -68,11 +70,11 @@ pub async fn collected(api: &Api, pod: &str) {
     let absent = "soakloop-probe";
     let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": absent, "uid": absent});
     let patch = json!({"metadata": {"ownerReferences": [owner]}});
-    let is_gone = |error: crate::cluster::ApiError| error.code() == Some(404);
-    while api.patch(pod, "application/merge-patch+json", &patch).await.is_err_and(|e| !is_gone(e)) {
+    let is_refusal = |error: ApiError| error.code() != Some(404);
+    while api.patch(pod, "application/merge-patch+json", &patch).await.is_err_and(is_refusal) {
         pause().await;
     }
-    while !api.get::<Value>(pod).await.is_err_and(is_gone) {
+    while !matches!(api.get_optional(pod).await, Ok(None)) {
         pause().await;
     }
 }

@@ -6,9 +6,12 @@ use std::time::Duration;
 
 use ureq::Agent;
 use ureq::tls::{RootCerts, TlsConfig};
+use url::{Host, Url};
 
-/// conda waits 60 s for a silent server; a slow one may take as long as it needs.
-const SILENCE: Duration = Duration::from_secs(60);
+pub const USER_AGENT: &str = concat!("soakloop/", env!("CARGO_PKG_VERSION"));
+
+/// How long a server may send nothing, as in conda. A whole download has no limit.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// ureq reads the proxy variables by itself.
 pub fn http_agent() -> Agent {
@@ -18,11 +21,21 @@ pub fn http_agent() -> Agent {
         .build();
     Agent::config_builder()
         .tls_config(trust)
-        .user_agent(concat!("soakloop/", env!("CARGO_PKG_VERSION")))
-        .timeout_resolve(Some(SILENCE))
-        .timeout_connect(Some(SILENCE))
-        .timeout_per_read(Some(SILENCE))
-        .timeout_per_write(Some(SILENCE))
+        .user_agent(USER_AGENT)
+        .timeout_resolve(Some(IDLE_TIMEOUT))
+        .timeout_connect(Some(IDLE_TIMEOUT))
+        .timeout_per_read(Some(IDLE_TIMEOUT))
+        .timeout_per_write(Some(IDLE_TIMEOUT))
         .build()
         .new_agent()
+}
+
+/// Whether a URL points at this machine. k3d writes the unspecified address.
+pub fn is_loopback(url: &str) -> bool {
+    Url::parse(url).is_ok_and(|url| match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
+        None => false,
+    })
 }

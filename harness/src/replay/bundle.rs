@@ -8,11 +8,8 @@ use chrono::{DateTime, Utc};
 use serde_json::Value;
 use soakloop_reports::model::{FORMAT, Finding};
 
-use super::files::Files;
+use super::files::{Files, RESOURCES};
 use soakloop_reports::model::json::{time, words};
-
-/// The file that shows that a folder holds a cluster.
-pub(super) const RESOURCES: &str = "cluster-resources/resources.json";
 
 pub struct Bundle {
     files: BTreeMap<String, Vec<u8>>,

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::cluster::Kind;
-use soakloop_reports::model::json::{items, text, words};
+use soakloop_reports::model::json::{items, text};
 
 /// The verbs of every custom resource, in the API server's order.
 const CUSTOM_VERBS: [&str; 8] =
@@ -26,20 +26,14 @@ pub fn listed(lists: &Value) -> Vec<Kind> {
 
 /// The kinds that a CustomResourceDefinition serves, with its storage version first.
 pub fn defined(definition: &Value) -> Vec<Kind> {
-    let (spec, names) = (&definition["spec"], &definition["spec"]["names"]);
+    let (spec, names) = (&definition["spec"], ["/kind", "/plural", "/singular"]);
     let mut versions: Vec<_> =
         items(&spec["versions"]).iter().filter(|version| version["served"] == true).collect();
     versions.sort_by_key(|version| version["storage"] != true);
     let kind = |version: &Value| Kind {
-        group: text(&spec["group"]).into(),
-        version: text(&version["name"]).into(),
-        kind: text(&names["kind"]).into(),
-        plural: text(&names["plural"]).into(),
-        singular: text(&names["singular"]).into(),
-        short_names: words(&names["shortNames"]),
-        categories: words(&names["categories"]),
         namespaced: spec["scope"] == "Namespaced",
         verbs: CUSTOM_VERBS.map(String::from).into(),
+        ..Kind::new(text(&spec["group"]), text(&version["name"]), &spec["names"], names)
     };
     versions.into_iter().map(kind).collect()
 }

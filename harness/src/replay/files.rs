@@ -38,6 +38,9 @@ const SERVED: [&str; 7] = [
     "findings.json",
 ];
 
+/// The file that shows that a folder holds a cluster.
+pub const RESOURCES: &str = "cluster-resources/resources.json";
+
 const DAMAGED: &str = "the archive is truncated or damaged; fetch it again";
 
 #[derive(Default)]
@@ -68,14 +71,17 @@ impl Files {
         let mut file = BufReader::new(File::open(path)?);
         ensure!(file.fill_buf()?.starts_with(&GZIP_MAGIC), "it is not a .tar.gz archive");
         let allowance = std::cell::Cell::new(HEADER_LIMIT);
-        let mut archive =
-            tar::Archive::new(Metered { from: MultiGzDecoder::new(file), allowance: &allowance });
+        let mut archive = tar::Archive::new(LimitedReader {
+            from: MultiGzDecoder::new(file),
+            allowance: &allowance,
+        });
         for entry in archive.entries().context(DAMAGED)? {
             let mut entry = entry.context(DAMAGED)?;
             let name = inner_path(&entry.path().context(DAMAGED)?)?;
             let size = entry.size();
             self.admit(&name, size)?;
             allowance.set(size);
+            #[expect(clippy::wildcard_enum_match_arm, reason = "every other type is refused")]
             match entry.header().entry_type() {
                 EntryType::Regular if is_served(&name) => {
                     let modified = entry.header().mtime().unwrap_or_default().cast_signed();
@@ -144,31 +150,24 @@ impl Files {
     }
 
     fn strip_top_folder(&mut self) {
-        let top = |name: &str| name.split('/').next().unwrap_or_default().to_owned();
-        let Some(first) = self.contents.keys().next().map(|name| top(name)) else { return };
-        let is_marked = |name: &String| {
-            name.strip_prefix(&first).is_some_and(|rest| {
-                rest == "/manifest.json" || rest == "/cluster-resources/resources.json"
-            })
-        };
-        if self.contents.keys().all(|name| top(name) == first)
-            && self.contents.keys().any(is_marked)
-        {
-            self.contents = std::mem::take(&mut self.contents)
-                .into_iter()
-                .filter_map(|(name, bytes)| Some((name.split_once('/')?.1.to_owned(), bytes)))
-                .collect();
+        let first = self.contents.keys().next().and_then(|name| name.split_once('/'));
+        let Some(top) = first.map(|(top, _)| format!("{top}/")) else { return };
+        let has = |file| self.contents.contains_key(&format!("{top}{file}"));
+        let is_bundle = has("manifest.json") || has(RESOURCES);
+        if is_bundle && self.contents.keys().all(|name| name.starts_with(&top)) {
+            let files = std::mem::take(&mut self.contents).into_iter();
+            self.contents = files.map(|(name, bytes)| (name[top.len()..].into(), bytes)).collect();
         }
     }
 }
 
-/// A reader that fails once it has given what its owner allowed.
-struct Metered<'a, R> {
+/// A reader that fails when more bytes are read than `allowance` has left.
+struct LimitedReader<'a, R> {
     from: R,
     allowance: &'a std::cell::Cell<u64>,
 }
 
-impl<R: Read> Read for Metered<'_, R> {
+impl<R: Read> Read for LimitedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.from.read(buffer)?;
         let left = self.allowance.get().checked_sub(read as u64);
@@ -188,7 +187,9 @@ fn inner_path(path: &Path) -> anyhow::Result<String> {
         match component {
             Component::Normal(part) => parts.push(part.to_string_lossy()),
             Component::CurDir => {}
-            _ => bail!("the path `{}` leads out of the bundle; do not unpack it", path.display()),
+            Component::ParentDir | Component::RootDir | Component::Prefix(_) => {
+                bail!("the path `{}` leads out of the bundle; do not unpack it", path.display())
+            }
         }
     }
     Ok(parts.join("/"))

@@ -1,13 +1,16 @@
 //! Finds the objects under `cluster-resources`, in every shape that troubleshoot has written.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::discovery::split;
-use super::world::Objects;
 use crate::cluster::Kind;
 use soakloop_reports::model::json::{key, text};
+
+/// Objects by group and kind, and then by [`key`]. Each is a JSON object.
+pub type Objects = HashMap<(Arc<str>, Arc<str>), BTreeMap<String, Value>>;
 
 /// Reads every file of objects. What cannot be read is added to `notes`, and the rest is served.
 pub fn objects(
@@ -22,11 +25,11 @@ pub fn objects(
         else {
             continue;
         };
-        let is_twin = || files.contains_key(&format!("cluster-resources/{stem}.json"));
+        let has_json_copy = || files.contains_key(&format!("cluster-resources/{stem}.json"));
         let parsed = match extension {
             _ if bytes.is_empty() || stem.starts_with("pods/logs/") => continue,
             "json" => serde_json::from_slice(bytes).map_err(|error| error.to_string()),
-            "yaml" if !is_twin() => serde_saphyr::from_str(&String::from_utf8_lossy(bytes))
+            "yaml" if !has_json_copy() => serde_saphyr::from_str(&String::from_utf8_lossy(bytes))
                 .map_err(|_| "it is not YAML".to_owned()),
             _ => continue,
         };
@@ -58,10 +61,8 @@ fn add(objects: &mut Objects, mut content: Value, by_name: Option<&Kind>) {
     if let Some((api_version, kind)) = &default {
         objects.entry((split(api_version).0.into(), kind.as_str().into())).or_default();
     }
-    let items = match content.get_mut("items").map(Value::take).unwrap_or(content) {
-        Value::Array(items) => items,
-        single => vec![single],
-    };
+    let mut content = content.get_mut("items").map(Value::take).unwrap_or(content);
+    let items = content.as_array_mut().map(std::mem::take).unwrap_or_else(|| vec![content]);
     for mut item in items.into_iter().filter(|item| !text(&item["metadata"]["name"]).is_empty()) {
         let Some((api_version, kind)) = declared(&item).or_else(|| default.clone()) else {
             continue;

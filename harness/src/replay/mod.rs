@@ -16,6 +16,7 @@ mod reply;
 mod routes;
 mod selector;
 mod server;
+mod stored_table;
 mod table;
 mod world;
 

@@ -14,7 +14,7 @@ use crate::record::playback::{self, States};
 const DIGITS: u16 = 3;
 
 /// A moment in the recorded iteration.
-pub struct Past {
+pub struct PastMoment {
     pub at: DateTime<Utc>,
     /// Every object that the history mentions; `None` if it did not exist then.
     pub states: HashMap<Id, Option<Value>>,
@@ -22,7 +22,7 @@ pub struct Past {
     pub gaps: Vec<String>,
 }
 
-impl Past {
+impl PastMoment {
     pub fn find(bundle: &Bundle, cluster: &str, wanted: &str) -> anyhow::Result<Self> {
         let number = bundle.manifest["iteration"].as_u64();
         let Some((number, bytes)) =
@@ -39,13 +39,11 @@ impl Past {
 }
 
 fn resolve(wanted: &str, records: &[Record], end: DateTime<Utc>) -> anyhow::Result<DateTime<Utc>> {
-    let phases: Vec<_> = records
-        .iter()
-        .filter_map(|record| match record {
-            Record::Phase { at, phase } => Some((phase.name(), *at)),
-            _ => None,
-        })
-        .collect();
+    let start_of_phase = |record: &Record| {
+        let Record::Phase { at, phase } = record else { return None };
+        Some((phase.name(), *at))
+    };
+    let phases: Vec<_> = records.iter().filter_map(start_of_phase).collect();
     if let Some((_, at)) = phases.iter().find(|(name, _)| *name == wanted) {
         return Ok(*at);
     }
@@ -63,20 +61,20 @@ fn resolve(wanted: &str, records: &[Record], end: DateTime<Utc>) -> anyhow::Resu
             "--at `{wanted}` is neither a recorded phase ({}) nor a time such as {} or {}",
             names.join(", "),
             start.format("%T%.3f"),
-            stamp(start)
+            timestamp(start)
         );
     };
     ensure!(
         (start..=end).contains(&at),
         "--at `{wanted}` is outside the recorded iteration, which ran from {} to {}",
-        stamp(start),
-        stamp(end)
+        timestamp(start),
+        timestamp(end)
     );
     // A time copied from `history` must include the change on that line.
     Ok(at.trunc_subsecs(DIGITS) + TimeDelta::nanoseconds(999_999))
 }
 
-pub fn stamp(at: DateTime<Utc>) -> String {
+pub fn timestamp(at: DateTime<Utc>) -> String {
     at.to_rfc3339_opts(SecondsFormat::Millis, true)
 }
 
@@ -86,7 +84,8 @@ fn states_at(
     moment: DateTime<Utc>,
 ) -> HashMap<Id, Option<Value>> {
     let mut states = States::default();
-    // An object's times need not be in order, and its patches fit only as an unbroken series.
+    // Each patch builds on the one before, so an object stops at its first change after `moment`,
+    // even if a later record has an earlier time.
     let mut passed = HashSet::new();
     for record in records {
         let (Record::Before { id, .. } | Record::Change { id, .. }) = record else { continue };
@@ -104,14 +103,12 @@ fn states_at(
 }
 
 fn gaps(records: &[Record], cluster: &str) -> Vec<String> {
-    let describe = |record: &Record| match record {
-        Record::Gap { at, source, kind, reason }
-            if source.as_deref().is_none_or(|source| source == cluster) =>
-        {
-            let what = kind.as_deref().unwrap_or("every kind");
-            Some(format!("the history of {what} has a gap before {}: {reason}", stamp(*at)))
-        }
-        _ => None,
+    let describe = |record: &Record| {
+        let Record::Gap { at, source, kind, reason } = record else { return None };
+        let what = kind.as_deref().unwrap_or("every kind");
+        let is_ours = source.as_deref().is_none_or(|source| source == cluster);
+        is_ours
+            .then(|| format!("the history of {what} has a gap before {}: {reason}", timestamp(*at)))
     };
     records.iter().filter_map(describe).collect()
 }
@@ -126,7 +123,7 @@ mod tests {
     fn a_time_of_day_is_found_on_either_side_of_midnight() {
         let at = |text: &str| text.parse::<DateTime<Utc>>().unwrap();
         let records = [Record::Phase { at: at("2026-01-05T23:59:00Z"), phase: Phase::Up }];
-        let find = |wanted| resolve(wanted, &records, at("2026-01-06T00:01:00Z")).map(stamp);
+        let find = |wanted| resolve(wanted, &records, at("2026-01-06T00:01:00Z")).map(timestamp);
         assert_eq!(find("up").unwrap(), "2026-01-05T23:59:00.000Z");
         assert_eq!(find("23:59:30.250").unwrap(), "2026-01-05T23:59:30.250Z");
         assert_eq!(find("00:00:30").unwrap(), "2026-01-06T00:00:30.000Z");

@@ -6,6 +6,9 @@ use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode, header};
 use serde_json::{Value, json};
 
+/// Nothing ever changes, so every list has this version.
+pub const LIST_VERSION: &str = "1";
+
 /// A request's parameters.
 pub struct Query {
     parameters: HashMap<String, String>,

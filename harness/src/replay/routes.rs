@@ -10,18 +10,15 @@ use futures::{StreamExt, stream};
 use http::{Method, StatusCode, header};
 use serde_json::{Value, json};
 
-use super::reply::{self, Query, failure, warn};
+use super::reply::{self, LIST_VERSION, Query, failure, warn};
 use super::selector::Selector;
-use super::table::Layout;
+use super::table::TableLayout;
 use super::{World, discovery, logs};
 use crate::cluster::Kind;
 use soakloop_reports::model::json::text;
 
 const READ_ONLY: &str = "this is a bundle served by soakloop, and it is read-only: \
                          writes, exec, attach and port-forward need a live cluster";
-
-/// Nothing ever changes, so every list has this version.
-const LIST_VERSION: &str = "1";
 
 /// What a path below a group's version names.
 struct Target<'a> {
@@ -89,7 +86,7 @@ fn resource(
             return failure(StatusCode::METHOD_NOT_ALLOWED, "this kind cannot be listed");
         }
         [] => target.list(),
-        [name] | [name, "status"] => target.with_object(name, |object| target.single(object)),
+        [name] | [name, "status"] => target.with_object(name, |it| reply::json(&target.shown(it))),
         [name, "log"] => target.with_object(name, |pod| logs::answer(world, pod, query)),
         [_, "exec" | "attach" | "portforward" | "proxy", ..] => {
             failure(StatusCode::FORBIDDEN, READ_ONLY)
@@ -131,7 +128,7 @@ impl Target<'_> {
         if object["apiVersion"] != api_version {
             converted.to_mut()["apiVersion"] = api_version.into();
         }
-        self.world.can_stand_in(object, self.kind).then_some(converted)
+        self.world.can_show_as(object, self.kind).then_some(converted)
     }
 
     fn unconvertible(&self, object: &Value) -> Response {
@@ -143,22 +140,13 @@ impl Target<'_> {
         failure(StatusCode::NOT_ACCEPTABLE, &message)
     }
 
-    fn single(&self, object: &Value) -> Response {
-        reply::json(&self.shown(object))
-    }
-
     /// One object in the form that the client accepts.
     fn shown(&self, object: &Value) -> Value {
         if self.query.wants_table { self.table(&[object]) } else { object.clone() }
     }
 
     fn table(&self, objects: &[&Value]) -> Value {
-        let metadata = json!({"resourceVersion": LIST_VERSION});
-        Layout::new(self.world, self.kind).table(
-            objects,
-            self.query.get("includeObject"),
-            &metadata,
-        )
+        TableLayout::new(self.world, self.kind).table(objects, self.query.get("includeObject"))
     }
 
     /// The whole list. A server may ignore `limit`, if it gives no `continue`.
@@ -205,11 +193,11 @@ impl Target<'_> {
             events.push(event("BOOKMARK", end));
         }
         let seconds = self.query.get("timeoutSeconds").parse().ok().filter(|seconds| *seconds > 0);
-        let silence = stream::once(async move {
+        let idle = stream::once(async move {
             tokio::time::sleep(seconds.map_or(Duration::MAX, Duration::from_secs)).await;
             String::new()
         });
-        let body = Body::from_stream(stream::iter(events).chain(silence).map(Ok::<_, Infallible>));
+        let body = Body::from_stream(stream::iter(events).chain(idle).map(Ok::<_, Infallible>));
         ([(header::CONTENT_TYPE, "application/json")], body).into_response()
     }
 }

@@ -1,5 +1,6 @@
 //! Label and field selectors, as the API server reads them.
 
+use std::cmp::Ordering;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -15,46 +16,37 @@ static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is fixed")
 });
 
-enum Test {
-    Exists(bool),
-    In(Vec<String>),
-    NotIn(Vec<String>),
-    Compare(std::cmp::Ordering, i64),
+/// One term of a selector. kube's `Selector` cannot be parsed from text, and lacks `<` and `>`.
+enum Term {
+    Exists { key: String, wanted: bool },
+    In { key: String, values: Vec<String>, wanted: bool },
+    Compare { key: String, order: Ordering, bound: i64 },
+    Field { path: String, value: String, wanted: bool },
 }
 
-pub struct Selector {
-    labels: Vec<(String, Test)>,
-    /// A path, a value, and whether the two must be equal.
-    fields: Vec<(String, String, bool)>,
-}
+pub struct Selector(Vec<Term>);
 
 impl Selector {
     pub fn parse(labels: &str, fields: &str) -> Result<Self, String> {
-        Ok(Self { labels: parse_labels(labels)?, fields: parse_fields(fields)? })
+        Ok(Self(parse_labels(labels)?.into_iter().chain(parse_fields(fields)?).collect()))
     }
 
     pub fn matches(&self, object: &Value) -> bool {
-        let labels = &object["metadata"]["labels"];
-        self.labels.iter().all(|(key, test)| test.passes(labels[key].as_str()))
-            && self.fields.iter().all(|(path, value, equal)| has(object, path, value) == *equal)
+        let label = |key: &str| object["metadata"]["labels"][key].as_str();
+        self.0.iter().all(|term| match term {
+            Term::Exists { key, wanted } => label(key).is_some() == *wanted,
+            Term::In { key, values, wanted } => {
+                values.iter().any(|value| Some(value.as_str()) == label(key)) == *wanted
+            }
+            Term::Compare { key, order, bound } => label(key)
+                .and_then(|it| it.parse::<i64>().ok())
+                .is_some_and(|it| it.cmp(bound) == *order),
+            Term::Field { path, value, wanted } => has(object, path, value) == *wanted,
+        })
     }
 }
 
-impl Test {
-    fn passes(&self, label: Option<&str>) -> bool {
-        let is_in = |set: &[String]| set.iter().any(|value| Some(value.as_str()) == label);
-        match self {
-            Self::Exists(wanted) => label.is_some() == *wanted,
-            Self::In(set) => is_in(set),
-            Self::NotIn(set) => !is_in(set),
-            Self::Compare(order, bound) => label
-                .and_then(|label| label.parse::<i64>().ok())
-                .is_some_and(|number| number.cmp(bound) == *order),
-        }
-    }
-}
-
-fn parse_labels(selector: &str) -> Result<Vec<(String, Test)>, String> {
+fn parse_labels(selector: &str) -> Result<Vec<Term>, String> {
     let (mut rest, mut requirements) = (selector.trim(), Vec::new());
     while !rest.is_empty() {
         let invalid = || format!("unable to parse requirement `{rest}` of the label selector");
@@ -63,20 +55,19 @@ fn parse_labels(selector: &str) -> Result<Vec<(String, Test)>, String> {
         let value = part("value").or(part("set")).unwrap_or_default();
         let set = || value.split(',').map(|value| value.trim().to_owned()).collect();
         let bound = || value.parse().map_err(|_| invalid());
-        let test = match part("sign").or(part("word")) {
-            None => Test::Exists(part("key").is_some()),
-            Some("!=" | "notin") => Test::NotIn(set()),
-            Some("<") => Test::Compare(std::cmp::Ordering::Less, bound()?),
-            Some(">") => Test::Compare(std::cmp::Ordering::Greater, bound()?),
-            Some(_) => Test::In(set()),
-        };
-        requirements.push((part("key").or(part("absent")).unwrap_or_default().to_owned(), test));
+        let key = part("key").or(part("absent")).unwrap_or_default().to_owned();
+        requirements.push(match part("sign").or(part("word")) {
+            None => Term::Exists { key, wanted: part("key").is_some() },
+            Some("<") => Term::Compare { key, order: Ordering::Less, bound: bound()? },
+            Some(">") => Term::Compare { key, order: Ordering::Greater, bound: bound()? },
+            Some(sign) => Term::In { key, values: set(), wanted: !matches!(sign, "!=" | "notin") },
+        });
         rest = &rest[found.get_match().end()..];
     }
     Ok(requirements)
 }
 
-fn parse_fields(selector: &str) -> Result<Vec<(String, String, bool)>, String> {
+fn parse_fields(selector: &str) -> Result<Vec<Term>, String> {
     let (mut terms, mut term, mut characters) = (Vec::new(), String::new(), selector.chars());
     while let Some(character) = characters.next() {
         match character {
@@ -90,10 +81,11 @@ fn parse_fields(selector: &str) -> Result<Vec<(String, String, bool)>, String> {
         let (path, value) = term
             .split_once('=')
             .ok_or_else(|| format!("invalid field selector `{term}`; write PATH=VALUE"))?;
-        Ok(match path.strip_suffix('!') {
-            Some(path) => (path.to_owned(), value.to_owned(), false),
-            None => (path.to_owned(), value.strip_prefix('=').unwrap_or(value).to_owned(), true),
-        })
+        let (path, value, wanted) = match path.strip_suffix('!') {
+            Some(path) => (path, value, false),
+            None => (path, value.strip_prefix('=').unwrap_or(value), true),
+        };
+        Ok(Term::Field { path: path.into(), value: value.into(), wanted })
     };
     terms.iter().filter(|term| !term.is_empty()).map(parse).collect()
 }
@@ -108,11 +100,9 @@ fn has(object: &Value, path: &str, wanted: &str) -> bool {
         (Some("Job"), "status.successful") => "status.succeeded",
         _ => path,
     };
-    match path.split('.').fold(object, |value, name| &value[name]) {
-        // Zero values are left out of objects.
-        Value::Null => matches!(wanted, "" | "false" | "0"),
-        value => plain(value) == wanted,
-    }
+    let value = path.split('.').fold(object, |value, name| &value[name]);
+    // Zero values are left out of objects.
+    if value.is_null() { matches!(wanted, "" | "false" | "0") } else { plain(value) == wanted }
 }
 
 #[cfg(test)]

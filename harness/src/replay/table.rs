@@ -1,52 +1,25 @@
 //! The tables that `kubectl get` prints: the API server's own rows where they fit, else computed.
 
-use std::collections::HashMap;
-
 use serde_json::{Value, json};
 
 use super::discovery::split;
 use super::printers::{Printer, age};
+use super::reply::LIST_VERSION;
+use super::stored_table::StoredTable;
 use super::{World, events};
 use crate::cluster::Kind;
-use soakloop_reports::model::json::{items, key, same_version, text};
-
-/// A table that the API server gave at the capture.
-pub struct Stored {
-    columns: Vec<Value>,
-    /// Each row with its position, by its object's key.
-    rows: HashMap<String, (usize, Value)>,
-}
-
-impl Stored {
-    pub fn parse(bytes: &[u8]) -> Option<Self> {
-        let mut table: Value = serde_json::from_slice(bytes).ok()?;
-        let rows = std::mem::take(table.get_mut("rows")?.as_array_mut()?);
-        Some(Self {
-            columns: table["columnDefinitions"].as_array()?.clone(),
-            rows: rows.into_iter().enumerate().map(|row| (key(&row.1["object"]), row)).collect(),
-        })
-    }
-
-    fn cells(&self, object: &Value) -> Option<&[Value]> {
-        let (_, row) = self.rows.get(&key(object))?;
-        same_version(&row["object"], object).then(|| items(&row["cells"]))
-    }
-
-    fn position(&self, object: &Value) -> Option<usize> {
-        Some(self.rows.get(&key(object))?.0)
-    }
-}
+use soakloop_reports::model::json::{key, text};
 
 /// The columns of one kind, and how to fill them.
-pub struct Layout<'a> {
+pub struct TableLayout<'a> {
     world: &'a World,
-    stored: Option<&'a Stored>,
+    stored: Option<&'a StoredTable>,
     printer: Printer<'a>,
     /// The columns that the printer fills.
     computed: Vec<Value>,
 }
 
-impl<'a> Layout<'a> {
+impl<'a> TableLayout<'a> {
     pub fn new(world: &'a World, kind: &Kind) -> Self {
         // Both groups of Events have the same table.
         let core = Kind { group: "".into(), version: "v1".into(), ..kind.clone() };
@@ -62,7 +35,7 @@ impl<'a> Layout<'a> {
     }
 
     /// A `Table`. `include` is the request's `includeObject`.
-    pub fn table(&self, objects: &[&Value], include: &str, metadata: &Value) -> Value {
+    pub fn table(&self, objects: &[&Value], include: &str) -> Value {
         let row = |object: &&Value| {
             let attached = match include {
                 "Object" => (*object).clone(),
@@ -73,7 +46,7 @@ impl<'a> Layout<'a> {
             Value::from_iter([("cells", self.cells(object).into()), ("object", attached)])
         };
         let mut table = json!({"kind": "Table", "apiVersion": "meta.k8s.io/v1",
-            "metadata": metadata, "columnDefinitions": self.columns()});
+            "metadata": {"resourceVersion": LIST_VERSION}, "columnDefinitions": self.columns()});
         // The API server sorts the rows of some kinds, such as FlowSchemas by their precedence.
         let mut objects = objects.to_vec();
         let position = |object: &&Value| self.stored?.position(object);
@@ -91,13 +64,13 @@ impl<'a> Layout<'a> {
     fn cells(&self, object: &Value) -> Vec<Value> {
         let object = self.core_event(object).unwrap_or(object);
         let stored = self.stored.and_then(|stored| stored.cells(object));
-        // Stored cells count time up to the capture, so a printer does better at an earlier moment.
+        // Stored cells count time up to the capture, so they are computed for an earlier moment.
         let computed = match stored {
             Some(_) if !self.world.is_past => Vec::new(),
             _ => self.printer.cells(object, self.world.now),
         };
         let cell = |(position, column): (usize, &Value)| {
-            // Redaction spares an object's name, but cannot tell it from other cells.
+            // The stored cell may have been redacted, while the name in the object never is.
             if column["format"] == "name" {
                 return object["metadata"]["name"].clone();
             }

@@ -1,29 +1,27 @@
 //! One cluster of a bundle, at one moment.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 
 use anyhow::Context;
 use chrono::{DateTime, Utc};
 use serde_json::Value;
 
-use super::bundle::{Bundle, RESOURCES};
-use super::moment::{Past, stamp};
-use super::table::Stored;
-use super::{discovery, events, load};
+use super::bundle::Bundle;
+use super::files::RESOURCES;
+use super::load::{self, Objects};
+use super::moment::{PastMoment, timestamp};
+use super::stored_table::StoredTable;
+use super::{discovery, events};
 use crate::bundle::table_path;
 use crate::cluster::Kind;
 use soakloop_reports::model::json::{items, same_version, text, time};
-
-/// Objects by group and kind, and then by [`super::json::key`]. Each is a JSON object.
-pub type Objects = HashMap<(Arc<str>, Arc<str>), BTreeMap<String, Value>>;
 
 const DEFINITIONS: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
 
 pub struct World {
     /// The cluster's name.
     pub name: String,
-    /// What the reader should know to be missing.
+    /// Warnings about what the bundle lacks.
     pub notes: Vec<String>,
     /// The moment that ages count to.
     pub(super) now: DateTime<Utc>,
@@ -34,7 +32,7 @@ pub struct World {
     pub(super) kinds: Vec<Kind>,
     objects: Objects,
     /// The stored tables, by their paths.
-    tables: HashMap<String, Stored>,
+    tables: HashMap<String, StoredTable>,
     /// By `NAMESPACE/POD/FILE`.
     pub(super) logs: BTreeMap<String, Vec<u8>>,
     /// The answer to `/version`, or null.
@@ -48,7 +46,7 @@ impl World {
         at: Option<&str>,
     ) -> anyhow::Result<Self> {
         let (name, files) = bundle.take_cluster(cluster)?;
-        let past = at.map(|at| Past::find(&bundle, &name, at)).transpose()?;
+        let past = at.map(|at| PastMoment::find(&bundle, &name, at)).transpose()?;
         let json = |path: &str| {
             serde_json::from_slice::<Value>(files.get(path).map_or(b"null", Vec::as_slice))
                 .with_context(|| format!("{path} is damaged"))
@@ -58,6 +56,10 @@ impl World {
         if let missing @ 1.. = items(&bundle.manifest["problems"]).len() {
             notes.push(format!("manifest.json lists what the capture missed ({missing} in all)"));
         }
+        let version = json("cluster-info/cluster_version.json").unwrap_or_else(|error| {
+            notes.push(format!("{error} and left out: {}", error.root_cause()));
+            Value::Null
+        });
         let mut world = Self {
             name,
             now: bundle.captured_at,
@@ -67,9 +69,9 @@ impl World {
             tables: files
                 .iter()
                 .filter(|(path, _)| path.starts_with("tables/"))
-                .filter_map(|(path, bytes)| Some((path.clone(), Stored::parse(bytes)?)))
+                .filter_map(|(path, bytes)| Some((path.clone(), StoredTable::parse(bytes)?)))
                 .collect(),
-            version: json("cluster-info/cluster_version.json").unwrap_or_default()["info"].clone(),
+            version: version["info"].clone(),
             logs: files
                 .into_iter()
                 .filter_map(|(path, bytes)| {
@@ -88,7 +90,7 @@ impl World {
 
     /// The moment shown, in RFC 3339.
     pub fn moment(&self) -> String {
-        stamp(self.now)
+        timestamp(self.now)
     }
 
     pub(super) fn of(&self, group: &str, kind: &str) -> Option<&BTreeMap<String, Value>> {
@@ -104,11 +106,11 @@ impl World {
         self.of(DEFINITIONS.0, DEFINITIONS.1)?.get(&format!("/{}.{}", kind.plural, kind.group))
     }
 
-    pub(super) fn stored_table(&self, kind: &Kind) -> Option<&Stored> {
+    pub(super) fn stored_table(&self, kind: &Kind) -> Option<&StoredTable> {
         self.tables.get(&table_path(kind))
     }
 
-    fn rewind(&mut self, Past { at, states, gaps }: Past) {
+    fn rewind(&mut self, PastMoment { at, states, gaps }: PastMoment) {
         let defined_last = self.custom_kinds();
         self.now = at;
         self.notes.extend(gaps);
@@ -151,7 +153,7 @@ impl World {
     }
 
     /// Whether an object can be shown in a version by changing its `apiVersion` alone.
-    pub(super) fn can_stand_in(&self, object: &Value, kind: &Kind) -> bool {
+    pub(super) fn can_show_as(&self, object: &Value, kind: &Kind) -> bool {
         let needs_conversion = || match self.definition(kind) {
             Some(definition) => definition["spec"]["conversion"]["strategy"] == "Webhook",
             None => &*kind.group == "autoscaling",

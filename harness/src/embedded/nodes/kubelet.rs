@@ -14,7 +14,7 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use crate::net::tls::serving_config;
 
 const NOTICE: &str = "no container runs on a simulated node\n";
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// The API server's requests have a few short headers.
 const HEAD_BYTES: u64 = 64 << 10;
 
@@ -33,8 +33,8 @@ pub fn answer_as_kubelet(dir: &Path, listener: TcpListener) -> Result<()> {
 }
 
 fn answer(config: Arc<ServerConfig>, stream: TcpStream) -> Result<()> {
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.set_write_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
+    stream.set_write_timeout(Some(TIMEOUT))?;
     let mut stream = StreamOwned::new(ServerConnection::new(config)?, stream);
     let head: Vec<_> = BufReader::new((&mut stream).take(HEAD_BYTES))
         .lines()

@@ -19,15 +19,15 @@ pub enum State {
     Exited(u8),
 }
 
-/// What the node owes a pod.
+/// What the node does next for a pod.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Step {
     /// Report this state, and look again after the time, if there is one.
     Report(State, Option<Duration>),
     Wait(Duration),
-    /// End the termination.
+    /// Delete the pod for good, as its containers have ended.
     Remove,
-    Rest,
+    Nothing,
 }
 
 /// `age` counts from when the node first saw the pod, or first saw it terminating.
@@ -40,7 +40,7 @@ pub fn next(pod: &Value, age: Duration) -> Step {
         (true, false) => stop(pod, phase, age),
         (true, true) if grace(pod) > Duration::ZERO => Step::Remove,
         // Only finalizers can be holding a pod whose grace is over.
-        (_, true) => Step::Rest,
+        (_, true) => Step::Nothing,
     }
 }
 
@@ -161,9 +161,9 @@ mod tests {
     #[test]
     fn an_ended_pod_is_removed_once_and_only_when_deleted() {
         let ended = pod("Never", "Succeeded", json!({}));
-        assert_eq!(after(0, &ended), Step::Rest);
+        assert_eq!(after(0, &ended), Step::Nothing);
         assert_eq!(after(0, &deleted(ended.clone(), 30)), Step::Remove);
-        assert_eq!(after(0, &deleted(ended, 0)), Step::Rest);
+        assert_eq!(after(0, &deleted(ended, 0)), Step::Nothing);
     }
 
     #[test]

@@ -6,7 +6,6 @@ mod lifecycle;
 mod pods;
 mod status;
 
-use chrono::{SecondsFormat, Utc};
 use serde_json::Value;
 
 pub use heartbeat::is_healthy;
@@ -23,14 +22,10 @@ const STRATEGIC: &str = "application/strategic-merge-patch+json";
 /// Runs `node-1` to `node-<count>` and their pods for ever, through refusals and outages.
 pub async fn simulate(api: Api, count: u32, kubelet_port: u16) {
     let names: Vec<_> = (1..=count).map(|number| format!("node-{number}")).collect();
-    tokio::join!(heartbeat::keep(&api, &names, kubelet_port), pods::run(&api, &names));
+    tokio::join!(heartbeat::run(&api, &names, kubelet_port), pods::run(&api, &names));
 }
 
 /// The condition of this type in a status, or null.
 fn condition<'a>(status: &'a Value, type_: &str) -> &'a Value {
     items(&status["conditions"]).iter().find(|it| it["type"] == type_).unwrap_or(&Value::Null)
-}
-
-fn now() -> String {
-    Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true)
 }

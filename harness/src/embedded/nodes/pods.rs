@@ -1,10 +1,11 @@
-//! Follows the pods on the simulated nodes, and writes what each one is owed.
+//! Follows the pods on the simulated nodes, and writes their statuses as a kubelet would.
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use chrono::{SecondsFormat, Utc};
 use futures::StreamExt;
 use http::Method;
 use http_body_util::BodyExt;
@@ -12,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::lifecycle::{self, Step};
-use super::{ADDRESS, STRATEGIC, now, status};
+use super::{ADDRESS, STRATEGIC, status};
 use crate::cluster::{Api, ApiError};
 use soakloop_reports::model::json::{items, text};
 
@@ -66,7 +67,7 @@ impl Pods<'_> {
         loop {
             let due = self.by_uid.values().filter_map(|pod| pod.due).min();
             tokio::select! {
-                // News comes first: a write that is based on an old version is wasted.
+                // Watch events come first: a write that is based on an old version is wasted.
                 biased;
                 chunk = chunks.next() => {
                     let Some(chunk) = chunk else { return Ok(()) };
@@ -136,8 +137,8 @@ impl Pods<'_> {
     async fn serve_due(&mut self, api: &Api) {
         let now = Instant::now();
         let due = self.by_uid.values_mut().filter(|pod| pod.due.is_some_and(|due| due <= now));
-        let turns: Vec<_> = due.map(|pod| pod.serve(api)).collect();
-        futures::stream::iter(turns).buffer_unordered(WRITES_AT_ONCE).count().await;
+        let writes: Vec<_> = due.map(|pod| pod.serve(api)).collect();
+        futures::stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).count().await;
     }
 }
 
@@ -165,7 +166,8 @@ impl Pod {
         let path = format!("/api/v1/namespaces/{namespace}/pods/{name}");
         match lifecycle::next(&self.object, self.since.elapsed()) {
             Step::Report(state, wait) => {
-                if let Some(status) = status::patch(&self.object, &state, &self.ip, &now()) {
+                let now = Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true);
+                if let Some(status) = status::patch(&self.object, &state, &self.ip, &now) {
                     let seen = json!({"resourceVersion": metadata["resourceVersion"]});
                     let patch = json!({"metadata": seen, "status": status});
                     let path = format!("{path}/status?fieldManager=kubelet");
@@ -174,12 +176,12 @@ impl Pod {
                 Ok(wait)
             }
             Step::Remove => {
-                let this_one = json!({"uid": metadata["uid"]});
-                let options = json!({"gracePeriodSeconds": 0, "preconditions": this_one});
+                let same_pod = json!({"uid": metadata["uid"]});
+                let options = json!({"gracePeriodSeconds": 0, "preconditions": same_pod});
                 api.write(Method::DELETE, &path, &options).await.map(|_| None)
             }
             Step::Wait(wait) => Ok(Some(wait)),
-            Step::Rest => Ok(None),
+            Step::Nothing => Ok(None),
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The status that a kubelet would write for a pod in a given state.
+//! The status that a kubelet would write for a pod in a given state. It is a patch, in which null
+//! removes a field, and k8s-openapi's types cannot say that.
 
 use serde_json::{Value, json};
 
@@ -14,8 +15,8 @@ pub fn patch(pod: &Value, state: &State, ip: &str, now: &str) -> Option<Value> {
     let phase = match state {
         State::Exited(0) => "Succeeded",
         State::Exited(_) => "Failed",
-        _ if started || old["phase"] == "Running" => "Running",
-        _ => "Pending",
+        State::Creating | State::Misconfigured(_) if old["phase"] != "Running" => "Pending",
+        State::Creating | State::Misconfigured(_) | State::Running | State::Crashing => "Running",
     };
     let main = items(&pod["spec"]["containers"]).iter();
     let main = main.map(|spec| container(spec, &old["containerStatuses"], state, now));
@@ -63,7 +64,7 @@ fn conditions(pod: &Value, state: &State, started: bool, now: &str) -> [Value; 5
         State::Running => "ReadinessGatesNotReady",
         State::Exited(0) => "PodCompleted",
         State::Exited(_) => "PodFailed",
-        _ => "ContainersNotReady",
+        State::Creating | State::Misconfigured(_) | State::Crashing => "ContainersNotReady",
     };
     [
         ("PodScheduled", true),

@@ -4,51 +4,45 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Cells, Now, age, is_deleted, joined, name, or, pairs, since};
+use super::{FillRow, Now, age, is_deleted, joined, name, or, pairs, since};
 use soakloop_reports::model::json::{fields, items, number, text, words};
 
-pub const NAMESPACE: (&str, Cells) = ("Name,Status,Age", |object, now| {
-    json!([name(object), text(&object["status"]["phase"]), age(object, now)])
-});
+const NODE: &str = "Name,Status,Roles,Age,Version,+Internal-IP,+External-IP,+OS-Image,+Kernel-Version,+Container-Runtime";
+const EVENT: &str =
+    "Last Seen,Type,Reason,Object,+Subobject,+Source,Message,+First Seen,+Count,+Name";
+const CLAIM: &str =
+    "Name,Status,Volume,Capacity,Access Modes,StorageClass,VolumeAttributesClass,Age,+VolumeMode";
+const VOLUME: &str = "Name,Capacity,Access Modes,Reclaim Policy,Status,Claim,StorageClass,VolumeAttributesClass,Reason,Age,+VolumeMode";
 
-pub const CONFIG_MAP: (&str, Cells) = ("Name,Data,Age", |object, now| {
-    let keys = fields(&object["data"]).chain(fields(&object["binaryData"])).count();
-    json!([name(object), keys, age(object, now)])
-});
-
-pub const SECRET: (&str, Cells) = ("Name,Type,Data,Age", |object, now| {
-    json!([name(object), text(&object["type"]), fields(&object["data"]).count(), age(object, now)])
-});
-
-pub const SERVICE_ACCOUNT: (&str, Cells) = ("Name,Secrets,Age", |object, now| {
-    json!([name(object), items(&object["secrets"]).len(), age(object, now)])
-});
-
-/// Leases are renewed under the lock, so their stored rows are often of another version.
-pub const LEASE: (&str, Cells) = ("Name,Holder,Age", |object, now| {
-    json!([name(object), text(&object["spec"]["holderIdentity"]), age(object, now)])
-});
-
-pub const SERVICE: (&str, Cells) =
-    ("Name,Type,Cluster-IP,External-IP,Port(s),Age,+Selector", service);
-
-pub const NODE: (&str, Cells) = (
-    "Name,Status,Roles,Age,Version,+Internal-IP,+External-IP,+OS-Image,+Kernel-Version,+Container-Runtime",
-    node,
-);
-
-pub const EVENT: (&str, Cells) =
-    ("Last Seen,Type,Reason,Object,+Subobject,+Source,Message,+First Seen,+Count,+Name", event);
-
-pub const CLAIM: (&str, Cells) = (
-    "Name,Status,Volume,Capacity,Access Modes,StorageClass,VolumeAttributesClass,Age,+VolumeMode",
-    claim,
-);
-
-pub const VOLUME: (&str, Cells) = (
-    "Name,Capacity,Access Modes,Reclaim Policy,Status,Claim,StorageClass,VolumeAttributesClass,Reason,Age,+VolumeMode",
-    volume,
-);
+/// The columns of a kind, and the function that fills them.
+pub fn printer(group_and_kind: (&str, &str)) -> Option<(&'static str, FillRow)> {
+    Some(match group_and_kind {
+        ("", "Namespace") => ("Name,Status,Age", |object, now| {
+            json!([name(object), text(&object["status"]["phase"]), age(object, now)])
+        }),
+        ("", "ConfigMap") => ("Name,Data,Age", |object, now| {
+            let keys = fields(&object["data"]).chain(fields(&object["binaryData"])).count();
+            json!([name(object), keys, age(object, now)])
+        }),
+        ("", "Secret") => ("Name,Type,Data,Age", |object, now| {
+            let keys = fields(&object["data"]).count();
+            json!([name(object), text(&object["type"]), keys, age(object, now)])
+        }),
+        ("", "ServiceAccount") => ("Name,Secrets,Age", |object, now| {
+            json!([name(object), items(&object["secrets"]).len(), age(object, now)])
+        }),
+        // Leases are renewed under the lock, so their stored rows are often of another version.
+        ("coordination.k8s.io", "Lease") => ("Name,Holder,Age", |object, now| {
+            json!([name(object), text(&object["spec"]["holderIdentity"]), age(object, now)])
+        }),
+        ("", "Service") => ("Name,Type,Cluster-IP,External-IP,Port(s),Age,+Selector", service),
+        ("", "Node") => (NODE, node),
+        ("", "Event") => (EVENT, event),
+        ("", "PersistentVolumeClaim") => (CLAIM, claim),
+        ("", "PersistentVolume") => (VOLUME, volume),
+        _ => return None,
+    })
+}
 
 fn service(service: &Value, now: Now) -> Value {
     let spec = &service["spec"];
@@ -113,7 +107,7 @@ fn node(node: &Value, now: Now) -> Value {
 fn event(event: &Value, now: Now) -> Value {
     let (about, series) = (&event["involvedObject"], &event["series"]);
     let seen = |stamps: &[&Value]| {
-        since(stamps.iter().find(|stamp| stamp.is_string()).unwrap_or(&&Value::Null), now)
+        since(stamps.iter().find(|timestamp| timestamp.is_string()).unwrap_or(&&Value::Null), now)
     };
     let (first, once) = (&event["firstTimestamp"], &event["eventTime"]);
     let with = |head: &str, separator: &str, tail: &str| match tail {
@@ -182,13 +176,13 @@ fn storage_class(object: &Value) -> &str {
 }
 
 fn access_modes(holder: &Value) -> String {
-    let known = [
+    let short_forms = [
         ("ReadWriteOnce", "RWO"),
         ("ReadOnlyMany", "ROX"),
         ("ReadWriteMany", "RWX"),
         ("ReadWriteOncePod", "RWOP"),
     ];
     let modes = items(&holder["accessModes"]);
-    let held = known.iter().filter(|(mode, _)| modes.iter().any(|held| held == mode));
+    let held = short_forms.iter().filter(|(mode, _)| modes.iter().any(|held| held == mode));
     joined(held.map(|(_, short)| (*short).to_owned()).collect(), "")
 }

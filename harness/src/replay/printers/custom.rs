@@ -24,7 +24,7 @@ pub fn column(declared: &Value) -> Value {
 
 pub fn cell(declared: &Value, object: &Value, now: Now) -> Value {
     let path = text(declared.get("jsonPath").unwrap_or(&declared["JSONPath"]));
-    let found = standard(path).and_then(|path| object.query(&path).ok()?.first().copied());
+    let found = to_rfc_9535(path).and_then(|path| object.query(&path).ok()?.first().copied());
     match (text(&declared["type"]), found.unwrap_or(&Value::Null)) {
         (_, Value::Null) => Value::Null,
         ("string", value) => plain(value).into(),
@@ -40,7 +40,7 @@ pub fn cell(declared: &Value, object: &Value, now: Now) -> Value {
 }
 
 /// Turns Kubernetes' JSONPath into RFC 9535, where a name such as `a\.b/c-d` needs brackets.
-fn standard(path: &str) -> Option<String> {
+fn to_rfc_9535(path: &str) -> Option<String> {
     if path.matches(['[', '(']).count() > BRACKET_LIMIT || path.contains("..") {
         return None;
     }

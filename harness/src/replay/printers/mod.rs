@@ -14,11 +14,11 @@ use soakloop_reports::model::json::{fields, items, text, time};
 type Now = DateTime<Utc>;
 
 /// Gives a JSON array with one cell for each column.
-type Cells = fn(&Value, Now) -> Value;
+type FillRow = fn(&Value, Now) -> Value;
 
 pub enum Printer<'a> {
     /// The columns' names, separated by commas. Those that only `-o wide` shows start with `+`.
-    BuiltIn(&'static str, Cells),
+    BuiltIn(&'static str, FillRow),
     /// A CustomResourceDefinition's `additionalPrinterColumns`.
     Custom(&'a [Value]),
     NameAndAge,
@@ -29,27 +29,11 @@ impl<'a> Printer<'a> {
         if let Some(definition) = definition {
             return Self::Custom(custom::declared(definition, &kind.version));
         }
-        let (columns, cells) = match (&*kind.group, &*kind.kind) {
-            ("", "Pod") => pod::POD,
-            ("", "Service") => basics::SERVICE,
-            ("", "Node") => basics::NODE,
-            ("", "Namespace") => basics::NAMESPACE,
-            ("", "ConfigMap") => basics::CONFIG_MAP,
-            ("", "Secret") => basics::SECRET,
-            ("", "ServiceAccount") => basics::SERVICE_ACCOUNT,
-            ("", "Event") => basics::EVENT,
-            ("", "PersistentVolumeClaim") => basics::CLAIM,
-            ("", "PersistentVolume") => basics::VOLUME,
-            ("coordination.k8s.io", "Lease") => basics::LEASE,
-            ("apps", "Deployment") => workloads::DEPLOYMENT,
-            ("apps", "ReplicaSet") => workloads::REPLICA_SET,
-            ("apps", "DaemonSet") => workloads::DAEMON_SET,
-            ("apps", "StatefulSet") => workloads::STATEFUL_SET,
-            ("batch", "Job") => workloads::JOB,
-            ("batch", "CronJob") => workloads::CRON_JOB,
-            _ => return Self::NameAndAge,
+        let built_in = match (&*kind.group, &*kind.kind) {
+            ("", "Pod") => Some((pod::COLUMNS, pod::cells as FillRow)),
+            other => basics::printer(other).or(workloads::printer(other)),
         };
-        Self::BuiltIn(columns, cells)
+        built_in.map_or(Self::NameAndAge, |(columns, cells)| Self::BuiltIn(columns, cells))
     }
 
     /// Whether it gives the columns that an API server would.
@@ -93,8 +77,8 @@ pub fn age(object: &Value, now: Now) -> Value {
     since(&object["metadata"]["creationTimestamp"], now).into()
 }
 
-fn since(stamp: &Value, now: Now) -> String {
-    time(stamp).map_or("<unknown>".into(), |then| duration(now - then))
+fn since(timestamp: &Value, now: Now) -> String {
+    time(timestamp).map_or("<unknown>".into(), |then| duration(now - then))
 }
 
 /// The steps are those of `HumanDuration` in k8s.io/apimachinery.
@@ -133,7 +117,7 @@ fn pairs(labels: &Value) -> Vec<String> {
 }
 
 /// Whether the object has this condition with the status `True`.
-fn holds(object: &Value, type_: &str) -> bool {
+fn has_condition(object: &Value, type_: &str) -> bool {
     let mut conditions = items(&object["status"]["conditions"]).iter();
     conditions.any(|condition| condition["type"] == type_ && condition["status"] == "True")
 }

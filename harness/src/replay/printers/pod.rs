@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{Cells, Now, age, duration, holds, is_deleted, name, or};
+use super::{Now, age, duration, has_condition, is_deleted, name, or};
 use soakloop_reports::model::json::{items, number, text, time};
 
-pub const POD: (&str, Cells) =
-    ("Name,Ready,Status,Restarts,Age,+IP,+Node,+Nominated Node,+Readiness Gates", cells);
+pub const COLUMNS: &str =
+    "Name,Ready,Status,Restarts,Age,+IP,+Node,+Nominated Node,+Readiness Gates";
 
-fn cells(pod: &Value, now: Now) -> Value {
+pub fn cells(pod: &Value, now: Now) -> Value {
     let (spec, status) = (&pod["spec"], &pod["status"]);
     let (inits, mains) =
         (items(&status["initContainerStatuses"]), items(&status["containerStatuses"]));
@@ -28,7 +28,7 @@ fn cells(pod: &Value, now: Now) -> Value {
         Some((position, init)) => init_reason(init, position, items(&spec["initContainers"]).len()),
         None => own_reason(pod).to_owned(),
     };
-    let counted: Vec<&Value> = if blocking.is_none() || holds(pod, "Initialized") {
+    let counted: Vec<&Value> = if blocking.is_none() || has_condition(pod, "Initialized") {
         let running = mains.iter().filter(|main| is_running(main)).count();
         ready += running;
         reason = main_reason(pod, mains, running > 0).unwrap_or(reason);
@@ -80,7 +80,7 @@ fn main_reason(pod: &Value, mains: &[Value], any_runs: bool) -> Option<String> {
     }
     let failed = mains.iter().find(|main| number(&main["state"]["terminated"]["exitCode"]) != 0);
     match failed {
-        _ if any_runs && holds(pod, "Ready") => Some("Running".into()),
+        _ if any_runs && has_condition(pod, "Ready") => Some("Running".into()),
         Some(failed) => stopped_because(failed),
         None if any_runs => Some("NotReady".into()),
         None => Some(reason),
@@ -111,7 +111,7 @@ fn gates(pod: &Value) -> String {
     match items(&pod["spec"]["readinessGates"]) {
         [] => "<none>".into(),
         gates => {
-            let open = gates.iter().filter(|gate| holds(pod, text(&gate["conditionType"])));
+            let open = gates.iter().filter(|gate| has_condition(pod, text(&gate["conditionType"])));
             format!("{}/{}", open.count(), gates.len())
         }
     }

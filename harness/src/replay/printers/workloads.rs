@@ -2,75 +2,71 @@
 
 use serde_json::{Value, json};
 
-use super::{Cells, Now, age, duration, holds, is_deleted, joined, name, or, pairs, since};
+use super::{
+    FillRow, Now, age, duration, has_condition, is_deleted, joined, name, or, pairs, since,
+};
 use soakloop_reports::model::json::{items, number, text, time, words};
 
-pub const DEPLOYMENT: (&str, Cells) =
-    ("Name,Ready,Up-to-date,Available,Age,+Containers,+Images,+Selector", |object, now| {
-        let count = |key| number(&object["status"][key]);
-        let (updated, available) = (count("updatedReplicas"), count("availableReplicas"));
-        wide(
-            json!([name(object), ready(object), updated, available, age(object, now)]),
-            &object["spec"],
-        )
-    });
+const DEPLOYMENT: &str = "Name,Ready,Up-to-date,Available,Age,+Containers,+Images,+Selector";
+const REPLICA_SET: &str = "Name,Desired,Current,Ready,Age,+Containers,+Images,+Selector";
+const DAEMON_SET: &str = "Name,Desired,Current,Ready,Up-to-date,Available,Node Selector,Age,+Containers,+Images,+Selector";
+const JOB: &str = "Name,Status,Completions,Duration,Age,+Containers,+Images,+Selector";
+const CRON_JOB: &str =
+    "Name,Schedule,Timezone,Suspend,Active,Last Schedule,Age,+Containers,+Images,+Selector";
 
-pub const REPLICA_SET: (&str, Cells) =
-    ("Name,Desired,Current,Ready,Age,+Containers,+Images,+Selector", |object, now| {
-        let (spec, count) = (&object["spec"], |key| number(&object["status"][key]));
-        let (current, ready) = (count("replicas"), count("readyReplicas"));
-        wide(
-            json!([name(object), number(&spec["replicas"]), current, ready, age(object, now)]),
-            spec,
-        )
-    });
+/// The columns of a kind, and the function that fills them.
+pub fn printer(group_and_kind: (&str, &str)) -> Option<(&'static str, FillRow)> {
+    Some(match group_and_kind {
+        ("apps", "Deployment") => (DEPLOYMENT, |it, now| {
+            let [updated, available] = counts(it, ["updatedReplicas", "availableReplicas"]);
+            wide(json!([name(it), ready(it), updated, available, age(it, now)]), &it["spec"])
+        }),
+        ("apps", "ReplicaSet") => (REPLICA_SET, |it, now| {
+            let (spec, [current, ready]) = (&it["spec"], counts(it, ["replicas", "readyReplicas"]));
+            wide(json!([name(it), number(&spec["replicas"]), current, ready, age(it, now)]), spec)
+        }),
+        ("apps", "StatefulSet") => ("Name,Ready,Age,+Containers,+Images", |it, now| {
+            let [names, images] = containers(&it["spec"]);
+            json!([name(it), ready(it), age(it, now), names, images])
+        }),
+        ("apps", "DaemonSet") => (DAEMON_SET, daemon_set),
+        ("batch", "Job") => (JOB, job),
+        ("batch", "CronJob") => (CRON_JOB, cron_job),
+        _ => return None,
+    })
+}
 
-pub const DAEMON_SET: (&str, Cells) = (
-    "Name,Desired,Current,Ready,Up-to-date,Available,Node Selector,Age,+Containers,+Images,+Selector",
-    |object, now| {
-        let count = |key| number(&object["status"][key]);
-        let cells = json!([
-            name(object),
-            count("desiredNumberScheduled"),
-            count("currentNumberScheduled"),
-            count("numberReady"),
-            count("updatedNumberScheduled"),
-            count("numberAvailable"),
-            joined(pairs(&object["spec"]["template"]["spec"]["nodeSelector"]), "<none>"),
-            age(object, now),
-        ]);
-        wide(cells, &object["spec"])
-    },
-);
+fn counts<const N: usize>(object: &Value, keys: [&str; N]) -> [i64; N] {
+    keys.map(|key| number(&object["status"][key]))
+}
 
-pub const STATEFUL_SET: (&str, Cells) = ("Name,Ready,Age,+Containers,+Images", |object, now| {
-    let [names, images] = containers(&object["spec"]);
-    json!([name(object), ready(object), age(object, now), names, images])
-});
+fn daemon_set(set: &Value, now: Now) -> Value {
+    let [desired, current] = counts(set, ["desiredNumberScheduled", "currentNumberScheduled"]);
+    let [ready, updated, available] =
+        counts(set, ["numberReady", "updatedNumberScheduled", "numberAvailable"]);
+    let nodes = joined(pairs(&set["spec"]["template"]["spec"]["nodeSelector"]), "<none>");
+    let row = json!([name(set), desired, current, ready, updated, available, nodes, age(set, now)]);
+    wide(row, &set["spec"])
+}
 
-pub const JOB: (&str, Cells) =
-    ("Name,Status,Completions,Duration,Age,+Containers,+Images,+Selector", job);
-
-pub const CRON_JOB: (&str, Cells) = (
-    "Name,Schedule,Timezone,Suspend,Active,Last Schedule,Age,+Containers,+Images,+Selector",
-    |object, now| {
-        let (spec, last) = (&object["spec"], &object["status"]["lastScheduleTime"]);
-        let cells = json!([
-            name(object),
-            text(&spec["schedule"]),
-            or(&spec["timeZone"], "<none>"),
-            spec["suspend"].as_bool().map_or("<unset>", |on| if on { "True" } else { "False" }),
-            items(&object["status"]["active"]).len(),
-            if last.is_null() { "<none>".into() } else { since(last, now) },
-            age(object, now),
-        ]);
-        wide(cells, &spec["jobTemplate"]["spec"])
-    },
-);
+fn cron_job(object: &Value, now: Now) -> Value {
+    let (spec, last) = (&object["spec"], &object["status"]["lastScheduleTime"]);
+    let cells = json!([
+        name(object),
+        text(&spec["schedule"]),
+        or(&spec["timeZone"], "<none>"),
+        spec["suspend"].as_bool().map_or("<unset>", |on| if on { "True" } else { "False" }),
+        items(&object["status"]["active"]).len(),
+        if last.is_null() { "<none>".into() } else { since(last, now) },
+        age(object, now),
+    ]);
+    wide(cells, &spec["jobTemplate"]["spec"])
+}
 
 fn job(job: &Value, now: Now) -> Value {
     let (spec, status) = (&job["spec"], &job["status"]);
-    let first = |types: &[&'static str]| types.iter().copied().find(|type_| holds(job, type_));
+    let first =
+        |types: &[&'static str]| types.iter().copied().find(|type_| has_condition(job, type_));
     let state = first(&["Complete", "Failed"])
         .or(is_deleted(job).then_some("Terminating"))
         .or(first(&["Suspended", "FailureTarget", "SuccessCriteriaMet"]))
@@ -87,11 +83,8 @@ fn job(job: &Value, now: Now) -> Value {
 }
 
 fn ready(object: &Value) -> String {
-    format!(
-        "{}/{}",
-        number(&object["status"]["readyReplicas"]),
-        number(&object["spec"]["replicas"])
-    )
+    let [ready] = counts(object, ["readyReplicas"]);
+    format!("{ready}/{}", number(&object["spec"]["replicas"]))
 }
 
 /// Adds the containers, images and selector.
