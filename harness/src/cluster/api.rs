@@ -57,7 +57,6 @@ impl ApiError {
     }
 
     /// Whether there is certainly no server. A timeout or a failing resolver leaves that open.
-    #[allow(dead_code)]
     pub fn is_nobody_there(&self) -> bool {
         matches!(self, Self::NobodyThere(_))
     }
@@ -66,7 +65,6 @@ impl ApiError {
     ///
     /// Kubernetes' plugin/pkg/admission/serviceaccount answers with a plain Forbidden about the
     /// pod, so only the message tells this refusal from others.
-    #[allow(dead_code)]
     pub fn lacks_default_service_account(&self) -> bool {
         matches!(self, Self::Refused { message, .. }
             if message.contains("serviceaccount \"default\" not found"))

@@ -71,7 +71,6 @@ impl<'a> Names<'a> {
 }
 
 /// Writes a kubeconfig for the API proxy.
-#[allow(dead_code)]
 pub fn write_local(
     to: &Path,
     context: &str,

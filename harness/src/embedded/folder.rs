@@ -101,11 +101,6 @@ pub fn prepare(
     .save(dir)
 }
 
-/// Whether `dir` is that of an embedded cluster.
-pub fn is_in(dir: &Path) -> bool {
-    dir.join(SPEC).exists()
-}
-
 /// The administrator's kubeconfig. It is there once the cluster is ready.
 pub fn kubeconfig(dir: &Path) -> PathBuf {
     dir.join("kubeconfig")

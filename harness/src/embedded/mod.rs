@@ -16,4 +16,4 @@ mod readiness;
 pub use assets::{Assets, provide};
 pub use control_plane::{restart_api_server, serve};
 pub use credentials::controller_kubeconfigs;
-pub use folder::{audit_log, is_in, kubeconfig, logs, prepare};
+pub use folder::{audit_log, kubeconfig, logs, prepare};
