@@ -1,5 +1,6 @@
 //! Writes the archive. Nothing gets in but through the redactor.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::path::{Path, PathBuf};
@@ -8,11 +9,11 @@ use chrono::Utc;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
-use soakloop_reports::model::FORMAT;
-
+use soakloop_reports::model::{FORMAT, Resource};
 use tempfile::SpooledTempFile;
 
-use crate::logs::end_of;
+use crate::cluster::Kind;
+use crate::process::blocking;
 use crate::redact::{Document, Redactor};
 
 /// How much of the end of a file is kept. It bounds the time and memory of a capture.
@@ -27,22 +28,17 @@ pub struct Archive<'a> {
     draft: tempfile::TempPath,
     folder: PathBuf,
     name: String,
-    redactor: &'a Redactor,
+    pub redactor: &'a Redactor,
     /// What is missing or incomplete, and why.
-    problems: Vec<Value>,
+    pub problems: Vec<Value>,
 }
 
 impl<'a> Archive<'a> {
     pub fn create(folder: &Path, name: &str, redactor: &'a Redactor) -> io::Result<Self> {
         std::fs::create_dir_all(folder)?;
-        let mut name = name.to_owned();
-        let stem = name.clone();
-        for number in 2.. {
-            if !folder.join(format!("{name}.tar.gz")).exists() {
-                break;
-            }
-            name = format!("{stem}-{number}");
-        }
+        let is_free = |name: &String| !folder.join(format!("{name}.tar.gz")).exists();
+        let numbered = (2..).map(|number: u64| format!("{name}-{number}"));
+        let name = [name.to_owned()].into_iter().chain(numbered).find(is_free).unwrap_or_default();
         let draft = folder.join(format!("{name}.partial"));
         let file = BufWriter::new(File::create(&draft)?);
         Ok(Self {
@@ -55,12 +51,8 @@ impl<'a> Archive<'a> {
         })
     }
 
-    pub fn text(&mut self, path: &str, text: &str) -> io::Result<()> {
-        self.bytes(path, text.as_bytes())
-    }
-
-    pub fn bytes(&mut self, path: &str, bytes: &[u8]) -> io::Result<()> {
-        let redacted = self.redactor.bytes(bytes);
+    pub fn text(&mut self, path: &str, text: impl AsRef<[u8]>) -> io::Result<()> {
+        let redacted = blocking(|| self.redactor.bytes(text.as_ref()));
         self.append(path, redacted.len() as u64, &*redacted)
     }
 
@@ -71,18 +63,12 @@ impl<'a> Archive<'a> {
     }
 
     /// Adds a Kubernetes list, with one object in memory at a time.
-    pub fn list(
-        &mut self,
-        path: &str,
-        api_version: &str,
-        kind: &str,
-        items: impl Iterator<Item = Value>,
-    ) -> io::Result<()> {
+    pub fn list(&mut self, path: &str, kind: &Kind, objects: &[&Resource]) -> io::Result<()> {
         let redactor = self.redactor;
         self.spooled(path, |spool| {
-            let (kind, api_version) = (json!(format!("{kind}List")), json!(api_version));
+            let (kind, api_version) = (json!(format!("{}List", kind.kind)), json!(kind.api_version()));
             write!(spool, "{{\n\"kind\": {kind},\n\"apiVersion\": {api_version},\n\"metadata\": {{}},\n\"items\": [")?;
-            for (position, mut item) in items.enumerate() {
+            for (position, mut item) in objects.iter().map(|object| object.value()).enumerate() {
                 redactor.json(Document::Object, &mut item);
                 spool.write_all(if position == 0 { b"\n" } else { b",\n" })?;
                 serde_json::to_writer_pretty(&mut *spool, &item)?;
@@ -98,25 +84,19 @@ impl<'a> Archive<'a> {
         fill: impl FnOnce(&mut BufWriter<SpooledTempFile>) -> io::Result<()>,
     ) -> io::Result<()> {
         let mut spool = BufWriter::new(tempfile::spooled_tempfile_in(SPOOLED, &self.folder));
-        fill(&mut spool)?;
+        blocking(|| fill(&mut spool))?;
         let mut spool = spool.into_inner().map_err(io::IntoInnerError::into_error)?;
         let length = spool.stream_position()?;
         spool.rewind()?;
         self.append(path, length, spool)
     }
 
-    /// Adds at most the last `limit` bytes, from the start of a line.
-    pub fn end_of(&mut self, path: &str, bytes: &[u8], limit: u64) -> io::Result<()> {
-        let (end, skipped) = end_of(io::Cursor::new(bytes), bytes.len() as u64, limit)?;
-        self.rest(path, &end, skipped)
-    }
-
-    /// Adds what remains of something after its first `skipped` bytes.
-    pub fn rest(&mut self, path: &str, bytes: &[u8], skipped: u64) -> io::Result<()> {
+    /// Adds the end of a text, of which the first `skipped` bytes were left out.
+    pub fn end(&mut self, path: &str, (end, skipped): (Vec<u8>, u64)) -> io::Result<()> {
         if skipped > 0 {
-            self.problem(path, &format!("its first {skipped} bytes are over the limit"));
+            self.problem(path, format!("its first {skipped} bytes are over the limit"));
         }
-        self.bytes(path, bytes)
+        self.text(path, end)
     }
 
     /// Adds a file of JSON lines, if there is one, with one line in memory at a time.
@@ -125,10 +105,8 @@ impl<'a> Archive<'a> {
         let redactor = self.redactor;
         self.spooled(path, |spool| {
             // The recorder may be in the middle of the last line.
-            for mut value in BufReader::new(file)
-                .lines()
-                .map_while(|line| serde_json::from_str::<Value>(&line.ok()?).ok())
-            {
+            let lines = BufReader::new(file).lines();
+            for mut value in lines.map_while(|line| line.ok()?.parse::<Value>().ok()) {
                 redactor.json(document, &mut value);
                 writeln!(spool, "{value}")?;
             }
@@ -136,18 +114,9 @@ impl<'a> Archive<'a> {
         })
     }
 
-    /// Whether anything is redacted at all.
-    pub fn redacts(&self) -> bool {
-        self.redactor.is_enabled()
-    }
-
-    pub fn problems(&self) -> usize {
-        self.problems.len()
-    }
-
     /// Lists something in the manifest as missing or incomplete.
-    pub fn problem(&mut self, what: &str, why: &str) {
-        self.problems.push(json!({"what": what, "why": why}));
+    pub fn problem(&mut self, what: &str, why: impl Display) {
+        self.problems.push(json!({"what": what, "why": why.to_string()}));
     }
 
     /// Completes the archive, and returns its file name.
@@ -157,7 +126,7 @@ impl<'a> Archive<'a> {
         manifest["captured_at"] = json!(Utc::now());
         manifest["problems"] = std::mem::take(&mut self.problems).into();
         self.json("manifest.json", Document::Other, manifest)?;
-        self.tar.into_inner()?.finish()?.into_inner()?.sync_all()?;
+        blocking(|| self.tar.into_inner()?.finish()?.into_inner()?.sync_all())?;
         let name = format!("{}.tar.gz", self.name);
         self.draft.persist(self.folder.join(&name))?;
         Ok(name)
@@ -169,10 +138,8 @@ impl<'a> Archive<'a> {
         header.set_mode(0o644);
         header.set_mtime(Utc::now().timestamp().unsigned_abs());
         // Names come from clusters, and must not lead out of the folder when the archive is unpacked.
-        let safe: Vec<&str> = path
-            .split('/')
-            .map(|part| if matches!(part, "" | "." | "..") { "_" } else { part })
-            .collect();
-        self.tar.append_data(&mut header, format!("{}/{}", self.name, safe.join("/")), content)
+        let safe = |part| if matches!(part, "" | "." | "..") { "_" } else { part };
+        let path = format!("{}/{}", self.name, Vec::from_iter(path.split('/').map(safe)).join("/"));
+        blocking(|| self.tar.append_data(&mut header, path, content))
     }
 }

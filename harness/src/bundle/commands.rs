@@ -3,10 +3,12 @@
 use std::io;
 use std::time::Duration;
 
+use futures::future::join_all;
 use futures::{StreamExt, stream};
 
 use super::archive::{Archive, FILE_LIMIT};
 use super::files;
+use crate::logs::end_of;
 use crate::process::{Failure, Shell};
 use crate::scenario::Scenario;
 use crate::settings::{Collect, Engine, What};
@@ -27,17 +29,6 @@ struct Job {
     limit: u64,
 }
 
-impl Job {
-    fn built_in(path: String, argv: &[&str]) -> Self {
-        Self {
-            path,
-            argv: argv.iter().map(|word| (*word).to_owned()).collect(),
-            timeout: TIME_LIMIT,
-            limit: FILE_LIMIT,
-        }
-    }
-}
-
 pub async fn collect(
     archive: &mut Archive<'_>,
     shell: &Shell,
@@ -47,20 +38,13 @@ pub async fn collect(
     if let Some(engine) = scenario.and_then(|scenario| scenario.host.containers) {
         jobs.extend(engine_jobs(shell, engine).await);
     }
-    for Collect { name, what, timeout, limit } in
-        scenario.iter().flat_map(|scenario| &scenario.collect)
-    {
+    for Collect { name, what, timeout, limit } in scenario.iter().flat_map(|it| &it.collect) {
+        let (path, timeout, limit) = (format!("collected/{name}"), *timeout, *limit);
         match what {
-            What::Run(argv) => jobs.push(Job {
-                path: format!("collected/{name}.txt"),
-                argv: argv.clone(),
-                timeout: *timeout,
-                limit: *limit,
-            }),
-            What::Files(paths) => {
-                files::collect(archive, &format!("collected/{name}"), paths, *limit, *timeout)
-                    .await?
+            What::Run(argv) => {
+                jobs.push(Job { path: path + ".txt", argv: argv.clone(), timeout, limit })
             }
+            What::Files(paths) => files::collect(archive, &path, paths, limit, timeout).await?,
         }
     }
     let mut outputs = stream::iter(jobs)
@@ -68,10 +52,11 @@ pub async fn collect(
         .buffer_unordered(PARALLEL);
     while let Some(((output, failure), job)) = outputs.next().await {
         if let Some(failure) = &failure {
-            archive.problem(&job.path, &failure.to_string());
+            archive.problem(&job.path, failure);
         }
         if failure.is_none() || !output.is_empty() {
-            archive.end_of(&job.path, &output, job.limit)?;
+            let end = end_of(io::Cursor::new(&output), output.len() as u64, job.limit)?;
+            archive.end(&job.path, end)?;
         }
     }
     Ok(())
@@ -83,21 +68,9 @@ pub async fn versions(shell: &Shell) -> String {
     let [name, release, machine] =
         [system.sysname(), system.release(), system.machine()].map(|part| part.to_string_lossy());
     let mut text = format!("soakloop {}\n{name} {release} {machine}\n", env!("CARGO_PKG_VERSION"));
-    let ask = |line: &'static str| async move {
-        (
-            line,
-            shell
-                .transcript(
-                    &Job::built_in(String::new(), &Vec::from_iter(line.split(' '))).argv,
-                    TIME_LIMIT,
-                )
-                .await,
-        )
-    };
-    for (line, (output, failure)) in
-        futures::future::join_all(["kubectl version --client", "helm version --short"].map(ask))
-            .await
-    {
+    let ask = |line| async move { (line, shell.transcript(&words(line), TIME_LIMIT).await) };
+    let answers = join_all(["kubectl version --client", "helm version --short"].map(ask)).await;
+    for (line, (output, failure)) in answers {
         if !matches!(failure, Some(Failure::Missing(_))) {
             text += &format!("\n$ {line}\n{}", String::from_utf8_lossy(&output));
         }
@@ -107,26 +80,35 @@ pub async fn versions(shell: &Shell) -> String {
 
 async fn engine_jobs(shell: &Shell, engine: Engine) -> Vec<Job> {
     let tool = engine.name();
-    let job = |file: &str, arguments: &[&str]| {
-        Job::built_in(format!("{tool}/{file}"), &[&[tool], arguments].concat())
+    let job = |file: &str, arguments: &str| Job {
+        path: format!("{tool}/{file}"),
+        argv: words(&format!("{tool} {arguments}")),
+        timeout: TIME_LIMIT,
+        limit: FILE_LIMIT,
     };
-    let names = job("", &["ps", "--all", "--format", "{{.Names}}"]);
+    let list = job("", "ps --all --format {{.Names}}").argv;
     // If the engine does not answer, the jobs below say so.
-    let names = shell.run(tool, &names.argv, TIME_LIMIT).await.unwrap_or_default();
+    let names = shell.run(tool, &list, TIME_LIMIT).await.unwrap_or_default();
     let mut jobs = Vec::new();
     for name in String::from_utf8_lossy(&names).lines().take(MOST_CONTAINERS) {
+        let file = format!("containers/{name}");
         jobs.push(job(
-            &format!("containers/{name}.log"),
-            &["logs", "--timestamps", "--tail=10000", "--", name],
+            &format!("{file}.log"),
+            &format!("logs --timestamps --tail=10000 -- {name}"),
         ));
-        jobs.push(job(&format!("containers/{name}.json"), &["container", "inspect", "--", name]));
+        jobs.push(job(&format!("{file}.json"), &format!("container inspect -- {name}")));
     }
     jobs.extend([
-        job("containers.txt", &["ps", "--all", "--no-trunc"]),
-        job("volumes.txt", &["volume", "ls"]),
-        job("networks.txt", &["network", "ls"]),
-        job("images.txt", &["images"]),
-        job("info.txt", &["info"]),
+        job("containers.txt", "ps --all --no-trunc"),
+        job("volumes.txt", "volume ls"),
+        job("networks.txt", "network ls"),
+        job("images.txt", "images"),
+        job("info.txt", "info"),
     ]);
     jobs
+}
+
+/// No word of a built-in command holds a space, and neither can a container's name.
+fn words(line: &str) -> Vec<String> {
+    line.split(' ').map(str::to_owned).collect()
 }

@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use humantime::format_duration;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 use walkdir::WalkDir;
@@ -21,6 +22,11 @@ const PACKED: [&[u8]; 5] =
 /// A file's name in the bundle, and its end with the number of bytes before that.
 type Read = (String, io::Result<(Vec<u8>, u64)>);
 
+/// Like [`collect`], with the limits for the run's own logs and artifacts.
+pub async fn collect_own(archive: &mut Archive<'_>, to: &str, paths: &[PathBuf]) -> io::Result<()> {
+    collect(archive, to, paths, 128 << 20, Duration::from_secs(60)).await
+}
+
 /// Adds `paths` below `to`: a folder's contents under the folder's name, or at the top if it is the only path.
 pub async fn collect(
     archive: &mut Archive<'_>,
@@ -35,26 +41,20 @@ pub async fn collect(
     std::thread::Builder::new()
         .spawn(move || read_all(&paths, limit, |file| sender.blocking_send(file).is_ok()))?;
     let deadline = Instant::now() + time;
-    loop {
-        let Ok(next) = timeout_at(deadline, read.recv()).await else {
-            archive.problem(
-                to,
-                &format!("the rest did not come within {}", humantime::format_duration(time)),
-            );
-            return Ok(());
-        };
+    let is_packed = |bytes: &[u8]| PACKED.iter().any(|magic| bytes.starts_with(magic));
+    while let Ok(next) = timeout_at(deadline, read.recv()).await {
         let Some((name, content)) = next else { return Ok(()) };
         let path = format!("{to}/{name}");
         match content {
-            Ok((bytes, _))
-                if archive.redacts() && PACKED.iter().any(|magic| bytes.starts_with(magic)) =>
-            {
+            Ok((bytes, _)) if archive.redactor.is_enabled() && is_packed(&bytes) => {
                 archive.problem(&path, "it is compressed, so it cannot be redacted");
             }
-            Ok((bytes, skipped)) => archive.rest(&path, &bytes, skipped)?,
-            Err(error) => archive.problem(&path, &error.to_string()),
+            Ok(end) => archive.end(&path, end)?,
+            Err(error) => archive.problem(&path, error),
         }
     }
+    archive.problem(to, format!("the rest did not come within {}", format_duration(time)));
+    Ok(())
 }
 
 fn read_all(paths: &[PathBuf], mut room: u64, deliver: impl Fn(Read) -> bool) {
@@ -74,20 +74,16 @@ fn read_all(paths: &[PathBuf], mut room: u64, deliver: impl Fn(Read) -> bool) {
     for (number, (root, entry)) in files.enumerate() {
         let file = match entry {
             Ok(entry) if number >= MOST_FILES || room == 0 => {
-                deliver((
-                    name(root, entry.path()),
-                    Err(io::Error::other("this and later files are over the limit")),
-                ));
+                let error = io::Error::other("this and later files are over the limit");
+                deliver((name(root, entry.path()), Err(error)));
                 return;
             }
             Ok(entry) => (name(root, entry.path()), read_end(entry.path(), room.min(FILE_LIMIT))),
             Err(error) => (name(root, error.path().unwrap_or(root)), Err(error.into())),
         };
-        room = room.saturating_sub(
-            file.1
-                .as_ref()
-                .map_or(0, |(bytes, skipped)| bytes.len() as u64 + skipped.min(&FILE_LIMIT)),
-        );
+        if let (_, Ok((bytes, skipped))) = &file {
+            room = room.saturating_sub(bytes.len() as u64 + skipped.min(&FILE_LIMIT));
+        }
         if !deliver(file) {
             return;
         }

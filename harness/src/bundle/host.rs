@@ -1,13 +1,16 @@
 //! The state of the machine: what a flake that is not the cluster's fault usually comes from.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
+use std::fs::{DirEntry, File};
 use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::process::Process;
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, timeout_at};
+
+use crate::process::{Process, Seen, blocking};
 
 /// Reading a file of /proc, or asking a dead network mount for its size, can block for ever.
 const TIME_LIMIT: Duration = Duration::from_secs(5);
@@ -27,32 +30,22 @@ const LIMITS: [&str; 7] = [
     "kernel/threads-max",
 ];
 
-type Collector = Box<dyn FnOnce() -> io::Result<String> + Send>;
-
 /// Each file's path, with its text or the reason why there is none.
 pub async fn read(output: &Path) -> Vec<(String, Result<String, String>)> {
-    let folders = [
-        output.parent().unwrap_or(output).to_owned(),
-        std::env::temp_dir(),
-        "/".into(),
-        "/var/lib".into(),
+    let output = output.parent().unwrap_or(output).to_owned();
+    let folders = [output, std::env::temp_dir(), "/".into(), "/var/lib".into()];
+    let load = ["loadavg", "pressure/cpu", "pressure/memory", "pressure/io"];
+    let running = [
+        ("load", spawn_blocking(move || quote(&load))),
+        ("memory", spawn_blocking(|| quote(&["meminfo"]))),
+        ("limits", spawn_blocking(limits)),
+        ("disk", spawn_blocking(move || Ok(folders.iter().filter_map(|it| disk(it)).collect()))),
+        ("kernel-log", spawn_blocking(kernel_log)),
     ];
-    let collectors: [(&str, Collector); 5] = [
-        (
-            "load",
-            Box::new(|| quote(&["loadavg", "pressure/cpu", "pressure/memory", "pressure/io"])),
-        ),
-        ("memory", Box::new(|| quote(&["meminfo"]))),
-        ("limits", Box::new(limits)),
-        ("disk", Box::new(move || Ok(disks(&folders)))),
-        ("kernel-log", Box::new(kernel_log)),
-    ];
-    let running = collectors.map(|(name, collector)| {
-        (name, tokio::time::timeout(TIME_LIMIT, tokio::task::spawn_blocking(collector)))
-    });
+    let deadline = Instant::now() + TIME_LIMIT;
     let mut files = Vec::new();
     for (name, collector) in running {
-        let text = match collector.await {
+        let text = match timeout_at(deadline, collector).await {
             Ok(Ok(read)) => read.map_err(|error| error.to_string()),
             _ => Err(format!("no answer within {} s", TIME_LIMIT.as_secs())),
         };
@@ -62,63 +55,50 @@ pub async fn read(output: &Path) -> Vec<(String, Result<String, String>)> {
 }
 
 /// The processes below `roots` as a tree, each with what it waits on. Suspending a process hides
-/// that, so a freeze asks first.
+/// that, so a freeze calls this first.
 pub fn process_tree(roots: &[Process]) -> String {
     let all = Process::descendants(roots);
-    let mut pending: Vec<_> = all
-        .iter()
-        .filter(|seen| roots.iter().any(|root| root.pid == seen.parent))
-        .map(|seen| (seen, 0))
-        .collect();
+    let is_top = |seen: &&Seen| roots.iter().any(|root| root.pid == seen.parent);
+    let mut pending: Vec<_> = all.iter().filter(is_top).map(|seen| (seen, 0)).collect();
     let mut text = String::new();
     while let Some((seen, depth)) = pending.pop() {
-        let pid = seen.process.pid;
-        let read = |file: &str| proc(&format!("{pid}/{file}")).unwrap_or_default();
-        let state = read("status")
-            .lines()
-            .find_map(|line| Some(line.strip_prefix("State:")?.trim().to_owned()))
-            .unwrap_or_default();
-        let command = Some(read("cmdline").replace(['\0', '\n'], " "))
-            .filter(|line| !line.is_empty())
-            .unwrap_or_else(|| seen.name.clone());
-        let indent = "    ".repeat(depth);
-        let _ = writeln!(text, "{indent}{pid} {}", command.trim_end());
-        let _ = writeln!(
-            text,
-            "{indent}  state {state}, waiting in {}",
-            Some(read("wchan")).filter(|place| place.len() > 1).unwrap_or("nothing".into())
-        );
-        let stack: Vec<String> = read("stack")
-            .lines()
-            .filter_map(|frame| Some(frame.split_once(' ')?.1.split('+').next()?.to_owned()))
-            .take(6)
-            .collect();
-        if !stack.is_empty() {
-            let _ = writeln!(text, "{indent}  kernel stack: {}", stack.join(" < "));
-        }
-        let open: Vec<String> = descriptors(Path::new(&format!("/proc/{pid}")))
-            .take(OPEN_FILES)
-            .map(|(number, to)| format!("{number}={}", to.display()))
-            .collect();
-        let _ = writeln!(text, "{indent}  open: {}", open.join(" "));
-        pending
-            .extend(all.iter().filter(|child| child.parent == pid).map(|child| (child, depth + 1)));
+        text += &blocking(|| describe(seen, &"    ".repeat(depth)));
+        let children = all.iter().filter(|child| child.parent == seen.process.pid);
+        pending.extend(children.map(|child| (child, depth + 1)));
     }
     text
 }
 
+fn describe(seen: &Seen, indent: &str) -> String {
+    let pid = seen.process.pid;
+    let read = |file: &str| proc(&format!("{pid}/{file}")).unwrap_or_default();
+    let [status, command, place, stack] = ["status", "cmdline", "wchan", "stack"].map(read);
+    let command =
+        if command.is_empty() { seen.name.clone() } else { command.replace(['\0', '\n'], " ") };
+    let state = status.lines().find_map(|line| line.strip_prefix("State:")).unwrap_or_default();
+    let place = if place.len() > 1 { &place } else { "nothing" };
+    let mut text = format!("{indent}{pid} {}\n", command.trim_end());
+    text += &format!("{indent}  state {}, waiting in {place}\n", state.trim());
+    let frames = stack.lines().filter_map(|frame| frame.split_once(' ')?.1.split('+').next());
+    let frames: Vec<&str> = frames.take(6).collect();
+    if !frames.is_empty() {
+        text += &format!("{indent}  kernel stack: {}\n", frames.join(" < "));
+    }
+    let open = descriptors(Path::new(&format!("/proc/{pid}"))).take(OPEN_FILES);
+    let open: Vec<String> = open.map(|(number, to)| format!("{number}={}", to.display())).collect();
+    text + &format!("{indent}  open: {}\n", open.join(" "))
+}
+
+/// These files are quoted as they are, and procfs would refuse one that is not UTF-8.
 fn proc(file: &str) -> io::Result<String> {
-    std::fs::read(Path::new("/proc").join(file))
-        .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    Ok(String::from_utf8_lossy(&std::fs::read(Path::new("/proc").join(file))?).into_owned())
 }
 
 /// Files of /proc under their names. Only the first must exist.
 fn quote(files: &[&str]) -> io::Result<String> {
     files.first().map(|first| proc(first)).transpose()?;
-    Ok(files
-        .iter()
-        .filter_map(|file| Some(format!("/proc/{file}\n{}\n", proc(file).ok()?)))
-        .collect())
+    let quoted = |file: &&str| Some(format!("/proc/{file}\n{}\n", proc(file).ok()?));
+    Ok(files.iter().filter_map(quoted).collect())
 }
 
 fn descriptors(process: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
@@ -131,28 +111,18 @@ fn descriptors(process: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<
 fn limits() -> io::Result<String> {
     let mut text = String::new();
     for limit in LIMITS {
-        let _ = writeln!(
-            text,
-            "{} = {}",
-            limit.replace('/', "."),
-            proc(&format!("sys/{limit}")).as_deref().unwrap_or("unreadable").trim()
-        );
+        let value = proc(&format!("sys/{limit}")).unwrap_or_else(|_| "unreadable".into());
+        text += &format!("{} = {}\n", limit.replace('/', "."), value.trim());
     }
-    let _ = writeln!(
-        text,
-        "open files in the system: {}",
-        proc("sys/fs/file-nr")?.split_whitespace().next().unwrap_or_default()
-    );
+    let open = proc("sys/fs/file-nr")?;
+    let open = open.split_whitespace().next().unwrap_or_default();
+    text += &format!("open files in the system: {open}\n");
     let mut used: BTreeMap<(u32, String), (usize, usize)> = BTreeMap::new();
-    for process in std::fs::read_dir("/proc")?
-        .flatten()
-        .filter(|entry| entry.file_name().to_str().is_some_and(|name| name.parse::<u32>().is_ok()))
-    {
+    let is_pid = |entry: &DirEntry| entry.file_name().to_string_lossy().parse::<u32>().is_ok();
+    for process in std::fs::read_dir("/proc")?.flatten().filter(is_pid) {
         let (path, uid) = (process.path(), process.metadata().map_or(0, |metadata| metadata.uid()));
         let read = |file: &str| std::fs::read_to_string(path.join(file)).unwrap_or_default();
-        for (number, _) in
-            descriptors(&path).filter(|(_, to)| to.as_os_str() == "anon_inode:inotify")
-        {
+        for (number, _) in descriptors(&path).filter(|(_, to)| to == "anon_inode:inotify") {
             let watches = read(&format!("fdinfo/{number}")).matches("inotify wd:").count();
             for who in ["(all)".to_owned(), read("comm").trim().to_owned()] {
                 let (instances, all_watches) = used.entry((uid, who)).or_default();
@@ -162,37 +132,25 @@ fn limits() -> io::Result<String> {
     }
     text += "\ninotify use by the processes that this user can see\n   uid  instances  watches  program\n";
     for ((uid, program), (instances, watches)) in used {
-        let _ = writeln!(text, "{uid:>6} {instances:>10} {watches:>8}  {program}");
+        text += &format!("{uid:>6} {instances:>10} {watches:>8}  {program}\n");
     }
     let own = descriptors(Path::new("/proc/self")).count();
-    Ok(format!(
-        "{text}\nsoakloop's own limits, which phases inherit ({own} files open)\n{}",
-        proc("self/limits")?
-    ))
+    text += &format!("\nsoakloop's own limits, which phases inherit ({own} files open)\n");
+    Ok(text + &proc("self/limits")?)
 }
 
-fn disks(folders: &[PathBuf]) -> String {
-    let line = |folder: &PathBuf| {
-        let disk = rustix::fs::statvfs(folder).ok()?;
-        let mebibytes = |blocks: u64| blocks.saturating_mul(disk.f_frsize) >> 20;
-        Some(format!(
-            "{}: {} of {} MiB free, {} of {} inodes free\n",
-            folder.display(),
-            mebibytes(disk.f_bavail),
-            mebibytes(disk.f_blocks),
-            disk.f_favail,
-            disk.f_files
-        ))
-    };
-    folders.iter().filter_map(line).collect()
+fn disk(folder: &Path) -> Option<String> {
+    let disk = rustix::fs::statvfs(folder).ok()?;
+    let [free, size] =
+        [disk.f_bavail, disk.f_blocks].map(|blocks| blocks.saturating_mul(disk.f_frsize) >> 20);
+    let inodes = format!("{} of {} inodes free", disk.f_favail, disk.f_files);
+    Some(format!("{}: {free} of {size} MiB free, {inodes}\n", folder.display()))
 }
 
 /// Each read of /dev/kmsg gives one record, `priority,sequence,microseconds,flags;text`.
 fn kernel_log() -> io::Result<String> {
-    let mut log = std::fs::File::options()
-        .read(true)
-        .custom_flags(rustix::fs::OFlags::NONBLOCK.bits().cast_signed())
-        .open("/dev/kmsg")?;
+    let no_wait = rustix::fs::OFlags::NONBLOCK.bits().cast_signed();
+    let mut log = File::options().read(true).custom_flags(no_wait).open("/dev/kmsg")?;
     let (mut lines, mut record) = (Vec::new(), [0; 8192]);
     while let Ok(length @ 1..) = log.read(&mut record) {
         let record = String::from_utf8_lossy(&record[..length]);

@@ -20,7 +20,7 @@ pub use self::host::process_tree;
 pub use self::run::Run;
 pub use self::tables::table_path;
 use crate::cluster::Api;
-use crate::observe::kubernetes::Kubernetes;
+use crate::observe::kubernetes::{Contents, Kubernetes};
 use crate::process::Shell;
 use crate::redact::Redactor;
 use crate::scenario::Scenario;
@@ -46,6 +46,13 @@ pub struct Cluster {
     pub source: Arc<Kubernetes>,
     /// The folder of an embedded control plane's logs.
     pub logs: Option<PathBuf>,
+}
+
+/// A cluster that has been read, and the folder in the bundle where its files go.
+struct Section<'a> {
+    root: String,
+    cluster: &'a Cluster,
+    contents: &'a Contents,
 }
 
 /// A complete bundle.
@@ -85,10 +92,11 @@ pub async fn write(request: Request<'_>) -> anyhow::Result<Written> {
     let roots = clusters.iter().enumerate().map(|(position, cluster)| {
         if position == 0 { String::new() } else { format!("clusters/{}/", cluster.name) }
     });
-    let places: Vec<_> = roots.zip(clusters).zip(&contents).collect();
+    let section = |((root, cluster), contents)| Section { root, cluster, contents };
+    let sections: Vec<_> = roots.zip(clusters).zip(&contents).map(section).collect();
 
     let mut archive = Archive::create(request.folder, &request.name, request.redactor)?;
-    archive.text("summary.txt", &format!("{}{GUIDE}", request.summary))?;
+    archive.text("summary.txt", format!("{}{GUIDE}", request.summary))?;
     archive.text("version.yaml", "apiVersion: troubleshoot.sh/v1beta2\nkind: SupportBundle\nspec:\n  versionNumber: soakloop\n")?;
     archive.text("versions.txt", &versions)?;
     for (path, text) in host {
@@ -97,23 +105,16 @@ pub async fn write(request: Request<'_>) -> anyhow::Result<Written> {
             Err(why) => archive.problem(&path, &why),
         }
     }
-    for ((root, cluster), contents) in &places {
-        let saved =
-            run.iter().flat_map(|run| &run.pod_logs).filter(|log| *log.pod.source == cluster.name);
-        pod_logs::collect(&mut archive, root, &cluster.api, contents, saved).await?;
+    for section in &sections {
+        let saved = run.as_ref().map_or(&[][..], |run| &run.pod_logs);
+        pod_logs::collect(&mut archive, section, saved).await?;
     }
     commands::collect(&mut archive, shell, request.scenario).await?;
-    for ((root, cluster), contents) in &places {
-        tables::collect(&mut archive, root, &cluster.api, contents).await?;
-        objects::collect(&mut archive, root, &cluster.api, contents).await?;
-        files::collect(
-            &mut archive,
-            &format!("{root}control-plane"),
-            cluster.logs.as_slice(),
-            run::FOLDER_LIMIT,
-            run::FOLDER_TIME,
-        )
-        .await?;
+    for section in &sections {
+        tables::collect(&mut archive, section).await?;
+        objects::collect(&mut archive, section).await?;
+        let to = format!("{}control-plane", section.root);
+        files::collect_own(&mut archive, &to, section.cluster.logs.as_slice()).await?;
     }
     if let Some(scenario) = request.scenario {
         archive.text("scenario.toml", &scenario.text)?;
@@ -123,12 +124,8 @@ pub async fn write(request: Request<'_>) -> anyhow::Result<Written> {
         None => json!({"iteration": null}),
     };
     manifest["clusters"] = clusters.iter().map(|cluster| cluster.name.as_str()).collect();
-    let unreachable = contents
-        .iter()
-        .filter(|contents| !contents.is_live())
-        .flat_map(|contents| &contents.gaps)
-        .map(|gap| format!("{}: {}", gap.source, gap.reason))
-        .collect();
-    let problems = archive.problems();
+    let gaps = contents.iter().filter(|contents| !contents.is_live()).flat_map(|it| &it.gaps);
+    let unreachable = gaps.map(|gap| format!("{}: {}", gap.source, gap.reason)).collect();
+    let problems = archive.problems.len();
     Ok(Written { file: archive.finish(manifest)?, problems, unreachable })
 }

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, HashSet};
 use std::io;
 
 use serde_json::{Value, json};
+use soakloop_reports::model::Resource;
 
+use super::Section;
 use super::archive::Archive;
-use crate::cluster::{Api, Catalogue, Kind};
+use crate::cluster::{Catalogue, Kind};
 use crate::judge::defined_by;
-use crate::observe::kubernetes::Contents;
 use crate::redact::Document;
 
 /// The kinds whose files troubleshoot does not name by their plural.
@@ -23,69 +24,47 @@ const RENAMED: [(&str, &str); 8] = [
     ("resourcequotas", "resource-quota"),
 ];
 
-pub async fn collect(
-    archive: &mut Archive<'_>,
-    root: &str,
-    api: &Api,
-    contents: &Contents,
-) -> io::Result<()> {
+pub async fn collect(archive: &mut Archive<'_>, section: &Section<'_>) -> io::Result<()> {
+    let Section { root, cluster, contents } = section;
     for gap in &contents.gaps {
-        let place =
-            [Some(&gap.source), gap.group.as_ref(), gap.kind.as_ref(), gap.namespace.as_ref()];
-        let place: Vec<&str> = place
-            .into_iter()
-            .flatten()
-            .map(String::as_str)
-            .filter(|part| !part.is_empty())
-            .collect();
-        archive
-            .problem(&place.join("/"), &format!("{}; the last known state stands in", gap.reason));
+        let parts = [&gap.group, &gap.kind, &gap.namespace].into_iter().flatten();
+        let parts = [&gap.source].into_iter().chain(parts).filter(|part| !part.is_empty());
+        let place = Vec::from_iter(parts.cloned()).join("/");
+        archive.problem(&place, format!("{}; the last known state stands in", gap.reason));
     }
     if contents.is_live() {
         let path = format!("{root}cluster-info/cluster_version.json");
-        match api.get::<Value>("/version").await {
+        match cluster.api.get::<Value>("/version").await {
             Ok(info) => archive.json(
                 &path,
                 Document::Other,
                 json!({"string": info["gitVersion"], "info": info}),
             )?,
-            Err(error) => archive.problem(&path, &error.to_string()),
+            Err(error) => archive.problem(&path, error),
         }
     }
+    let folder = format!("{root}cluster-resources");
     let (groups, resources) = discovery(&contents.catalogue);
-    archive.json(&format!("{root}cluster-resources/groups.json"), Document::Object, groups)?;
-    archive.json(
-        &format!("{root}cluster-resources/resources.json"),
-        Document::Object,
-        resources,
-    )?;
+    archive.json(&format!("{folder}/groups.json"), Document::Object, groups)?;
+    archive.json(&format!("{folder}/resources.json"), Document::Object, resources)?;
 
-    let custom: HashSet<(String, String)> =
-        contents.objects().filter_map(|object| defined_by(object)).collect();
+    let custom: HashSet<_> = contents.objects().filter_map(|object| defined_by(object)).collect();
     for (kind, objects) in &contents.kinds {
-        let stem = format!(
-            "{root}cluster-resources/{}",
-            stem(kind, custom.contains(&(kind.group.to_string(), kind.kind.to_string())))
-        );
-        let mut files: BTreeMap<String, Vec<_>> = BTreeMap::new();
+        let stem = stem(kind, custom.contains(&(kind.group.to_string(), kind.kind.to_string())));
+        let mut files: BTreeMap<String, Vec<&Resource>> = BTreeMap::new();
         if !kind.namespaced {
             files.insert(format!("{stem}.json"), Vec::new());
         }
         for object in objects {
-            let file = object.id.namespace.as_ref().map_or_else(
-                || format!("{stem}.json"),
-                |namespace| format!("{stem}/{namespace}.json"),
-            );
+            let file = match &object.id.namespace {
+                Some(namespace) => format!("{stem}/{namespace}.json"),
+                None => format!("{stem}.json"),
+            };
             files.entry(file).or_default().push(object);
         }
         for (file, mut objects) in files {
             objects.sort_by_key(|object| &object.id.name);
-            archive.list(
-                &file,
-                &kind.api_version(),
-                &kind.kind,
-                objects.into_iter().map(|object| object.value()),
-            )?;
+            archive.list(&format!("{folder}/{file}"), kind, &objects)?;
         }
     }
     Ok(())
@@ -97,11 +76,8 @@ fn stem(kind: &Kind, has_crd: bool) -> String {
     if !is_built_in {
         return format!("custom-resources/{}.{}", kind.plural, kind.group);
     }
-    RENAMED
-        .iter()
-        .find(|(plural, _)| *plural == kind.plural)
-        .map_or(kind.plural.as_str(), |(_, name)| name)
-        .to_owned()
+    let renamed = RENAMED.iter().find(|(plural, _)| *plural == kind.plural);
+    renamed.map_or(kind.plural.as_str(), |(_, name)| name).to_owned()
 }
 
 /// The arrays of `APIGroup` and of `APIResourceList`.

@@ -5,14 +5,13 @@ use std::io;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use soakloop_reports::model::Resource;
+use soakloop_reports::model::{Id, Resource};
 use tokio::time::{Instant, timeout_at};
 
+use super::Section;
 use super::archive::{Archive, FILE_LIMIT};
-use crate::cluster::{Api, escape};
-use crate::logs::SavedLog;
-use crate::observe::kubernetes::Contents;
-use soakloop_reports::model::json::items;
+use crate::logs::{SavedLog, container_statuses, log_url};
+use crate::process::blocking;
 
 /// troubleshoot's default.
 const TAIL_LINES: usize = 10_000;
@@ -22,19 +21,30 @@ const PARALLEL: usize = 8;
 /// The time for all of a cluster's logs. The newest pods come first, being the iteration's own.
 const BUDGET: Duration = Duration::from_secs(30);
 
-pub async fn collect<'a>(
+pub async fn collect(
     archive: &mut Archive<'_>,
-    root: &str,
-    api: &Api,
-    contents: &Contents,
-    saved: impl Iterator<Item = &'a SavedLog>,
+    section: &Section<'_>,
+    saved: &[SavedLog],
 ) -> io::Result<()> {
-    add_saved(archive, root, contents, saved)?;
-    let mut pods: Vec<_> =
-        contents.objects().filter(|object| object.id.is("", "Pod") && contents.is_live()).collect();
+    let Section { root, cluster, contents } = section;
+    let folder = format!("{root}cluster-resources/pods/logs");
+    let mut pods: Vec<_> = contents.objects().filter(|object| object.id.is("", "Pod")).collect();
+    let saved: Vec<_> = saved.iter().filter(|log| *log.pod.source == cluster.name).collect();
+    let uids = saved.iter().map(|log| (&log.pod, &log.uid));
+    let latest: HashMap<_, _> = uids.chain(pods.iter().map(|pod| (&pod.id, &pod.uid))).collect();
+    pods.retain(|_| contents.is_live());
+    let readable: HashSet<_> = pods.iter().map(|pod| &pod.uid).collect();
+    for log in saved.iter().filter(|log| !readable.contains(&log.uid)) {
+        // The latest pod of a name gets its folder. Earlier ones get their uid added.
+        let uid = log.uid.as_ref().filter(|_| latest.get(&log.pod) != Some(&&log.uid));
+        let uid = uid.map(|uid| format!(".{uid}")).unwrap_or_default();
+        let path = format!("{folder}/{}{uid}/{}.log", pod_folder(&log.pod), log.container);
+        archive.text(&path, blocking(|| log.read()))?;
+    }
+
     pods.sort_by_key(|pod| std::cmp::Reverse(pod.created));
     let wanted: Vec<(String, String)> = pods.into_iter().flat_map(|pod| logs_of(pod)).collect();
-    let deadline = Instant::now() + BUDGET;
+    let (api, deadline) = (&cluster.api, Instant::now() + BUDGET);
     let mut logs =
         stream::iter(wanted)
             .map(|(file, url)| async move {
@@ -42,18 +52,13 @@ pub async fn collect<'a>(
             })
             .buffer_unordered(PARALLEL);
     while let Some((file, log)) = logs.next().await {
-        let path = format!("{root}cluster-resources/pods/logs/{file}");
+        let path = format!("{folder}/{file}");
         match log {
-            Ok(Ok(bytes)) => archive.bytes(&path, &bytes)?,
-            Ok(Err(error)) => archive.problem(&path, &error.to_string()),
+            Ok(Ok(bytes)) => archive.text(&path, bytes)?,
+            Ok(Err(error)) => archive.problem(&path, error),
             Err(_) => {
-                archive.problem(
-                    &path,
-                    &format!(
-                        "this and the logs of older pods did not come within {} s",
-                        BUDGET.as_secs()
-                    ),
-                );
+                let why = "this and the logs of older pods did not come within";
+                archive.problem(&path, format!("{why} {} s", BUDGET.as_secs()));
                 break;
             }
         }
@@ -61,66 +66,26 @@ pub async fn collect<'a>(
     Ok(())
 }
 
-/// The latest holder of a name gets its folder. Earlier ones get their uid added.
-fn add_saved<'a>(
-    archive: &mut Archive<'_>,
-    root: &str,
-    contents: &Contents,
-    saved: impl Iterator<Item = &'a SavedLog>,
-) -> io::Result<()> {
-    let pods = || contents.objects().filter(|object| object.id.is("", "Pod"));
-    let readable: HashSet<_> = pods().filter(|_| contents.is_live()).map(|pod| &pod.uid).collect();
-    let saved: Vec<_> = saved.collect();
-    let latest: HashMap<_, _> = saved
-        .iter()
-        .map(|log| (&log.pod, &log.uid))
-        .chain(pods().map(|pod| (&pod.id, &pod.uid)))
-        .collect();
-    for log in saved.iter().filter(|log| !readable.contains(&log.uid)) {
-        let earlier = log
-            .uid
-            .as_ref()
-            .filter(|_| latest.get(&log.pod) != Some(&&log.uid))
-            .map(|uid| format!(".{uid}"))
-            .unwrap_or_default();
-        let namespace = log.pod.namespace.as_deref().unwrap_or_default();
-        archive.bytes(
-            &format!(
-                "{root}cluster-resources/pods/logs/{namespace}/{}{earlier}/{}.log",
-                log.pod.name, log.container
-            ),
-            &log.read(),
-        )?;
-    }
-    Ok(())
+fn pod_folder(pod: &Id) -> String {
+    format!("{}/{}", pod.namespace.as_deref().unwrap_or_default(), pod.name)
 }
 
 /// The file name and URL of each log that a pod has.
 fn logs_of(pod: &Resource) -> Vec<(String, String)> {
-    let (namespace, name) = (pod.id.namespace.as_deref().unwrap_or_default(), &pod.id.name);
-    let status = pod.value()["status"].take();
     let mut logs = Vec::new();
-    for key in ["initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"] {
-        for container in items(&status[key]) {
-            let which = container["name"].as_str().unwrap_or_default();
-            let url = format!(
-                "/api/v1/namespaces/{}/pods/{}/log?container={}&tailLines={TAIL_LINES}&limitBytes={FILE_LIMIT}",
-                escape(namespace),
-                escape(name),
-                escape(which)
-            );
-            let has_ended_before = container["lastState"]["terminated"].is_object();
-            if has_ended_before {
-                logs.push((
-                    format!("{namespace}/{name}/{which}-previous.log"),
-                    format!("{url}&previous=true"),
-                ));
-            }
-            // A container that was seen waiting may have crashed again since. The kubelet then
-            // removes the previous log, and only the current one holds the crash.
-            if has_ended_before || container["state"]["waiting"].is_null() {
-                logs.push((format!("{namespace}/{name}/{which}.log"), url));
-            }
+    for container in container_statuses(&pod.value()) {
+        let name = container["name"].as_str().unwrap_or_default();
+        let stem = format!("{}/{name}", pod_folder(&pod.id));
+        let url =
+            log_url(&pod.id, name) + &format!("&tailLines={TAIL_LINES}&limitBytes={FILE_LIMIT}");
+        let has_ended_before = container["lastState"]["terminated"].is_object();
+        if has_ended_before {
+            logs.push((format!("{stem}-previous.log"), format!("{url}&previous=true")));
+        }
+        // A container that was seen waiting may have crashed again since. The kubelet then
+        // removes the previous log, and only the current one holds the crash.
+        if has_ended_before || container["state"]["waiting"].is_null() {
+            logs.push((format!("{stem}.log"), url));
         }
     }
     logs

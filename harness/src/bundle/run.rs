@@ -2,7 +2,6 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use serde_json::{Value, json};
 use soakloop_reports::model::Finding;
@@ -12,10 +11,6 @@ use super::files;
 use crate::journal::{AUDIT, HISTORY};
 use crate::logs::SavedLog;
 use crate::redact::Document;
-
-/// The size and time for a folder of logs or artifacts.
-pub const FOLDER_LIMIT: u64 = 128 << 20;
-pub const FOLDER_TIME: Duration = Duration::from_secs(60);
 
 pub struct Run<'a> {
     pub id: &'a str,
@@ -41,57 +36,39 @@ impl Run<'_> {
     /// Returns what the manifest says of the run.
     pub(super) async fn collect(&self, archive: &mut Archive<'_>) -> io::Result<Value> {
         archive.json("findings.json", Document::Finding, serde_json::to_value(&self.findings)?)?;
-        archive.text(
-            "difference.txt",
-            &self.difference.iter().map(|line| format!("{line}\n")).collect::<String>(),
-        )?;
+        let difference: String = self.difference.iter().map(|line| format!("{line}\n")).collect();
+        archive.text("difference.txt", difference)?;
         archive.text("host/processes.txt", &self.processes)?;
-        let own = self.iteration.as_ref().map(|(_, folder)| folder.as_path());
-        let passing = self.passing.as_ref().map(|(_, folder)| folder.as_path());
+        let (own, passing) = (self.iteration.as_ref(), self.passing.as_ref());
         let (setup_artifacts, artifacts) = &self.artifacts;
         let groups = [
-            ("logs", logs_in(own)),
-            (
-                "logs/run",
-                logs_in(Some(self.dir))
-                    .into_iter()
-                    .chain(logs_in(self.worker.as_deref()))
-                    .collect(),
-            ),
-            ("logs/passing", logs_in(passing)),
-            ("artifacts", artifacts.iter().filter(|folder| folder.exists()).cloned().collect()),
-            (
-                "artifacts/setup",
-                setup_artifacts.exists().then(|| setup_artifacts.clone()).into_iter().collect(),
-            ),
+            ("logs", logs_in(own.map(|(_, folder)| &**folder))),
+            ("logs/run", [logs_in(Some(self.dir)), logs_in(self.worker.as_deref())].concat()),
+            ("logs/passing", logs_in(passing.map(|(_, folder)| &**folder))),
+            ("artifacts", if_present(artifacts.as_ref())),
+            ("artifacts/setup", if_present(Some(setup_artifacts))),
         ];
         for (to, paths) in groups {
-            files::collect(archive, to, &paths, FOLDER_LIMIT, FOLDER_TIME).await?;
+            files::collect_own(archive, to, &paths).await?;
         }
-        for (number, folder) in self.iteration.iter().chain(&self.passing) {
-            archive.json_lines(
-                &format!("history/iteration-{number}.jsonl"),
-                Document::HistoryLine,
-                &folder.join(HISTORY),
-            )?;
-            archive.json_lines(
-                &format!("history/audit-{number}.jsonl"),
-                Document::AuditLine,
-                &folder.join(AUDIT),
-            )?;
+        for (number, folder) in own.into_iter().chain(passing) {
+            let path = |stem| format!("history/{stem}-{number}.jsonl");
+            archive.json_lines(&path("iteration"), Document::HistoryLine, &folder.join(HISTORY))?;
+            archive.json_lines(&path("audit"), Document::AuditLine, &folder.join(AUDIT))?;
         }
-        let number =
-            |iteration: &Option<(u64, PathBuf)>| iteration.as_ref().map(|(number, _)| *number);
+        let [own, passing] = [own, passing].map(|iteration| iteration.map(|(number, _)| number));
         Ok(
-            json!({"run": self.id, "seed": self.seed, "iteration": number(&self.iteration), "passing_iteration": number(&self.passing)}),
+            json!({"run": self.id, "seed": self.seed, "iteration": own, "passing_iteration": passing}),
         )
     }
 }
 
+fn if_present(folder: Option<&PathBuf>) -> Vec<PathBuf> {
+    Vec::from_iter(folder.filter(|folder| folder.exists()).cloned())
+}
+
 fn logs_in(folder: Option<&Path>) -> Vec<PathBuf> {
     let entries = folder.and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
-    entries
-        .map(|entry| entry.path())
-        .filter(|path| path.extension().is_some_and(|ending| ending == "log"))
-        .collect()
+    let is_log = |path: &PathBuf| path.extension().is_some_and(|ending| ending == "log");
+    entries.map(|entry| entry.path()).filter(is_log).collect()
 }

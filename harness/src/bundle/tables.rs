@@ -11,9 +11,9 @@ use serde_json::Value;
 use soakloop_reports::model::Resource;
 use tokio::time::{Instant, timeout_at};
 
+use super::Section;
 use super::archive::Archive;
 use crate::cluster::{Api, ApiError, Kind, parse};
-use crate::observe::kubernetes::Contents;
 use crate::redact::Document;
 
 const AS_TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
@@ -60,21 +60,14 @@ pub fn table_path(kind: &Kind) -> String {
     }
 }
 
-pub async fn collect(
-    archive: &mut Archive<'_>,
-    root: &str,
-    api: &Api,
-    contents: &Contents,
-) -> io::Result<()> {
+pub async fn collect(archive: &mut Archive<'_>, section: &Section<'_>) -> io::Result<()> {
+    let Section { root, cluster, contents } = section;
     let deadline = Instant::now() + BUDGET;
-    let requests: Vec<_> = contents
-        .kinds
-        .iter()
-        .filter(|(_, objects)| !objects.is_empty() && contents.is_live())
-        .map(|(kind, objects)| async move {
-            (kind, timeout_at(deadline, fetch(api, kind, objects)).await)
-        })
-        .collect();
+    let mut requests = Vec::new();
+    for (kind, objects) in contents.kinds.iter().filter(|(_, objects)| !objects.is_empty()) {
+        let table = timeout_at(deadline, fetch(&cluster.api, kind, objects));
+        requests.extend(contents.is_live().then_some(async move { (kind, table.await) }));
+    }
     let mut tables = stream::iter(requests).buffer_unordered(PARALLEL);
     while let Some((kind, table)) = tables.next().await {
         let path = format!("{root}{}", table_path(kind));
@@ -82,9 +75,9 @@ pub async fn collect(
             Ok(Ok(table)) => archive.json(&path, Document::Other, serde_json::to_value(table)?)?,
             // An aggregated API need not offer tables.
             Ok(Err(error)) if error.code() == Some(406) => {}
-            Ok(Err(error)) => archive.problem(&path, &error.to_string()),
+            Ok(Err(error)) => archive.problem(&path, error),
             Err(_) => {
-                archive.problem(&path, &format!("it did not come within {} s", BUDGET.as_secs()))
+                archive.problem(&path, format!("it did not come within {} s", BUDGET.as_secs()))
             }
         }
     }

@@ -25,10 +25,8 @@ pub async fn read(gauge: &Gauge, shell: &Shell, api: Option<&Api>) -> Result<f64
         }
         Reading::Prometheus(place, series) => {
             let text = prometheus::scrape(place, api, gauge.timeout).await;
-            prometheus::sum(
-                &text.map_err(|error| format!("cannot read {place}: {error:#}"))?,
-                series,
-            )
+            let text = text.map_err(|error| format!("cannot read {place}: {error:#}"))?;
+            prometheus::sum(&text, series)
         }
     }
 }

@@ -28,7 +28,7 @@ pub fn usage(keepers: &[Process]) -> Vec<(&'static str, f64)> {
         let open: Vec<FDTarget> =
             tables.into_iter().flatten().flatten().map(|fd| fd.target).collect();
         let is_inotify = |target: &&FDTarget| matches!(target, FDTarget::AnonInode(of) if of.contains("inotify"));
-        // These are kept apart, so that one leak is one finding.
+        // inotify instances are not counted as descriptors too, so that one leak is one finding.
         let instances = open.iter().filter(is_inotify).count();
         gauges.push(("descriptors", (open.len() - instances) as f64));
         gauges.push(("inotify_instances", instances as f64));

@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use http_body_util::BodyExt;
+use serde_json::Value;
 use soakloop_reports::model::Id;
+use soakloop_reports::model::json::items;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::pods::{MOST_STREAMS, Shared};
 use super::stamps::Stamps;
+use super::streams::{MOST_STREAMS, Streams};
 use crate::cluster::{Api, ApiError, escape};
 use crate::judge::stable;
 use crate::keeper::Output;
@@ -21,13 +23,26 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// What a pod's status says of a container.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Life {
+pub struct Status {
     pub running: bool,
     pub restarts: u64,
 }
 
+/// The entries for all of a pod's containers in its status.
+pub fn container_statuses(pod: &Value) -> impl Iterator<Item = &Value> {
+    let keys = ["initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"];
+    keys.into_iter().flat_map(|key| items(&pod["status"][key]))
+}
+
+/// Where a container's log is read. More parameters may follow after `&`.
+pub fn log_url(pod: &Id, container: &str) -> String {
+    let [namespace, pod, container] =
+        [pod.namespace.as_deref().unwrap_or_default(), &pod.name, container].map(escape);
+    format!("/api/v1/namespaces/{namespace}/pods/{pod}/log?container={container}")
+}
+
 pub struct Container {
-    pub shared: Arc<Shared>,
+    pub streams: Arc<Streams>,
     pub api: Api,
     pub pod: Id,
     pub name: String,
@@ -38,25 +53,25 @@ pub struct Container {
 
 impl Container {
     /// Returns when the pod is gone and its last stream has ended.
-    pub async fn follow(mut self, mut life: watch::Receiver<Life>) {
+    pub async fn follow(mut self, mut status: watch::Receiver<Status>) {
         let (mut restarts, mut pause, mut was_read) = (0, FIRST_PAUSE, false);
         loop {
-            let now = *life.borrow_and_update();
+            let now = *status.borrow_and_update();
             if std::mem::replace(&mut restarts, now.restarts) < now.restarts {
-                // This gets the last words before a crash, unless the kubelet has removed them.
+                // This gets what was printed before a crash, unless the kubelet has removed it.
                 let _ = self.read("previous=true").await;
             }
             let read = self.read("follow=true").await;
             match &read {
                 Ok(_) => was_read = true,
                 Err(error) if error.code() == Some(404) && was_read => {}
-                Err(_) if !self.shared.is_ruled(&self.pod) => {}
+                Err(_) if !self.streams.has_rule(&self.pod) => {}
                 Err(error) => self.note_unread(error),
             }
             let is_gone = if read.map_or(true, |resumable| resumable && now.running) {
-                matches!(timeout(pause, life.changed()).await, Ok(Err(_)))
+                matches!(timeout(pause, status.changed()).await, Ok(Err(_)))
             } else {
-                life.wait_for(|life| life.restarts > restarts).await.is_err()
+                status.wait_for(|status| status.restarts > restarts).await.is_err()
             };
             if is_gone {
                 return;
@@ -67,15 +82,15 @@ impl Container {
 
     /// Passes on one response, and says whether another could go on where it ended.
     async fn read(&mut self, query: &str) -> Result<bool, ApiError> {
-        let shared = Arc::clone(&self.shared);
-        if shared.streams.available_permits() == 0 && shared.is_ruled(&self.pod) {
+        let streams = Arc::clone(&self.streams);
+        if streams.permits.available_permits() == 0 && streams.has_rule(&self.pod) {
             let text = format!(
                 "log rules follow at most {MOST_STREAMS} containers at once, so {} and later pods must wait; name fewer pods in `source`",
                 self.pod
             );
-            shared.note(String::new(), text);
+            streams.note(String::new(), text);
         }
-        let _stream = shared.streams.acquire().await;
+        let _stream = streams.permits.acquire().await;
         let mut body = self.api.stream(&self.url(query)).await?;
         let mut stamps = Stamps::after(self.since);
         let mut broken = None;
@@ -96,18 +111,13 @@ impl Container {
 
     fn url(&self, query: &str) -> String {
         let since = self.since.map(|time| time.to_rfc3339_opts(SecondsFormat::Secs, true));
-        format!(
-            "/api/v1/namespaces/{}/pods/{}/log?container={}&timestamps=true&{query}{}",
-            escape(self.pod.namespace.as_deref().unwrap_or_default()),
-            escape(&self.pod.name),
-            escape(&self.name),
-            since.map(|time| format!("&sinceTime={time}")).unwrap_or_default()
-        )
+        let since = since.map(|time| format!("&sinceTime={time}")).unwrap_or_default();
+        format!("{}&timestamps=true&{query}{since}", log_url(&self.pod, &self.name))
     }
 
     fn note_unread(&self, error: &ApiError) {
         let text =
             format!("log rules cannot read container {} of {}: {error}", self.name, self.pod);
-        self.shared.note(stable(&self.pod.to_string()), text);
+        self.streams.note(stable(&self.pod.to_string()), text);
     }
 }

@@ -11,7 +11,8 @@ pub fn read_end(path: &Path, limit: u64) -> io::Result<(Vec<u8>, u64)> {
     end_of(BufReader::new(file), length, limit)
 }
 
-/// Half a line could hold half a secret, which no redaction would find.
+/// Like [`read_end`]. It starts at a line because half a line could hold half a secret,
+/// which no redaction would find.
 pub fn end_of(
     mut from: impl BufRead + Seek,
     length: u64,

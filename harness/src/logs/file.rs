@@ -21,11 +21,8 @@ pub struct RunLog {
 
 impl RunLog {
     pub fn open(path: &Path, redactor: &Redactor, journal: &Journal) -> Self {
-        let mut log = Self {
-            file: LogFile::open(path, redactor),
-            path: path.to_owned(),
-            journal: journal.clone(),
-        };
+        let file = LogFile::open(path, redactor);
+        let mut log = Self { file, path: path.to_owned(), journal: journal.clone() };
         log.attempt(|_| Ok(()));
         log
     }
@@ -55,8 +52,6 @@ pub fn tail(log: &Path) -> std::io::Result<Vec<String>> {
     let (bytes, _) = read_end(log, TAIL_BYTES)?;
     let text = String::from_utf8_lossy(&bytes);
     let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
-    Ok(lines[lines.len().saturating_sub(TAIL_LINES)..]
-        .iter()
-        .map(|line| format!("| {line}"))
-        .collect())
+    let last = &lines[lines.len().saturating_sub(TAIL_LINES)..];
+    Ok(last.iter().map(|line| format!("| {line}")).collect())
 }

@@ -9,7 +9,9 @@ mod pods;
 mod rules;
 mod saved;
 mod stamps;
+mod streams;
 
+pub use container::{container_statuses, log_url};
 pub use end::{end_of, read_end};
 pub use file::{RunLog, tail};
 pub use lines::Lines;

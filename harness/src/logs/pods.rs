@@ -1,102 +1,46 @@
 //! Follows the containers of the pods that a log rule names, and of those that may soon be gone:
 //! the ones made during the loop, and any whose deletion has begun.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
 
 use chrono::{DateTime, Utc};
-use parking_lot::Mutex;
 use serde_json::Value;
 use soakloop_reports::model::{Id, Resource};
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::container::{Container, Life};
-use super::{Origin, Rules, Saved, SavedLog};
+use super::container::{Container, Status, container_statuses};
+use super::streams::Streams;
+use super::{Rules, Saved, SavedLog};
 use crate::cluster::Api;
 use crate::journal::Journal;
-use crate::keeper::Output;
 use crate::observe::kubernetes::Kubernetes;
 use crate::observe::{Change, Look, Source, World};
 
-/// Each stream takes a connection, and a process may usually have 1024 files open.
-pub(super) const MOST_STREAMS: usize = 100;
-
-/// A week of unreadable pods must not fill the journal.
-const MOST_NOTES: usize = 20;
-
 /// The followers of a run's pod logs.
 pub struct PodLogs {
-    shared: Arc<Shared>,
-    clusters: BTreeMap<String, Follower>,
-}
-
-/// A cluster's task. Dropping it ends the task and its streams.
-struct Follower {
-    source: std::sync::Weak<Kubernetes>,
-    _task: JoinSet<()>,
-}
-
-pub(super) struct Shared {
-    rules: Rules,
-    journal: Journal,
-    saved: Option<Saved>,
-    pub streams: Semaphore,
-    noted: Mutex<BTreeSet<String>>,
-}
-
-impl Shared {
-    /// Whether a log rule reads this pod.
-    pub fn is_ruled(&self, pod: &Id) -> bool {
-        !self.rules.scanner(Origin::Pod(pod.clone())).is_idle()
-    }
-
-    /// Where the text of a container's log goes. A container that has nowhere is not followed.
-    fn output(&self, pod: &Resource, container: &str, may_go: bool) -> Option<Box<dyn Output>> {
-        let scanner = self.rules.scanner(Origin::Pod(pod.id.clone()));
-        let ruled = !scanner.is_idle();
-        // Streams that rules need must not wait for those that are only kept.
-        let has_room = ruled || (may_go && self.streams.available_permits() > MOST_STREAMS / 4);
-        match self.saved.as_ref().filter(|_| has_room).and_then(|saved| saved.open(pod, container))
-        {
-            Some(file) => Some(Box::new((file, scanner))),
-            None => ruled.then(|| Box::new(scanner) as _),
-        }
-    }
-
-    /// Notes `text`, unless there has been a note on `topic`.
-    pub fn note(&self, topic: String, text: String) {
-        let mut noted = self.noted.lock();
-        if noted.len() < MOST_NOTES && noted.insert(topic) {
-            let last = if noted.len() == MOST_NOTES { "; no more of these are noted" } else { "" };
-            self.journal.note(text + last);
-        }
-    }
+    streams: Arc<Streams>,
+    /// Each cluster's task. Dropping it ends the task and its streams.
+    clusters: BTreeMap<String, (Weak<Kubernetes>, JoinSet<()>)>,
 }
 
 impl PodLogs {
     pub fn new(rules: &Rules, journal: &Journal, saved: Option<Saved>) -> Self {
-        let shared = Shared {
-            rules: rules.clone(),
-            journal: journal.clone(),
-            saved,
-            streams: Semaphore::new(MOST_STREAMS),
-            noted: Mutex::default(),
-        };
-        Self { shared: Arc::new(shared), clusters: BTreeMap::new() }
+        Self { streams: Arc::new(Streams::new(rules, journal, saved)), clusters: BTreeMap::new() }
     }
 
     /// Reads what a cluster's pods print from now on. A cluster that is followed already stays so.
     pub fn follow(&mut self, name: &str, api: &Api, source: &Arc<Kubernetes>, world: &World) {
         let source = Arc::downgrade(source);
-        let is_followed = self.clusters.get(name).is_some_and(|old| old.source.ptr_eq(&source));
-        if is_followed || (!self.shared.rules.name_pods() && self.shared.saved.is_none()) {
+        let is_followed = self.clusters.get(name).is_some_and(|(old, _)| old.ptr_eq(&source));
+        if is_followed || (!self.streams.rules.names_pods() && self.streams.saved.is_none()) {
             return;
         }
         let pods = Pods {
-            shared: Arc::clone(&self.shared),
+            streams: Arc::clone(&self.streams),
             cluster: name.to_owned(),
             api: api.clone(),
             source: source.clone(),
@@ -106,17 +50,17 @@ impl PodLogs {
         };
         let mut task = JoinSet::new();
         task.spawn(pods.track(world.changes()));
-        self.clusters.insert(name.to_owned(), Follower { source, _task: task });
+        self.clusters.insert(name.to_owned(), (source, task));
     }
 
     /// The logs that are kept.
     pub fn saved(&self) -> Vec<SavedLog> {
-        self.shared.saved.as_ref().map(Saved::all).unwrap_or_default()
+        self.streams.saved.as_ref().map(Saved::all).unwrap_or_default()
     }
 
     /// Deletes the kept logs of the pods that have gone.
     pub fn forget_ended(&self) {
-        self.shared.saved.iter().for_each(Saved::forget_ended);
+        self.streams.saved.iter().for_each(Saved::forget_ended);
     }
 
     pub fn end(&mut self) {
@@ -126,10 +70,10 @@ impl PodLogs {
 
 /// The followed pods of one cluster.
 struct Pods {
-    shared: Arc<Shared>,
+    streams: Arc<Streams>,
     cluster: String,
     api: Api,
-    source: std::sync::Weak<Kubernetes>,
+    source: Weak<Kubernetes>,
     began: DateTime<Utc>,
     followed: BTreeMap<Id, Pod>,
     tasks: JoinSet<()>,
@@ -141,7 +85,7 @@ struct Pod {
     uid: Option<String>,
     /// Whether it was there before the loop began.
     is_old: bool,
-    containers: BTreeMap<String, watch::Sender<Life>>,
+    containers: BTreeMap<String, watch::Sender<Status>>,
 }
 
 impl Pods {
@@ -150,7 +94,7 @@ impl Pods {
         loop {
             match changes.recv().await {
                 Ok(Change { id, .. }) if *id.source != self.cluster => {}
-                Ok(Change { after: Some(resource), .. }) => self.see(&resource, None),
+                Ok(Change { after: Some(resource), .. }) => self.update(&resource, None),
                 Ok(Change { id, .. }) => drop(self.followed.remove(&id)),
                 Err(RecvError::Lagged(_)) => {
                     changes = changes.resubscribe();
@@ -166,11 +110,11 @@ impl Pods {
         let Some(source) = self.source.upgrade() else { return };
         let now = source.look(Look::Glance).await.resources;
         self.followed.retain(|id, _| now.contains_key(id));
-        now.values().for_each(|resource| self.see(resource, since));
+        now.values().for_each(|resource| self.update(resource, since));
     }
 
     /// Containers that are new to it are read from `since`, or from their start.
-    fn see(&mut self, resource: &Resource, since: Option<DateTime<Utc>>) {
+    fn update(&mut self, resource: &Resource, since: Option<DateTime<Utc>>) {
         let id = &resource.id;
         if !id.is("", "Pod") {
             return;
@@ -179,34 +123,29 @@ impl Pods {
         if pod.uid != resource.uid {
             *pod = Pod { uid: resource.uid.clone(), is_old: since.is_some(), ..Pod::default() };
         }
-        let may_go = !pod.is_old || resource.deleting.is_some();
-        if !may_go && !self.shared.is_ruled(id) {
+        let may_vanish = !pod.is_old || resource.deleting.is_some();
+        if !may_vanish && !self.streams.has_rule(id) {
             return;
         }
         let since = since.or(pod.is_old.then_some(self.began));
-        for (name, life) in started_containers(&resource.value()["status"]) {
+        for (name, status) in container_statuses(&resource.value()).filter_map(started) {
             if let Some(known) = pod.containers.get(&name) {
-                known.send_if_modified(|old| std::mem::replace(old, life) != life);
-            } else if let Some(output) = self.shared.output(resource, &name, may_go) {
-                let (sender, life) = watch::channel(life);
+                known.send_if_modified(|old| std::mem::replace(old, status) != status);
+            } else if let Some(output) = self.streams.output(resource, &name, may_vanish) {
+                let (sender, status) = watch::channel(status);
                 pod.containers.insert(name.clone(), sender);
-                let (shared, api, pod) = (Arc::clone(&self.shared), self.api.clone(), id.clone());
-                self.tasks.spawn(Container { shared, api, pod, name, output, since }.follow(life));
+                let (streams, api, pod) = (Arc::clone(&self.streams), self.api.clone(), id.clone());
+                self.tasks
+                    .spawn(Container { streams, api, pod, name, output, since }.follow(status));
             }
         }
     }
 }
 
-/// The containers that have a log.
-fn started_containers(status: &Value) -> Vec<(String, Life)> {
-    let keys = ["initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"];
-    let containers = keys.iter().filter_map(|key| status[key].as_array()).flatten();
-    let started = |container: &Value| {
-        let running = container["state"]["running"].is_object();
-        let ended =
-            ["state", "lastState"].iter().any(|key| container[key]["terminated"].is_object());
-        let life = Life { running, restarts: container["restartCount"].as_u64().unwrap_or(0) };
-        (running || ended).then_some((container["name"].as_str()?.to_owned(), life))
-    };
-    containers.filter_map(started).collect()
+/// A container's name and status, if it has a log.
+fn started(container: &Value) -> Option<(String, Status)> {
+    let running = container["state"]["running"].is_object();
+    let ended = ["state", "lastState"].iter().any(|key| container[key]["terminated"].is_object());
+    let status = Status { running, restarts: container["restartCount"].as_u64().unwrap_or(0) };
+    (running || ended).then_some((container["name"].as_str()?.to_owned(), status))
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use soakloop_reports::model::text::count;
 use soakloop_reports::model::{Finding, FindingType, Id, Phase};
 
@@ -71,13 +71,13 @@ impl Rules {
 
     /// Counts from zero if `iteration` is not the one under way.
     pub fn enter(&self, iteration: Option<u64>) {
-        let mut counts = self.counts();
+        let mut counts = self.0.counts.lock();
         if counts.iteration != iteration {
             *counts = Counts { iteration, matches: HashMap::new() };
         }
     }
 
-    pub(super) fn name_pods(&self) -> bool {
+    pub(super) fn names_pods(&self) -> bool {
         self.0.rules.iter().any(LogRule::names_pods)
     }
 
@@ -86,27 +86,17 @@ impl Rules {
         let name = origin.name();
         let rules = self.0.rules.iter().enumerate();
         let applying = rules.filter(|(_, rule)| rule.sources.accept(Some(&name)));
-        Scanner {
-            lines: Lines::default(),
-            matcher: Matcher {
-                applying: applying.map(|(position, _)| position).collect(),
-                counted: BTreeSet::new(),
-                rules: self.clone(),
-                origin,
-            },
-        }
+        let applying = applying.map(|(position, _)| position).collect();
+        let matcher = Matcher { applying, counted: BTreeSet::new(), rules: self.clone(), origin };
+        Scanner { lines: Lines::default(), matcher }
     }
 
     /// Counts a match, and returns how many there have been.
     fn count(&self, position: usize, origin: &Origin) -> u64 {
-        let mut counts = self.counts();
+        let mut counts = self.0.counts.lock();
         let matches = counts.matches.entry((position, origin.clone())).or_default();
         *matches += 1;
         *matches
-    }
-
-    fn counts(&self) -> MutexGuard<'_, Counts> {
-        self.0.counts.lock()
     }
 }
 

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use soakloop_reports::model::{Id, Resource};
 
 use crate::keeper::Output;
@@ -14,7 +14,7 @@ use crate::redact::{LogFile, Redactor};
 const PART: usize = 1 << 20;
 
 /// The most containers whose logs are kept at once.
-const MOST: usize = 500;
+const MOST_LOGS: usize = 500;
 
 /// One container's kept log.
 #[derive(Clone)]
@@ -30,10 +30,8 @@ pub struct SavedLog {
 impl SavedLog {
     /// What is kept, starting at a line.
     pub fn read(&self) -> Vec<u8> {
-        [older(&self.path), self.path.clone()]
-            .iter()
-            .flat_map(|part| std::fs::read(part).unwrap_or_default())
-            .collect()
+        let read = |part: &Path| std::fs::read(part).unwrap_or_default();
+        [read(&older(&self.path)), read(&self.path)].concat()
     }
 }
 
@@ -49,10 +47,10 @@ impl Saved {
         Self { folder, redactor, logs: Mutex::default() }
     }
 
-    /// Where a container's log goes. There is nowhere once too many are kept.
+    /// Where a container's log goes. It is `None` once too many are kept.
     pub fn open(&self, pod: &Resource, container: &str) -> Option<impl Output + use<>> {
-        let mut logs = self.lock();
-        std::fs::create_dir_all(&self.folder).ok().filter(|()| logs.len() < MOST)?;
+        let mut logs = self.logs.lock();
+        std::fs::create_dir_all(&self.folder).ok().filter(|()| logs.len() < MOST_LOGS)?;
         let path = self.folder.join(format!("{:016x}.log", rand::random::<u64>()));
         let part = Part {
             file: LogFile::open(&path, &self.redactor).ok()?,
@@ -72,19 +70,15 @@ impl Saved {
     }
 
     pub fn all(&self) -> Vec<SavedLog> {
-        self.lock().clone()
+        self.logs.lock().clone()
     }
 
     /// Deletes the logs of the pods that have gone.
     pub fn forget_ended(&self) {
-        for ended in self.lock().extract_if(.., |log| log.writer.strong_count() == 0) {
+        for ended in self.logs.lock().extract_if(.., |log| log.writer.strong_count() == 0) {
             let _ = std::fs::remove_file(older(&ended.path));
             let _ = std::fs::remove_file(ended.path);
         }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Vec<SavedLog>> {
-        self.logs.lock()
     }
 }
 
@@ -92,7 +86,7 @@ fn older(path: &Path) -> PathBuf {
     path.with_extension("older")
 }
 
-/// The part of a log that is being written. A log that cannot be kept is only less evidence.
+/// The part of a log that is being written. A failure to write it only costs evidence, so it is ignored.
 struct Part {
     file: LogFile,
     path: PathBuf,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use chrono::{DateTime, Utc};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use soakloop_reports::model::{Id, Resource};
 use tokio::sync::{Notify, broadcast};
 
@@ -47,10 +47,10 @@ pub struct Feed(Arc<Shared>);
 struct Shared {
     /// For listeners that can afford to fall behind.
     changes: broadcast::Sender<Change>,
-    /// For the recorder, which cannot.
+    /// For the recorder, which must miss nothing.
     news: Mutex<VecDeque<(DateTime<Utc>, News)>>,
     arrived: Notify,
-    /// One moment by both clocks.
+    /// One moment by the wall clock and by the steady clock.
     anchor: Mutex<(DateTime<Utc>, Instant)>,
 }
 
@@ -83,7 +83,7 @@ impl Feed {
             // It is no error that nobody listens.
             let _ = self.0.changes.send(change.clone());
         }
-        self.news().push_back((self.now(), news));
+        self.0.news.lock().push_back((self.now(), news));
         self.0.arrived.notify_one();
     }
 
@@ -93,20 +93,16 @@ impl Feed {
     }
 
     pub async fn has_news(&self) {
-        while self.news().is_empty() {
+        while self.0.news.lock().is_empty() {
             self.0.arrived.notified().await;
         }
     }
 
     /// Takes what was announced up to `until`. News from the future means that the clock was set back.
     pub fn take_news(&self, until: DateTime<Utc>) -> Vec<(DateTime<Utc>, News)> {
-        let mut news = self.news();
+        let mut news = self.0.news.lock();
         let now = self.now();
         let due = news.iter().take_while(|(at, _)| *at <= until || *at > now).count();
         news.drain(..due).collect()
-    }
-
-    fn news(&self) -> MutexGuard<'_, VecDeque<(DateTime<Utc>, News)>> {
-        self.0.news.lock()
     }
 }

@@ -30,7 +30,7 @@ pub struct Shell {
     pub env: BTreeMap<String, OsString>,
 }
 
-/// Why a command gave no list.
+/// Why a command did not succeed.
 #[derive(Debug)]
 pub enum Failure {
     /// There is no program of this name.
@@ -65,7 +65,7 @@ impl Shell {
         self.feed(label, argv, Stdio::null(), limit).await
     }
 
-    /// Like [`Self::run`], with something to read.
+    /// Like [`Self::run`], with `input` as its standard input.
     pub async fn feed(
         &self,
         label: &str,
@@ -79,7 +79,7 @@ impl Shell {
             Err(Failure::Other(what)) => {
                 Err(Failure::Other(format!("{label} {what}{}", quote(&stderr))))
             }
-            Err(missing) => Err(missing),
+            Err(missing @ Failure::Missing(_)) => Err(missing),
         }
     }
 

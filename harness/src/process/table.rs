@@ -62,7 +62,7 @@ impl Process {
             return Vec::new();
         }
         let mut children: HashMap<i32, Vec<Seen>> = HashMap::new();
-        for seen in system::all() {
+        for seen in super::blocking(system::all) {
             children.entry(seen.parent).or_default().push(seen);
         }
         let mut found = Vec::new();
@@ -76,7 +76,7 @@ impl Process {
     }
 }
 
-/// Linux counts start times from the boot, so after a reboot a stranger could match a record.
+/// Linux counts start times from the boot, so after a reboot another process could match a saved one.
 pub fn boot_id() -> String {
     std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
 }
@@ -96,8 +96,8 @@ mod system {
         read(procfs::process::Process::new(pid).ok()?)
     }
 
-    pub fn all() -> impl Iterator<Item = Seen> {
-        procfs::process::all_processes().into_iter().flatten().flatten().filter_map(read)
+    pub fn all() -> Vec<Seen> {
+        procfs::process::all_processes().into_iter().flatten().flatten().filter_map(read).collect()
     }
 
     fn read(process: procfs::process::Process) -> Option<Seen> {
@@ -121,8 +121,8 @@ mod system {
         ps(&["-p", &pid.to_string()]).pop()
     }
 
-    pub fn all() -> impl Iterator<Item = Seen> {
-        ps(&["-A"]).into_iter()
+    pub fn all() -> Vec<Seen> {
+        ps(&["-A"])
     }
 
     fn ps(selection: &[&str]) -> Vec<Seen> {

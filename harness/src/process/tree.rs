@@ -2,21 +2,23 @@
 
 use std::collections::HashSet;
 use std::process::{Command, Stdio};
-use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{Process, Seen};
+use super::{Process, Seen, blocking};
 
 /// How long a process has between SIGTERM and SIGKILL. Prow leaves 15 s for all cleaning up.
 pub const GRACE: Duration = Duration::from_secs(5);
 
 /// How long a signal that cannot be ignored may take to work. Only I/O in the kernel delays one.
-const EFFECT: Duration = Duration::from_secs(3);
+const SIGNAL_DELAY: Duration = Duration::from_secs(3);
 
-const POLL: Duration = Duration::from_millis(10);
+/// Waits between two readings of the list of processes.
+fn pause() {
+    blocking(|| std::thread::sleep(Duration::from_millis(10)));
+}
 
 /// Processes on which a signal had no effect.
 #[derive(Debug)]
@@ -54,14 +56,14 @@ impl Signaller {
         while asked.elapsed() < grace
             && Process::descendants(roots).iter().any(|seen| !denied.contains(&seen.process))
         {
-            sleep(POLL);
+            pause();
         }
         self.kill_below(roots)
     }
 
     /// Kills the processes, with no SIGTERM first.
     pub fn kill_below(self, roots: &[Process]) -> Result<(), Unreached> {
-        self.insist(|| Process::descendants(roots), Signal::KILL, "end", |_| true)
+        self.repeat(|| Process::descendants(roots), Signal::KILL, "end", |_| true)
     }
 
     /// Sends SIGTERM, and returns the processes that may not be signalled.
@@ -79,23 +81,23 @@ impl Signaller {
         let is_reached = self.send(&seen, Signal::USR1).is_empty();
         self.send(&seen, Signal::CONT);
         while is_reached && asked.elapsed() < grace && process.is_alive() {
-            sleep(POLL);
+            pause();
         }
-        self.insist(|| Vec::from_iter(process.look()), Signal::KILL, "end", |_| true)
+        self.repeat(|| Vec::from_iter(process.look()), Signal::KILL, "end", |_| true)
     }
 
     /// Suspends the processes, including any that are forked meanwhile.
     pub fn suspend(self, roots: &[Process]) -> Result<(), Unreached> {
-        self.insist(|| Process::descendants(roots), Signal::STOP, "suspend", |seen| !seen.stopped)
+        self.repeat(|| Process::descendants(roots), Signal::STOP, "suspend", |seen| !seen.stopped)
     }
 
     /// Lets suspended processes go on.
     pub fn resume(self, roots: &[Process]) -> Result<(), Unreached> {
-        self.insist(|| Process::descendants(roots), Signal::CONT, "resume", |seen| seen.stopped)
+        self.repeat(|| Process::descendants(roots), Signal::CONT, "resume", |seen| seen.stopped)
     }
 
     /// Repeats a signal until no process is `pending`.
-    fn insist(
+    fn repeat(
         self,
         find: impl Fn() -> Vec<Seen>,
         signal: Signal,
@@ -109,10 +111,12 @@ impl Signaller {
             if processes.is_empty() {
                 return Ok(());
             }
-            if self.send(&processes, signal).len() == processes.len() || began.elapsed() > EFFECT {
+            if self.send(&processes, signal).len() == processes.len()
+                || began.elapsed() > SIGNAL_DELAY
+            {
                 return Err(Unreached { verb, processes, sudo: self.sudo });
             }
-            sleep(POLL);
+            pause();
         }
     }
 
@@ -129,7 +133,7 @@ impl Signaller {
             kill.args(["-n", "kill", &format!("-{}", signal.as_raw())]);
             kill.args(denied.iter().map(|process| process.pid.to_string()));
             kill.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-            if kill.status().is_ok_and(|status| status.success()) {
+            if blocking(|| kill.status()).is_ok_and(|status| status.success()) {
                 denied.clear();
             }
             // `kill` also fails when one of its targets has just gone by itself.

@@ -70,7 +70,7 @@ pub fn sensitivity(name: &str, value: &str) -> Option<Sensitivity> {
         // Kubernetes logs a Secret as `secret="namespace/name"`.
         Sensitivity::Perhaps if is_name && value.contains('/') => None,
         Sensitivity::Perhaps if !is_name => Some(Sensitivity::Credential),
-        level => Some(level),
+        Sensitivity::Perhaps | Sensitivity::Credential | Sensitivity::Password => Some(level),
     }
 }
 

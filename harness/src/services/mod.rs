@@ -17,8 +17,7 @@ use soakloop_reports::model::{Finding, FindingType, Phase};
 use self::output::ServiceLog;
 pub use self::ready::Check;
 use self::watch::Watch;
-use crate::journal::Progress;
-use crate::journal::{Alarms, Journal};
+use crate::journal::{Alarms, Journal, Progress};
 use crate::keeper::{self, Launch, StateDir};
 use crate::logs::{Origin, Rules, service_id};
 use crate::process::{GRACE, Process, Signaller};
@@ -42,7 +41,7 @@ struct Run {
     rules: Rules,
     signaller: Signaller,
     /// Holds an empty file for each service that has been started and not stopped.
-    roll: PathBuf,
+    started_folder: PathBuf,
     /// The latest phase that runs commands, and the folder of its logs.
     phase: Mutex<(Phase, PathBuf)>,
 }
@@ -57,10 +56,10 @@ struct Started {
 }
 
 impl Started {
-    /// A process is gone a moment before its keeper says so.
+    /// If the process is gone, waits for its keeper to report that, which comes a moment later.
     async fn catch_up(&self) {
         if !self.command.is_some_and(Process::is_alive) {
-            self.watch.await_report().await;
+            self.watch.await_exit().await;
         }
     }
 }
@@ -80,7 +79,7 @@ impl Services {
             alarms: alarms.clone(),
             rules: rules.clone(),
             signaller: Signaller { sudo },
-            roll: state.path().join("services"),
+            started_folder: state.path().join("services"),
             phase: Mutex::new((Phase::Setup, journal.dir().to_owned())),
         };
         Self { run: Arc::new(run), started: Arc::default(), turn: Arc::default() }
@@ -109,8 +108,8 @@ impl Services {
             keepers.extend(earlier.keepers.into_iter().filter(|keeper| keeper.is_alive()));
         }
         ready::refuse_taken_port(service).await?;
-        std::fs::create_dir_all(&self.run.roll)?;
-        std::fs::write(self.run.roll.join(name), "")?;
+        std::fs::create_dir_all(&self.run.started_folder)?;
+        std::fs::write(self.run.started_folder.join(name), "")?;
         let watch = Arc::new(Watch::new(name, &self.run));
         let scanner = self.run.rules.scanner(Origin::Service(name.clone()));
         let output = (scanner, ServiceLog::new(service, &watch));
@@ -129,17 +128,17 @@ impl Services {
         let Some(started) = self.find(name) else { return Ok(()) };
         progress.set(format!("waiting for service {name} to end"));
         started.catch_up().await;
-        started.watch.dismiss();
+        started.watch.expect_to_end();
         let (signaller, keepers) = (self.run.signaller, started.keepers);
-        // The grace period passes here and not on a thread, so that a hold can call off the kill.
+        // The grace period is awaited here, so that a hold can drop this future and prevent the kill.
         let asked = keepers.clone();
         tokio::task::spawn_blocking(move || signaller.ask_to_end(&asked)).await?;
         wait_until_gone(&keepers).await;
         tokio::task::spawn_blocking(move || signaller.end(&keepers, Duration::ZERO))
             .await?
             .with_context(|| format!("cannot stop service {name}"))?;
-        started.watch.await_report().await;
-        let _ = std::fs::remove_file(self.run.roll.join(name));
+        started.watch.await_exit().await;
+        let _ = std::fs::remove_file(self.run.started_folder.join(name));
         Ok(())
     }
 
@@ -162,7 +161,7 @@ impl Services {
 
     /// Whether the run, before it was resumed, had started this service and not stopped it.
     pub fn was_left_running(&self, name: &str) -> bool {
-        self.run.roll.join(name).exists()
+        self.run.started_folder.join(name).exists()
     }
 
     pub fn is_ready(&self, name: &str) -> bool {
@@ -187,7 +186,7 @@ impl Services {
     /// Ends a service with no warning. That is no finding.
     pub fn kill(&self, name: &str) -> anyhow::Result<()> {
         let Some(started) = self.find(name) else { return Ok(()) };
-        started.watch.dismiss();
+        started.watch.expect_to_end();
         Ok(self.run.signaller.kill_below(&started.keepers)?)
     }
 

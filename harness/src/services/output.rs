@@ -1,4 +1,4 @@
-//! A service's output: into the log of the iteration under way, and past its readiness pattern.
+//! A service's output: into the log of the iteration under way, and through the search for its readiness pattern.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -25,15 +25,10 @@ impl ServiceLog {
     pub fn new(service: &Service, watch: &Arc<Watch>) -> Self {
         let awaited = match &service.ready {
             Some(Ready::Log(pattern)) => Some(pattern.clone()),
-            _ => None,
+            Some(Ready::Port(_) | Ready::Run(_)) | None => None,
         };
-        Self {
-            watch: Arc::clone(watch),
-            file: None,
-            in_line: false,
-            awaited,
-            lines: Lines::default(),
-        }
+        let watch = Arc::clone(watch);
+        Self { watch, file: None, in_line: false, awaited, lines: Lines::default() }
     }
 
     /// Changes files only between lines, so that no secret is cut in two.

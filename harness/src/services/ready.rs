@@ -25,7 +25,7 @@ const CONNECT: Duration = Duration::from_secs(1);
 /// Runs a command as a process of the phase.
 pub type Check<'a> = &'a (dyn Fn(Vec<String>) -> BoxFuture<'a, anyhow::Result<Exit>> + Sync);
 
-/// Another program's listener would pass for readiness.
+/// Another program's listener would be mistaken for readiness.
 pub async fn refuse_taken_port(service: &Service) -> anyhow::Result<()> {
     if let Some(Ready::Port(port)) = service.ready
         && is_open(port).await
@@ -58,7 +58,7 @@ pub async fn wait(
         return Ok(());
     }
     let exit = watch.exit().map(|exit| exit.to_string()).unwrap_or_default();
-    let said = watch.last_lines().pop();
+    let said = watch.state.borrow().last_lines().pop();
     let said = said.map(|line| format!("; it last printed: {}", line.trim_start_matches("| ")));
     bail!("service {} {exit} before it was ready{}", service.name, said.unwrap_or_default())
 }

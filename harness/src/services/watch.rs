@@ -12,7 +12,7 @@ use crate::keeper::Exit;
 use crate::logs::{service_id, tail};
 
 /// A keeper reports an exit at once. This only keeps one that was suspended from hanging the run.
-const REPORT: Duration = Duration::from_secs(5);
+const REPORT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Watch {
     pub name: String,
@@ -28,6 +28,13 @@ pub struct State {
     pub printed_ready: bool,
     /// The file that holds its latest output.
     pub log: Option<PathBuf>,
+}
+
+impl State {
+    /// The end of its log.
+    pub fn last_lines(&self) -> Vec<String> {
+        self.log.as_deref().and_then(|log| tail(log).ok()).unwrap_or_default()
+    }
 }
 
 impl Watch {
@@ -47,7 +54,7 @@ impl Watch {
         self.state.borrow().must_live
     }
 
-    pub fn dismiss(&self) {
+    pub fn expect_to_end(&self) {
         self.update(|state| state.must_live = false);
     }
 
@@ -60,14 +67,10 @@ impl Watch {
         let _ = self.state.subscribe().wait_for(condition).await;
     }
 
-    /// Waits for the keeper's word on a process that is gone. Its output is complete by then.
-    pub async fn await_report(&self) {
-        let _ = tokio::time::timeout(REPORT, self.until(|state| state.exit.is_some())).await;
-    }
-
-    /// The end of its log.
-    pub fn last_lines(&self) -> Vec<String> {
-        last_lines(&self.state.borrow())
+    /// Waits for the keeper to report a process that is gone. Its output is complete by then.
+    pub async fn await_exit(&self) {
+        let _ =
+            tokio::time::timeout(REPORT_TIMEOUT, self.until(|state| state.exit.is_some())).await;
     }
 
     /// The finding is raised before any waiter hears of the change.
@@ -77,12 +80,12 @@ impl Watch {
             if let Some(exit) = state.exit
                 && std::mem::take(&mut state.must_live)
             {
-                self.judge(exit, state);
+                self.report_death(exit, state);
             }
         });
     }
 
-    fn judge(&self, exit: Exit, state: &State) {
+    fn report_death(&self, exit: Exit, state: &State) {
         // `settle` counts as the `down` before it: `kill` returns before its target has ended.
         let phase = self.run.phase.lock().0;
         let is_cleaning_up = matches!(phase, Phase::Down | Phase::Reset | Phase::Teardown);
@@ -92,10 +95,6 @@ impl Watch {
         let message = format!("{exit}, and no step had stopped it");
         let finding =
             Finding::new(FindingType::Failed, phase, message).about(&service_id(&self.name));
-        self.run.alarms.raise(Finding { details: last_lines(state), ..finding });
+        self.run.alarms.raise(Finding { details: state.last_lines(), ..finding });
     }
-}
-
-fn last_lines(state: &State) -> Vec<String> {
-    state.log.as_deref().and_then(|log| tail(log).ok()).unwrap_or_default()
 }

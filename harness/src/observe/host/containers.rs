@@ -1,71 +1,57 @@
 //! What podman or Docker holds, read through the engine's own command.
 
-use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use soakloop_reports::model::Snapshot;
+use soakloop_reports::model::json::non_empty;
 
-use super::Shell;
 use super::listing::{Listing, owner};
-use crate::observe::{Look, Source};
+use super::{Polled, Shell};
+use crate::observe::Source;
 use crate::settings::Engine;
 
-pub struct Containers {
-    pub engine: Engine,
-    pub images: bool,
-    pub shell: Shell,
-}
+/// Each kind, with the arguments that list it.
+type Kinds = Vec<(&'static str, &'static str)>;
 
-impl Containers {
-    /// Each kind, with the arguments that list it.
-    fn kinds(&self) -> Vec<(&'static str, &'static str)> {
-        let mut kinds = match self.engine {
-            Engine::Podman => {
-                vec![("Container", "ps --all --no-trunc --pod"), ("Pod", "pod ps --no-trunc")]
-            }
-            Engine::Docker => vec![("Container", "ps --all --no-trunc")],
-        };
-        kinds.extend([("Volume", "volume ls"), ("Network", "network ls")]);
-        kinds.extend(self.images.then_some(("Image", "images --no-trunc")));
-        kinds
-    }
-
-    /// The commands run in turn, because podman's would only queue for its locks.
-    async fn read(&self) -> Snapshot {
-        let program = self.engine.name();
-        // Docker has taken the plain word only since version 23.
-        let format = if self.engine == Engine::Podman { "json" } else { "{{json(.)}}" };
-        let mut listing = Listing::new(program);
-        for (kind, arguments) in self.kinds() {
-            let output = self.shell.tool(&format!("{program} {arguments} --format {format}")).await;
-            let listed = output.map_err(|failure| failure.to_string());
-            if let Err(reason) = listed.and_then(|output| parse(&mut listing, kind, &output)) {
-                listing.cannot_read(kind, reason);
-            }
+pub fn source(engine: Engine, images: bool, shell: &Shell) -> impl Source + use<> {
+    let mut kinds: Kinds = match engine {
+        Engine::Podman => {
+            vec![("Container", "ps --all --no-trunc --pod"), ("Pod", "pod ps --no-trunc")]
         }
-        listing.into()
-    }
+        Engine::Docker => vec![("Container", "ps --all --no-trunc")],
+    };
+    kinds.extend([("Volume", "volume ls"), ("Network", "network ls")]);
+    kinds.extend(images.then_some(("Image", "images --no-trunc")));
+    let plurals: Vec<String> = kinds.iter().map(|(kind, _)| kind.to_lowercase() + "s").collect();
+    let description = format!("{} ({})", engine.name(), plurals.join(", "));
+    Polled::new(&description, (engine, kinds, shell.clone()), read)
 }
 
-impl Source for Containers {
-    fn describe(&self) -> String {
-        let kinds: Vec<String> =
-            self.kinds().iter().map(|(kind, _)| kind.to_lowercase() + "s").collect();
-        format!("{} ({})", self.engine.name(), kinds.join(", "))
+/// The commands run in turn, because podman's would only queue for its locks.
+async fn read((engine, kinds, shell): (Engine, Kinds, Shell)) -> Snapshot {
+    let program = engine.name();
+    // Docker accepts `--format json` only since version 23.
+    let format = if engine == Engine::Podman { "json" } else { "{{json(.)}}" };
+    let mut listing = Listing::new(program);
+    for (kind, arguments) in kinds {
+        let output = shell.tool(&format!("{program} {arguments} --format {format}")).await;
+        let listed = output.map_err(|failure| failure.to_string());
+        if let Err(reason) = listed.and_then(|output| parse(&mut listing, kind, &output)) {
+            listing.cannot_read(kind, reason);
+        }
     }
-
-    fn look(&self, _: Look) -> BoxFuture<'_, Snapshot> {
-        Box::pin(self.read())
-    }
+    listing.snapshot
 }
 
 /// podman prints one array, and Docker one object a line.
 fn parse(listing: &mut Listing, kind: &str, output: &str) -> Result<(), String> {
     let mut items = Vec::new();
     for value in serde_json::Deserializer::from_str(output).into_iter() {
-        match value.map_err(|error| format!("the engine's list is not JSON: {error}"))? {
-            Value::Array(all) => items.extend(all),
-            Value::Null => {}
-            one => items.push(one),
+        let value: Value =
+            value.map_err(|error| format!("the engine's list is not JSON: {error}"))?;
+        if let Value::Array(all) = value {
+            items.extend(all);
+        } else if !value.is_null() {
+            items.push(value);
         }
     }
     // podman repeats an image for each of its tags.
@@ -100,7 +86,7 @@ fn add(listing: &mut Listing, kind: &str, item: &Value) -> Result<(), String> {
 
 /// The first of `keys` that holds text. The engines and their versions spell them differently.
 fn text<'a>(item: &'a Value, keys: &[&str]) -> Option<&'a str> {
-    keys.iter().find_map(|key| item[key].as_str().filter(|text| !text.is_empty()))
+    keys.iter().find_map(|key| non_empty(&item[key]))
 }
 
 /// Docker joins a container's name and its links, such as `web/db`, with commas.

@@ -10,7 +10,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use chrono::Utc;
-use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use ring::digest::{Context, SHA256};
 use rustix::fs::{Mode, OFlags};
@@ -19,8 +18,8 @@ use soakloop_reports::model::{Id, Resource, Snapshot};
 use walkdir::WalkDir;
 
 use super::listing::{Listing, owner};
-use super::{Site, blocking, escaped};
-use crate::observe::{Look, Source};
+use super::{Polled, Site, escaped, on_thread};
+use crate::observe::Source;
 use crate::redact::Redactor;
 use crate::settings::Host;
 
@@ -42,71 +41,52 @@ type Inode = (u64, u64);
 /// What stays the same for as long as nobody touches a file: inode, size and time of change.
 type Stamp = (Inode, u64, i64, i64);
 
-/// The files that need not be read again while their stamps hold.
-type Memory = HashMap<PathBuf, (Stamp, Arc<Resource>)>;
+/// The files that need not be read again while their stamps stay the same.
+type Cache = HashMap<PathBuf, (Stamp, Arc<Resource>)>;
 
-#[derive(Clone)]
-pub struct Files {
+/// Reads the watched paths.
+struct Files {
     /// Sorted, so that a folder comes before the watched paths inside it.
-    roots: Arc<[PathBuf]>,
+    roots: Vec<PathBuf>,
     /// What soakloop writes itself.
-    own: Arc<[Inode]>,
+    own: Vec<Inode>,
     redactor: Redactor,
-    memory: Arc<Mutex<Memory>>,
+    /// From the last reading, and from the one under way.
+    cached: Cache,
+    next_cache: Cache,
+    listing: Listing<'static>,
+}
+
+pub fn source(roots: &[PathBuf], site: &Site) -> impl Source + use<> {
+    let mut roots = roots.to_vec();
+    roots.sort();
+    let names: Vec<String> = roots.iter().map(|root| name(root)).collect();
+    let folders = [&site.run_dir, site.state.path()].map(fs::metadata);
+    let streams = [io::stdout().as_fd(), io::stderr().as_fd()]
+        .map(|stream| File::from(stream.try_clone_to_owned()?).metadata());
+    let streams = streams.into_iter().flatten().filter(Metadata::is_file);
+    let files = Files {
+        roots,
+        own: folders.into_iter().flatten().chain(streams).map(|own| inode(&own)).collect(),
+        redactor: site.redactor.clone(),
+        cached: Cache::new(),
+        next_cache: Cache::new(),
+        listing: Listing::new(Host::SOURCE),
+    };
+    let description = format!("files under {}", names.join(" and "));
+    Polled::new(&description, Arc::new(Mutex::new(files)), |files| {
+        on_thread(&[FILE, DIRECTORY], move || files.lock().read())
+    })
 }
 
 impl Files {
-    pub fn new(roots: &[PathBuf], site: &Site) -> Self {
-        let mut roots = roots.to_vec();
-        roots.sort();
-        let folders = [&site.run_dir, site.state.path()].map(fs::metadata);
-        let streams = [io::stdout().as_fd(), io::stderr().as_fd()]
-            .map(|stream| File::from(stream.try_clone_to_owned()?).metadata());
-        let streams = streams.into_iter().flatten().filter(Metadata::is_file);
-        Self {
-            roots: roots.into(),
-            own: folders.into_iter().flatten().chain(streams).map(|own| inode(&own)).collect(),
-            redactor: site.redactor.clone(),
-            memory: Arc::default(),
-        }
+    fn read(&mut self) -> Snapshot {
+        self.listing = Listing::new(Host::SOURCE);
+        self.roots.clone().iter().for_each(|root| self.tree(root));
+        self.cached = std::mem::take(&mut self.next_cache);
+        std::mem::take(&mut self.listing.snapshot)
     }
 
-    fn read(&self) -> Snapshot {
-        let mut memory = self.memory.lock();
-        let mut walk = Walk {
-            files: self,
-            before: std::mem::take(&mut memory),
-            after: &mut memory,
-            seen: Snapshot::default(),
-            trouble: Listing::new(Host::SOURCE),
-        };
-        self.roots.iter().for_each(|root| walk.tree(root));
-        Snapshot { gaps: Snapshot::from(walk.trouble).gaps, ..walk.seen }
-    }
-}
-
-impl Source for Files {
-    fn describe(&self) -> String {
-        let roots: Vec<String> = self.roots.iter().map(|root| name(root)).collect();
-        format!("files under {}", roots.join(" and "))
-    }
-
-    fn look(&self, _: Look) -> BoxFuture<'_, Snapshot> {
-        let this = self.clone();
-        Box::pin(blocking(&[FILE, DIRECTORY], move || this.read()))
-    }
-}
-
-/// One reading.
-struct Walk<'a> {
-    files: &'a Files,
-    before: Memory,
-    after: &'a mut Memory,
-    seen: Snapshot,
-    trouble: Listing<'static>,
-}
-
-impl Walk<'_> {
     fn tree(&mut self, root: &Path) {
         let mut entries = WalkDir::new(root).follow_root_links(false).into_iter();
         while let Some(entry) = entries.next() {
@@ -121,7 +101,7 @@ impl Walk<'_> {
             };
             let path = entry.path();
             match fs::symlink_metadata(path) {
-                Ok(metadata) if self.files.own.contains(&inode(&metadata)) => {
+                Ok(metadata) if self.own.contains(&inode(&metadata)) => {
                     if entry.file_type().is_dir() {
                         entries.skip_current_dir();
                     }
@@ -140,7 +120,7 @@ impl Walk<'_> {
     fn fail(&mut self, kinds: &[&str], path: &Path, error: &io::Error) {
         if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) {
             for kind in kinds {
-                self.trouble.cannot_read(kind, format!("{}: {error}", name(path)));
+                self.listing.cannot_read(kind, format!("{}: {error}", name(path)));
             }
         }
     }
@@ -148,14 +128,14 @@ impl Walk<'_> {
     fn visit(&mut self, path: &Path, metadata: &Metadata, is_inside: bool) -> io::Result<()> {
         let kind = if metadata.is_dir() { DIRECTORY } else { FILE };
         let id = Id::new(Host::SOURCE, "", kind, None, &name(path));
-        if self.seen.resources.contains_key(&id) {
+        if self.listing.snapshot.resources.contains_key(&id) {
             return Ok(());
         }
         let stamp = (inode(metadata), metadata.len(), metadata.ctime(), metadata.ctime_nsec());
         let is_pseudo = metadata.blocks() == 0 && metadata.len() <= PSEUDO_SIZE;
         let is_reliable = !is_pseudo
             && Utc::now().timestamp().saturating_sub(metadata.ctime()) > TIMESTAMP_STEP_S;
-        let resource = match self.before.remove(path) {
+        let resource = match self.cached.remove(path) {
             Some((known, resource)) if known == stamp => resource,
             _ => {
                 let mut resource = Resource::plain(id, &self.body(path, metadata)?);
@@ -165,9 +145,9 @@ impl Walk<'_> {
             }
         };
         if is_reliable {
-            self.after.insert(path.to_owned(), (stamp, Arc::clone(&resource)));
+            self.next_cache.insert(path.to_owned(), (stamp, Arc::clone(&resource)));
         }
-        self.seen.insert(resource);
+        self.listing.snapshot.insert(resource);
         Ok(())
     }
 
@@ -180,7 +160,7 @@ impl Walk<'_> {
         if metadata.is_symlink() {
             body["target"] = name(&fs::read_link(path)?).into();
         } else if metadata.is_file() {
-            body["content"] = content(path, &self.files.redactor)?.into();
+            body["content"] = content(path, &self.redactor)?.into();
         }
         Ok(body)
     }

@@ -3,12 +3,10 @@
 use std::collections::HashSet;
 use std::io::ErrorKind;
 
-use futures::future::BoxFuture;
 use serde_json::json;
 use soakloop_reports::model::Snapshot;
 
 use super::listing::{Listing, owner};
-use crate::observe::{Look, Source};
 use crate::process::{Failure, Shell};
 use crate::settings::Host;
 
@@ -17,45 +15,31 @@ const KIND: &str = "FirewallRule";
 /// Each address family as nftables names it, with its iptables command.
 const FAMILIES: [(&str, &str); 2] = [("ip", "iptables"), ("ip6", "ip6tables")];
 
-pub struct Firewall(pub Shell);
-
-impl Firewall {
-    async fn list(&self, listing: &mut Listing<'_>) -> Result<(), Failure> {
-        super::needs_linux().map_err(Failure::Other)?;
-        // nft shows the tables of iptables-nft as well, but not every match in them.
-        let mut covered = HashSet::new();
-        for (family, tool) in FAMILIES {
-            if has_legacy_tables(family)? {
-                let saved = self.0.tool(&format!("{tool}-legacy-save")).await?;
-                iptables(listing, &format!("{tool}-legacy"), &saved);
-            }
-            match self.0.tool(&format!("{tool}-nft-save")).await {
-                Err(Failure::Missing(_)) => {}
-                saved => {
-                    let tables = iptables(listing, tool, &saved?);
-                    covered.extend(tables.iter().map(|table| format!("table {family} {table}")));
-                }
-            }
-        }
-        nftables(listing, &self.0.tool("nft --stateless --terse list ruleset").await?, &covered);
-        Ok(())
-    }
+pub async fn read(shell: Shell) -> Snapshot {
+    let mut listing = Listing::new(Host::SOURCE);
+    let listed = list(&shell, &mut listing).await;
+    listing.finish(KIND, listed)
 }
 
-impl Source for Firewall {
-    fn describe(&self) -> String {
-        "firewall rules".into()
-    }
-
-    fn look(&self, _: Look) -> BoxFuture<'_, Snapshot> {
-        Box::pin(async {
-            let mut listing = Listing::new(Host::SOURCE);
-            if let Err(failure) = self.list(&mut listing).await {
-                listing.cannot_read(KIND, failure.to_string());
+async fn list(shell: &Shell, listing: &mut Listing<'_>) -> Result<(), Failure> {
+    super::needs_linux()?;
+    // nft shows the tables of iptables-nft as well, but not every match in them.
+    let mut covered = HashSet::new();
+    for (family, tool) in FAMILIES {
+        if has_legacy_tables(family)? {
+            let saved = shell.tool(&format!("{tool}-legacy-save")).await?;
+            iptables(listing, &format!("{tool}-legacy"), &saved);
+        }
+        match shell.tool(&format!("{tool}-nft-save")).await {
+            Err(Failure::Missing(_)) => {}
+            saved => {
+                let tables = iptables(listing, tool, &saved?);
+                covered.extend(tables.iter().map(|table| format!("table {family} {table}")));
             }
-            listing.into()
-        })
+        }
     }
+    nftables(listing, &shell.tool("nft --stateless --terse list ruleset").await?, &covered);
+    Ok(())
 }
 
 /// Asking the kernel first spares a host without such tables the need for their tools.

@@ -1,78 +1,53 @@
 //! Mounts, links and ports, from /proc. Unlike /sys, it shows the namespaces that soakloop runs in.
 
-use std::net::{IpAddr, SocketAddr};
-use std::ops::RangeInclusive;
 use std::path::Path;
 
-use futures::future::BoxFuture;
 use serde_json::json;
 use soakloop_reports::model::Snapshot;
 
-use super::{Listing, blocking, escaped};
-use crate::observe::{Look, Source};
+use super::{Failure, Listing, escaped, on_thread};
 use crate::settings::Host;
-
-/// The states of a listening TCP socket and of an unconnected UDP one, from Linux's tcp_states.h.
-const LISTEN: &str = "0A";
-const UNCONNECTED: &str = "07";
-
-/// Linux's default for `ip_local_port_range`, from which clients get their ports.
-const EPHEMERAL: RangeInclusive<u16> = 32768..=60999;
 
 /// One of the kernel's lists.
 #[derive(Clone, Copy)]
-pub enum Table {
-    Mounts,
-    Links,
-    Ports,
+pub struct Table {
+    kind: &'static str,
+    pub description: &'static str,
+    list: fn(&mut Listing) -> Result<(), Failure>,
 }
 
-impl Table {
-    fn kind(self) -> &'static str {
-        match self {
-            Self::Mounts => "Mount",
-            Self::Links => "Link",
-            Self::Ports => "Port",
-        }
-    }
+/// The tables that `host` asks for.
+pub fn tables(host: &Host) -> impl Iterator<Item = Table> {
+    let table =
+        |is_on: bool, kind, description, list| is_on.then_some(Table { kind, description, list });
+    let tables = [
+        table(host.mounts, "Mount", "mounts", |to| proc("mountinfo").map(|text| mounts(to, &text))),
+        table(host.links, "Link", "network links", |to| {
+            proc("net/dev").map(|text| links(to, &text))
+        }),
+        table(host.ports, "Port", "listening ports", all_ports),
+    ];
+    tables.into_iter().flatten()
+}
 
-    fn read(self) -> Snapshot {
+pub async fn read(table: Table) -> Snapshot {
+    let read = move || {
         let mut listing = Listing::new(Host::SOURCE);
-        let result = match self {
-            Self::Mounts => proc("mountinfo").map(|text| mounts(&mut listing, &text)),
-            Self::Links => proc("net/dev").map(|text| links(&mut listing, &text)),
-            Self::Ports => all_ports(&mut listing),
-        };
-        if let Err(reason) = result {
-            listing.cannot_read(self.kind(), reason);
-        }
-        listing.into()
-    }
+        let listed = (table.list)(&mut listing);
+        listing.finish(table.kind, listed)
+    };
+    on_thread(&[table.kind], read).await
 }
 
-impl Source for Table {
-    fn describe(&self) -> String {
-        match self {
-            Self::Mounts => "mounts",
-            Self::Links => "network links",
-            Self::Ports => "listening ports",
-        }
-        .into()
-    }
-
-    fn look(&self, _: Look) -> BoxFuture<'_, Snapshot> {
-        let table = *self;
-        Box::pin(async move { blocking(&[table.kind()], move || table.read()).await })
-    }
-}
-
-fn proc(file: &str) -> Result<String, String> {
+fn proc(file: &str) -> Result<String, Failure> {
     super::needs_linux()?;
     let path = format!("/proc/self/{file}");
-    std::fs::read(&path).map(|bytes| escaped(&bytes)).map_err(|error| format!("{path}: {error}"))
+    let bytes = std::fs::read(&path).map_err(|error| Failure::Other(format!("{path}: {error}")))?;
+    Ok(escaped(&bytes))
 }
 
 /// The format is that of proc_pid_mountinfo(5). Mounts on one path are listed from the bottom up.
+/// procfs would lose the order of the options, and refuse a name that is not UTF-8.
 fn mounts(listing: &mut Listing, text: &str) {
     for (mount, filesystem) in text.lines().filter_map(|line| line.split_once(" - ")) {
         let words = |text: &str| text.split(' ').map(unescaped).collect::<Vec<_>>();
@@ -96,42 +71,41 @@ fn links(listing: &mut Listing, text: &str) {
     }
 }
 
-fn all_ports(listing: &mut Listing) -> Result<(), String> {
-    for protocol in ["tcp", "udp"] {
-        ports(listing, protocol, &proc(&format!("net/{protocol}"))?);
-        // A kernel without IPv6 has no such file.
-        if Path::new(&format!("/proc/self/net/{protocol}6")).exists() {
-            ports(listing, protocol, &proc(&format!("net/{protocol}6"))?);
+fn all_ports(listing: &mut Listing) -> Result<(), Failure> {
+    for file in ["tcp", "tcp6", "udp", "udp6"] {
+        // A kernel without IPv6 has no files for it.
+        if !file.ends_with('6') || Path::new("/proc/self/net").join(file).exists() {
+            ports(listing, file.trim_end_matches('6'), &proc(&format!("net/{file}"))?)?;
         }
     }
     Ok(())
 }
 
-fn ports(listing: &mut Listing, protocol: &str, text: &str) {
-    for line in text.lines() {
-        let words: Vec<&str> = line.split_whitespace().collect();
-        let [_, local, _, state, ..] = words[..] else { continue };
-        // An unconnected UDP socket on an ephemeral port is most likely a client, such as a resolver.
-        let listens = |address: &SocketAddr| match protocol {
-            "tcp" => state == LISTEN,
-            _ => state == UNCONNECTED && !EPHEMERAL.contains(&address.port()),
+#[cfg(target_os = "linux")]
+fn ports(listing: &mut Listing, protocol: &str, text: &str) -> Result<(), Failure> {
+    use procfs::FromBufReadSI;
+    use procfs::net::{TcpNetEntries, TcpState};
+
+    // UDP's table has the same columns and states as TCP's.
+    let sockets = TcpNetEntries::from_buf_read(text.as_bytes(), procfs::current_system_info());
+    for socket in sockets.map_err(|error| Failure::Other(error.to_string()))?.0 {
+        // An unconnected UDP socket in Linux's default `ip_local_port_range` is most likely a
+        // client, such as a resolver.
+        let is_ephemeral = (32768..=60999).contains(&socket.local_address.port());
+        let listens = match protocol {
+            "tcp" => socket.state == TcpState::Listen,
+            _ => socket.state == TcpState::Close && !is_ephemeral,
         };
-        if let Some(address) = address(local).filter(listens) {
-            listing.add("Port", &format!("{protocol} {address}"), &json!({}));
+        if listens {
+            listing.add("Port", &format!("{protocol} {}", socket.local_address), &json!({}));
         }
     }
+    Ok(())
 }
 
-/// The kernel prints an address as 32-bit words in the machine's own byte order.
-fn address(text: &str) -> Option<SocketAddr> {
-    let (words, port) = text.split_once(':')?;
-    let mut bytes = Vec::new();
-    for word in words.as_bytes().chunks(8) {
-        bytes.extend(u32::from_str_radix(str::from_utf8(word).ok()?, 16).ok()?.to_ne_bytes());
-    }
-    let v4 = <[u8; 4]>::try_from(&bytes[..]).map(IpAddr::from);
-    let ip = v4.or_else(|_| <[u8; 16]>::try_from(&bytes[..]).map(IpAddr::from)).ok()?;
-    Some(SocketAddr::new(ip, u16::from_str_radix(port, 16).ok()?))
+#[cfg(not(target_os = "linux"))]
+fn ports(_: &mut Listing, _: &str, _: &str) -> Result<(), Failure> {
+    super::needs_linux()
 }
 
 #[cfg(test)]
@@ -139,13 +113,15 @@ mod tests {
     use super::*;
 
     #[test]
-    #[cfg(target_endian = "little")]
+    #[cfg(all(target_os = "linux", target_endian = "little"))]
     fn only_servers_sockets_are_ports() {
         let mut listing = Listing::new("host");
-        let tcp = "sl local_address rem_address st\n0: 0100007F:1F90 00000000:0000 0A\n\
-            1: 0100007F:1F90 0100007F:9C40 01\n2: 00000000000000000000000001000000:0016 0:0 0A";
-        ports(&mut listing, "tcp", tcp);
-        ports(&mut listing, "udp", "0: 00000000:0035 0:0 07\n1: 00000000:9C40 0:0 07");
+        let row = |local, state| format!("\n0: {local} 00000000:0000 {state} 0:0 0:0 0 0 0 1");
+        let v6 = row("00000000000000000000000001000000:0016", "0A");
+        let tcp = row("0100007F:1F90", "0A") + &row("0100007F:1F90", "01") + &v6;
+        let udp = row("00000000:0035", "07") + &row("00000000:9C40", "07");
+        ports(&mut listing, "tcp", &tcp).unwrap();
+        ports(&mut listing, "udp", &udp).unwrap();
         assert_eq!(
             listing.lines(),
             ["Port tcp 127.0.0.1:8080", "Port tcp [::1]:22", "Port udp 0.0.0.0:53"]
@@ -164,7 +140,7 @@ mod tests {
                 let listing = &mut Listing::new("host");
                 mounts(listing, text);
                 links(listing, text);
-                ports(listing, "tcp", text);
+                let _ = ports(listing, "tcp", text);
             },
         );
     }

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use serde_json::Value;
 use soakloop_reports::model::{Gap, Id, Owner, Resource, Snapshot};
 
+use crate::process::Failure;
+
 /// What has been read of one source so far.
 pub struct Listing<'a> {
     source: &'a str,
-    snapshot: Snapshot,
+    pub snapshot: Snapshot,
     copies: HashMap<Id, usize>,
 }
 
@@ -26,7 +28,7 @@ impl<'a> Listing<'a> {
         self.push(self.resource(kind, name, body));
     }
 
-    /// A namesake becomes `NAME (copy 2)`, and so on. Signatures leave that ending out.
+    /// A second resource of one name becomes `NAME (copy 2)`, and so on. Signatures leave that ending out.
     pub fn push(&mut self, mut resource: Resource) {
         let first = resource.id.clone();
         while self.snapshot.resources.contains_key(&resource.id) {
@@ -48,11 +50,11 @@ impl<'a> Listing<'a> {
             self.snapshot.gaps.push(gap);
         }
     }
-}
 
-impl From<Listing<'_>> for Snapshot {
-    fn from(listing: Listing<'_>) -> Self {
-        listing.snapshot
+    /// The snapshot, with a gap if listing `kind` has failed.
+    pub fn finish(mut self, kind: &str, listed: Result<(), Failure>) -> Snapshot {
+        listed.unwrap_or_else(|failure| self.cannot_read(kind, failure.to_string()));
+        self.snapshot
     }
 }
 

@@ -5,9 +5,9 @@ mod files;
 mod firewall;
 mod kernel;
 mod listing;
+mod polled;
 mod probe;
 mod processes;
-mod thrifty;
 mod units;
 
 use std::path::PathBuf;
@@ -16,16 +16,15 @@ use std::sync::Arc;
 use soakloop_reports::model::Snapshot;
 use soakloop_reports::model::text::escaped;
 
-use self::kernel::Table;
 use self::listing::Listing;
-use self::thrifty::thrifty;
+use self::polled::Polled;
 use super::Source;
 use crate::keeper::StateDir;
-use crate::process::Shell;
+use crate::process::{Failure, Shell};
 use crate::redact::Redactor;
 use crate::settings::{Engine, Host};
 
-/// What the sources need to know of their run.
+/// What the sources need from their run.
 pub struct Site {
     pub shell: Shell,
     pub state: StateDir,
@@ -37,37 +36,41 @@ pub struct Site {
 
 /// The sources that `host` asks for. Processes that run now belong to the baseline.
 pub fn sources(host: &Host, site: &Site) -> Vec<Arc<dyn Source>> {
-    let mut sources = Vec::new();
+    let mut sources: Vec<Arc<dyn Source>> = Vec::new();
     if host.processes {
         let sees_podman = host.containers == Some(Engine::Podman);
-        sources.push(thrifty(processes::Processes::new(&site.state, sees_podman)));
+        sources.push(Arc::new(processes::source(&site.state, sees_podman)));
     }
     if !host.files.is_empty() {
-        sources.push(thrifty(files::Files::new(&host.files, site)));
+        sources.push(Arc::new(files::source(&host.files, site)));
     }
     if let Some(engine) = host.containers {
-        let shell = site.shell.clone();
-        sources.push(thrifty(containers::Containers { engine, images: host.images, shell }));
+        sources.push(Arc::new(containers::source(engine, host.images, &site.shell)));
     }
-    let tables =
-        [(host.mounts, Table::Mounts), (host.links, Table::Links), (host.ports, Table::Ports)];
-    sources.extend(tables.into_iter().filter(|(on, _)| *on).map(|(_, table)| thrifty(table)));
-    sources.extend(host.firewall.then(|| thrifty(firewall::Firewall(site.shell.clone()))));
-    sources.extend(host.units.then(|| thrifty(units::Units(site.shell.clone()))));
-    sources.extend(host.probes.iter().map(|probe| thrifty(probe::Lines::new(probe, site))));
+    for table in kernel::tables(host) {
+        sources.push(Arc::new(Polled::new(table.description, table, kernel::read)));
+    }
+    if host.firewall {
+        sources.push(Arc::new(Polled::new("firewall rules", site.shell.clone(), firewall::read)));
+    }
+    if host.units {
+        sources.push(Arc::new(Polled::new("systemd units", site.shell.clone(), units::read)));
+    }
+    sources.extend(host.probes.iter().map(|probe| Arc::new(probe::source(probe, site)) as _));
     sources
 }
 
 /// The reason why a source that only Linux has is blind elsewhere.
-fn needs_linux() -> Result<(), String> {
-    cfg!(target_os = "linux").then_some(()).ok_or_else(|| "observing this needs Linux".into())
+fn needs_linux() -> Result<(), Failure> {
+    let elsewhere = || Failure::Other("observing this needs Linux".into());
+    cfg!(target_os = "linux").then_some(()).ok_or_else(elsewhere)
 }
 
 /// Runs `read` off the runtime's threads. If it does not finish, `kinds` are unreadable.
-async fn blocking(kinds: &[&str], read: impl FnOnce() -> Snapshot + Send + 'static) -> Snapshot {
+async fn on_thread(kinds: &[&str], read: impl FnOnce() -> Snapshot + Send + 'static) -> Snapshot {
     tokio::task::spawn_blocking(read).await.unwrap_or_else(|error| {
         let mut listing = Listing::new(Host::SOURCE);
         kinds.iter().for_each(|kind| listing.cannot_read(kind, error.to_string()));
-        listing.into()
+        listing.snapshot
     })
 }

@@ -4,14 +4,13 @@ use std::collections::HashMap;
 use std::thread::sleep;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
 use serde_json::json;
 use soakloop_reports::model::{Owner, Snapshot};
 
 use super::listing::{Listing, owner};
-use super::{blocking, escaped};
+use super::{Polled, escaped, on_thread};
 use crate::keeper::{Role, StateDir};
-use crate::observe::{Look, Source};
+use crate::observe::Source;
 use crate::process::{Process, Seen};
 use crate::settings::Host;
 
@@ -29,26 +28,32 @@ const PODMAN_HELPERS: [&str; 7] = [
 ];
 
 /// A keeper exits within about this long of its last process.
-const LINGER: Duration = Duration::from_millis(1);
+const KEEPER_EXIT: Duration = Duration::from_millis(1);
 
 /// How often the list is read while a keeper lives and nothing shows below it.
-const READINGS: usize = 50;
+const MOST_READINGS: usize = 50;
 
 /// Arguments after this many bytes are left out of a command line.
 const COMMAND_BYTES: usize = 400;
 
 #[derive(Clone)]
-pub struct Processes {
+struct Processes {
     state: StateDir,
     /// Whether podman's containers are observed, and so stand for their helpers.
     sees_podman: bool,
 }
 
-impl Processes {
-    pub fn new(state: &StateDir, sees_podman: bool) -> Self {
-        Self { state: state.clone(), sees_podman }
-    }
+pub fn source(state: &StateDir, sees_podman: bool) -> impl Source + use<> {
+    let linux = cfg!(target_os = "linux");
+    let description =
+        if linux { "processes left running" } else { "no processes (that needs Linux)" };
+    let processes = Processes { state: state.clone(), sees_podman };
+    let mut source = Polled::new(description, processes, Processes::read);
+    source.is_inert = |processes| processes.keepers().is_empty();
+    source
+}
 
+impl Processes {
     /// Only Linux lets a keeper adopt orphans.
     fn keepers(&self) -> Vec<Process> {
         let mut keepers = self.state.keepers(|role| {
@@ -61,8 +66,8 @@ impl Processes {
     /// A process that forks and exits while the list is read hides its child from that reading.
     /// Only its keeper's exit proves that nothing is left.
     fn descendants(&self) -> Vec<Seen> {
-        for _ in 0..READINGS {
-            sleep(LINGER);
+        for _ in 0..MOST_READINGS {
+            sleep(KEEPER_EXIT);
             let keepers = self.keepers();
             let found = Process::descendants(&keepers);
             if keepers.iter().all(|keeper| found.iter().any(|seen| seen.parent == keeper.pid)) {
@@ -72,32 +77,17 @@ impl Processes {
         Process::descendants(&self.keepers())
     }
 
-    fn read(&self) -> Snapshot {
-        // What a freeze has suspended never had the chance to end.
-        let is_held = self.state.is_held();
-        let found = self.descendants().into_iter().filter(|seen| !(is_held && seen.stopped));
-        list(found.map(|seen| (command_line(&seen), seen)), self.sees_podman).into()
-    }
-}
-
-impl Source for Processes {
-    fn describe(&self) -> String {
-        let linux = cfg!(target_os = "linux");
-        if linux { "processes left running" } else { "no processes (that needs Linux)" }.into()
-    }
-
-    fn is_inert(&self) -> bool {
-        self.keepers().is_empty()
-    }
-
-    fn look(&self, _: Look) -> BoxFuture<'_, Snapshot> {
-        Box::pin(async {
-            if self.is_inert() {
-                return Snapshot::default();
-            }
-            let this = self.clone();
-            blocking(&[KIND], move || this.read()).await
-        })
+    async fn read(self) -> Snapshot {
+        if self.keepers().is_empty() {
+            return Snapshot::default();
+        }
+        let read = move || {
+            // A process that a freeze has suspended had no chance to end, so it is no leftover.
+            let is_held = self.state.is_held();
+            let found = self.descendants().into_iter().filter(|seen| !(is_held && seen.stopped));
+            list(found.map(|seen| (command_line(&seen), seen)), self.sees_podman).snapshot
+        };
+        on_thread(&[KIND], read).await
     }
 }
 

@@ -2,12 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use futures::future::BoxFuture;
 use serde_json::json;
 use soakloop_reports::model::Snapshot;
 
 use super::Listing;
-use crate::observe::{Look, Source};
 use crate::process::{Failure, Shell};
 use crate::settings::Host;
 
@@ -19,32 +17,18 @@ const OPTIONS: &str = "--type=service,socket,timer,path --full --plain --no-lege
 /// The templates of which each login starts an instance.
 const PER_LOGIN: [&str; 4] = ["user@", "user-runtime-dir@", "getty@", "sshd@"];
 
-pub struct Units(pub Shell);
-
-impl Units {
-    async fn list(&self, listing: &mut Listing<'_>) -> Result<(), Failure> {
-        super::needs_linux().map_err(Failure::Other)?;
-        let loaded = self.0.tool(&format!("systemctl list-units {OPTIONS}")).await?;
-        let files = self.0.tool(&format!("systemctl list-unit-files {OPTIONS}")).await?;
-        parse(listing, &files, &loaded);
-        Ok(())
-    }
+pub async fn read(shell: Shell) -> Snapshot {
+    let mut listing = Listing::new(Host::SOURCE);
+    let listed = list(&shell, &mut listing).await;
+    listing.finish(KIND, listed)
 }
 
-impl Source for Units {
-    fn describe(&self) -> String {
-        "systemd units".into()
-    }
-
-    fn look(&self, _: Look) -> BoxFuture<'_, Snapshot> {
-        Box::pin(async {
-            let mut listing = Listing::new(Host::SOURCE);
-            if let Err(failure) = self.list(&mut listing).await {
-                listing.cannot_read(KIND, failure.to_string());
-            }
-            listing.into()
-        })
-    }
+async fn list(shell: &Shell, listing: &mut Listing<'_>) -> Result<(), Failure> {
+    super::needs_linux()?;
+    let loaded = shell.tool(&format!("systemctl list-units {OPTIONS}")).await?;
+    let files = shell.tool(&format!("systemctl list-unit-files {OPTIONS}")).await?;
+    parse(listing, &files, &loaded);
+    Ok(())
 }
 
 /// A unit exists if it has a file, is active or has failed.

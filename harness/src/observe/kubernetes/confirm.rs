@@ -8,7 +8,7 @@ use futures::future::join_all;
 use serde_json::value::RawValue;
 use soakloop_reports::model::{Gap, Id, Resource};
 
-use super::follower::Follower;
+use super::follower::{Follower, by_id};
 use super::reader::{Reader, retried};
 use crate::cluster::{ApiError, Kind};
 
@@ -16,6 +16,7 @@ use crate::cluster::{ApiError, Kind};
 const MOST_GETS: usize = 8;
 
 /// One kind's objects as the server has them. Behind a gap they are the last known ones.
+#[derive(Default)]
 pub struct Confirmed {
     pub kind: Kind,
     pub objects: Vec<Arc<Resource>>,
@@ -26,39 +27,31 @@ pub struct Confirmed {
 
 pub async fn confirm(reader: Arc<Reader>, follower: Arc<Follower>) -> Confirmed {
     let kind = &follower.kind;
-    let mut confirmed =
-        Confirmed { kind: kind.clone(), objects: Vec::new(), gaps: Vec::new(), unreachable: false };
+    let mut confirmed = Confirmed { kind: kind.clone(), ..Confirmed::default() };
     let gap = |namespace: Option<String>, error: &ApiError| Gap {
         group: Some(kind.group.to_string()),
         kind: Some(kind.kind.to_string()),
         namespace,
         ..Gap::whole(&reader.source, error.to_string())
     };
+    let is_scoped = kind.namespaced && !reader.namespaces.0.is_empty();
     match catch_up(&reader, &follower).await {
         Ok(objects) => confirmed.objects = objects,
         // The kind's CRD was removed a moment ago, and its objects before it.
         Err(error) if error.code() == Some(404) => {}
         // On a shared cluster, rights are often granted one namespace at a time.
-        Err(error)
-            if error.code() == Some(403) && kind.namespaced && !reader.namespaces.0.is_empty() =>
-        {
-            match scope(&reader).await {
-                Err(error) => confirmed.gaps.push(gap(None, &error)),
-                Ok(namespaces) => {
-                    for namespace in namespaces {
-                        match reader.list(kind, Some(&namespace)).await {
-                            Ok((objects, _)) => confirmed.objects.extend(objects),
-                            Err(error) => confirmed.gaps.push(gap(Some(namespace), &error)),
-                        }
+        Err(error) if error.code() == Some(403) && is_scoped => match scope(&reader).await {
+            Err(error) => confirmed.gaps.push(gap(None, &error)),
+            Ok(namespaces) => {
+                for namespace in namespaces {
+                    match reader.list(kind, Some(&namespace)).await {
+                        Ok((objects, _)) => confirmed.objects.extend(objects),
+                        Err(error) => confirmed.gaps.push(gap(Some(namespace), &error)),
                     }
-                    *follower.lock() = confirmed
-                        .objects
-                        .iter()
-                        .map(|object| (object.id.clone(), Arc::clone(object)))
-                        .collect();
                 }
+                *follower.by_id.lock() = by_id(&confirmed.objects);
             }
-        }
+        },
         Err(error) => {
             confirmed.objects = follower.objects();
             confirmed.unreachable = error.code().is_none();
@@ -72,16 +65,21 @@ async fn catch_up(reader: &Reader, follower: &Follower) -> Result<Vec<Arc<Resour
     let kind = &follower.kind;
     if !kind.can("watch") {
         let (objects, _) = reader.list(kind, None).await?;
-        *follower.lock() =
-            objects.iter().map(|object| (object.id.clone(), Arc::clone(object))).collect();
+        *follower.by_id.lock() = by_id(&objects);
         return Ok(objects);
     }
+    let (mut current, mut behind) = (Vec::new(), Vec::new());
     let listed = reader.versions(kind).await?;
-    let (mut current, behind) = sort_out(listed, follower);
-    follower.note_lag(!behind.is_empty() || current.len() != follower.lock().len());
-    if behind.is_empty() {
-        return Ok(current);
+    {
+        let delivered = follower.by_id.lock();
+        for (id, version) in listed {
+            match delivered.get(&id).filter(|it| version.is_some() && it.version == version) {
+                Some(object) => current.push(Arc::clone(object)),
+                None => behind.push(id),
+            }
+        }
     }
+    follower.note_lag(!behind.is_empty() || current.len() != follower.by_id.lock().len());
     if behind.len() <= MOST_GETS {
         let read = join_all(behind.iter().map(|id| get(reader, kind, id))).await;
         // A role may grant `list` and not `get`.
@@ -91,24 +89,6 @@ async fn catch_up(reader: &Reader, follower: &Follower) -> Result<Vec<Arc<Resour
         }
     }
     Ok(reader.list(kind, None).await?.0)
-}
-
-/// Splits a list into the objects that the watch has delivered and the ids of the rest.
-fn sort_out(
-    listed: Vec<(Id, Option<String>)>,
-    follower: &Follower,
-) -> (Vec<Arc<Resource>>, Vec<Id>) {
-    let known = follower.lock();
-    let (mut current, mut behind) = (Vec::with_capacity(listed.len()), Vec::new());
-    for (id, version) in listed {
-        match known.get(&id) {
-            Some(object) if version.is_some() && object.version == version => {
-                current.push(Arc::clone(object))
-            }
-            _ => behind.push(id),
-        }
-    }
-    (current, behind)
 }
 
 async fn get(reader: &Reader, kind: &Kind, id: &Id) -> Result<Option<Arc<Resource>>, ApiError> {

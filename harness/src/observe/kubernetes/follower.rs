@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use http::StatusCode;
 use http_body_util::BodyExt;
-use parking_lot::{Mutex, MutexGuard};
+use kube::core::Status;
+use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
 use soakloop_reports::model::{Id, Resource};
 use tokio::sync::Notify;
@@ -15,7 +16,7 @@ use tokio::time::{sleep, timeout};
 
 use super::reader::Reader;
 use crate::cluster::{ApiError, Kind, escape, parse};
-use crate::observe::{Change, Feed, News};
+use crate::observe::{Change, News};
 
 /// The server is asked to end each watch after this long, so one that outlasts it has hung.
 const WATCH: Duration = Duration::from_secs(290);
@@ -24,16 +25,18 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// The followed objects of one kind. Only the watch changes them, so their history is in order.
+#[derive(Default)]
 pub struct Follower {
     pub kind: Kind,
-    objects: Mutex<BTreeMap<Id, Arc<Resource>>>,
-    retired: Notify,
-    abandoned: Notify,
+    pub by_id: Mutex<BTreeMap<Id, Arc<Resource>>>,
+    kind_removed: Notify,
+    stopped: Notify,
     /// Since when reads have found the watch behind, with no event from it.
     behind_since: Mutex<Option<Instant>>,
     stalled: Notify,
 }
 
+/// kube's own type could keep the object as text only if `type` came before it.
 #[derive(Deserialize)]
 struct WatchEvent<'a> {
     r#type: &'a str,
@@ -42,56 +45,35 @@ struct WatchEvent<'a> {
 }
 
 impl Follower {
-    /// The objects of a kind that `is_new` to its cluster are news too.
-    pub fn start(
-        kind: Kind,
-        reader: Arc<Reader>,
-        feed: Feed,
-        kinds_changed: Arc<Notify>,
-        is_new: bool,
-    ) -> Arc<Self> {
-        let follower = Arc::new(Self {
-            kind,
-            objects: Mutex::default(),
-            retired: Notify::new(),
-            abandoned: Notify::new(),
-            behind_since: Mutex::default(),
-            stalled: Notify::new(),
-        });
-        let mut task = Task {
-            follower: Arc::clone(&follower),
-            reader,
-            feed,
-            kinds_changed,
-            version: None,
-            is_new,
-            has_listed: false,
-        };
+    /// If the kind `is_new` to its cluster, the objects of the first list are announced as created.
+    pub fn start(kind: Kind, reader: Arc<Reader>, is_new: bool) -> Arc<Self> {
+        let follower = Arc::new(Self { kind, ..Self::default() });
         let watched = Arc::clone(&follower);
+        let mut task =
+            Task { follower: watched.clone(), reader, version: None, is_new, has_listed: false };
         tokio::spawn(async move {
             tokio::select! {
                 () = task.follow() => {}
-                () = watched.retired.notified() => {}
-                () = watched.abandoned.notified() => return,
+                () = watched.kind_removed.notified() => {}
+                () = watched.stopped.notified() => return,
             }
-            std::mem::take(&mut *watched.lock())
-                .into_values()
-                .for_each(|last| task.announce(Some(last), None));
+            let gone = std::mem::take(&mut *watched.by_id.lock());
+            gone.into_values().for_each(|last| task.announce(Some(last), None));
         });
         follower
     }
 
-    /// Ends the watch, because nobody observes its cluster any more.
-    pub fn abandon(&self) {
-        self.abandoned.notify_one();
+    /// Ends the watch, and announces nothing about its objects.
+    pub fn stop(&self) {
+        self.stopped.notify_one();
     }
 
     /// Ends the watch, because the kind is no longer served and so its objects are gone.
-    pub fn retire(&self) {
-        self.retired.notify_one();
+    pub fn stop_as_removed(&self) {
+        self.kind_removed.notify_one();
     }
 
-    /// Hears whether a consistent read was ahead of the watch. One that stays behind is opened again.
+    /// Records whether a consistent read was ahead of the watch. A watch that stays behind is reopened.
     pub fn note_lag(&self, is_behind: bool) {
         let mut since = self.behind_since.lock();
         *since = is_behind.then(|| since.unwrap_or_else(Instant::now));
@@ -101,19 +83,17 @@ impl Follower {
     }
 
     pub fn objects(&self) -> Vec<Arc<Resource>> {
-        self.lock().values().cloned().collect()
+        self.by_id.lock().values().cloned().collect()
     }
+}
 
-    pub fn lock(&self) -> MutexGuard<'_, BTreeMap<Id, Arc<Resource>>> {
-        self.objects.lock()
-    }
+pub fn by_id(objects: &[Arc<Resource>]) -> BTreeMap<Id, Arc<Resource>> {
+    objects.iter().map(|object| (object.id.clone(), Arc::clone(object))).collect()
 }
 
 struct Task {
     follower: Arc<Follower>,
     reader: Arc<Reader>,
-    feed: Feed,
-    kinds_changed: Arc<Notify>,
     /// Where the watch goes on; absent when a list must come first.
     version: Option<String>,
     is_new: bool,
@@ -155,17 +135,20 @@ impl Task {
     async fn relist(&mut self) -> Result<(), ApiError> {
         let (listed, version) = self.reader.list(&self.follower.kind, None).await?;
         let (source, kind) = (Arc::clone(&self.reader.source), &self.follower.kind);
-        let mut objects = self.follower.lock();
+        let mut objects = self.follower.by_id.lock();
         let mut before = std::mem::take(&mut *objects);
         if self.has_listed {
             let reason =
                 format!("the watch of {} broke off, and they were listed again", kind.plural);
-            self.feed.announce(News::Gap { source, kind: Some(Arc::clone(&kind.kind)), reason });
+            self.reader.feed.announce(News::Gap {
+                source,
+                kind: Some(Arc::clone(&kind.kind)),
+                reason,
+            });
         } else {
             let existing = if self.is_new { Vec::new() } else { listed.clone() };
-            before =
-                existing.iter().map(|object| (object.id.clone(), Arc::clone(object))).collect();
-            self.feed.announce(News::Following { source, kind: kind.clone(), existing });
+            before = by_id(&existing);
+            self.reader.feed.announce(News::Following { source, kind: kind.clone(), existing });
         }
         for object in listed {
             let current = match before.remove(&object.id) {
@@ -194,11 +177,8 @@ impl Task {
         let mut unfinished = Vec::new();
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|error| ApiError::Unreachable(error.to_string()))?;
-            for piece in frame
-                .data_ref()
-                .into_iter()
-                .flat_map(|data| data.split_inclusive(|byte| *byte == b'\n'))
-            {
+            let data = frame.into_data().unwrap_or_default();
+            for piece in data.split_inclusive(|byte| *byte == b'\n') {
                 unfinished.extend_from_slice(piece);
                 if piece.ends_with(b"\n") {
                     self.apply(parse(&std::mem::take(&mut unfinished))?)?;
@@ -212,15 +192,9 @@ impl Task {
 
     fn apply(&mut self, event: WatchEvent<'_>) -> Result<(), ApiError> {
         if event.r#type == "ERROR" {
-            let status: Value = parse(event.object.get().as_bytes())?;
-            let code = status["code"]
-                .as_u64()
-                .and_then(|code| http::StatusCode::from_u16(code as u16).ok());
-            let message = status["message"].as_str().unwrap_or_default().to_owned();
-            return Err(ApiError::Refused {
-                code: code.unwrap_or(http::StatusCode::GONE),
-                message,
-            });
+            let Status { code, message, .. } = parse(event.object.get().as_bytes())?;
+            let code = StatusCode::from_u16(code).unwrap_or(StatusCode::GONE);
+            return Err(ApiError::Refused { code, message });
         }
         let object = self.reader.resource(&self.follower.kind, event.object)?;
         self.version.clone_from(&object.version);
@@ -228,7 +202,7 @@ impl Task {
         if event.r#type == "BOOKMARK" || !self.reader.is_in_scope(&object.id) {
             return Ok(());
         }
-        let mut objects = self.follower.lock();
+        let mut objects = self.follower.by_id.lock();
         if event.r#type == "DELETED" {
             self.announce(objects.remove(&object.id), None);
         } else {
@@ -244,8 +218,13 @@ impl Task {
         if id.is("apiextensions.k8s.io", "CustomResourceDefinition")
             || id.is("apiregistration.k8s.io", "APIService")
         {
-            self.kinds_changed.notify_one();
+            self.reader.kinds_changed.notify_one();
         }
-        self.feed.announce(News::Change(Change { at: self.feed.now(), id, before, after }));
+        self.reader.feed.announce(News::Change(Change {
+            at: self.reader.feed.now(),
+            id,
+            before,
+            after,
+        }));
     }
 }

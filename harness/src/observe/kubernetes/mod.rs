@@ -9,8 +9,8 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt, stream};
-use parking_lot::{Mutex, MutexGuard};
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
 use soakloop_reports::model::text::count;
 use soakloop_reports::model::{Gap, Resource, Snapshot};
 use tokio::sync::Notify;
@@ -28,16 +28,13 @@ const PARALLEL_LISTS: usize = 16;
 /// One observed cluster.
 pub struct Kubernetes {
     reader: Arc<Reader>,
-    feed: Feed,
-    /// Notified when a CRD or an APIService changes.
-    kinds_changed: Arc<Notify>,
-    known: Mutex<Known>,
+    discovered: Mutex<Discovered>,
     /// Keeps an older answer from replacing a newer one.
     discovering: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
-struct Known {
+struct Discovered {
     catalogue: Catalogue,
     followers: BTreeMap<(Arc<str>, Arc<str>), Arc<Follower>>,
     /// What the last confirmed look could not read.
@@ -71,14 +68,14 @@ impl Kubernetes {
         redactor: Redactor,
         feed: Feed,
     ) -> Arc<Self> {
+        let kinds_changed = Arc::<Notify>::default();
+        let reader = Reader { source: name.into(), api, namespaces, redactor, feed, kinds_changed };
         let cluster = Arc::new(Self {
-            reader: Arc::new(Reader { source: name.into(), api, namespaces, redactor }),
-            feed,
-            kinds_changed: Arc::default(),
-            known: Mutex::default(),
+            reader: Arc::new(reader),
+            discovered: Mutex::default(),
             discovering: tokio::sync::Mutex::default(),
         });
-        tokio::spawn(track_kinds(Arc::downgrade(&cluster), Arc::clone(&cluster.kinds_changed)));
+        tokio::spawn(track_kinds(Arc::downgrade(&cluster), cluster.reader.kinds_changed.clone()));
         cluster
     }
 
@@ -88,29 +85,18 @@ impl Kubernetes {
     }
 
     async fn read(&self, wanted: fn(&Kind) -> bool) -> Contents {
-        let source = &*self.reader.source;
-        let discovered = self.discover().await;
-        let catalogue = self.known().catalogue.clone();
-        let followers = self.followers(wanted);
-        if let Err(gap) = discovered {
-            let kinds = followers
-                .iter()
-                .map(|follower| (follower.kind.clone(), follower.objects()))
-                .collect();
-            return Contents { catalogue, kinds, gaps: vec![gap] };
+        if let Err(gap) = self.discover().await {
+            return self.last_known(wanted, gap);
         }
-        let dead = |(group, why): &(String, String)| Gap {
+        let catalogue = self.discovered.lock().catalogue.clone();
+        let gap = |(group, why): &(String, String)| Gap {
             group: Some(group.clone()),
-            ..Gap::whole(source, why.clone())
+            ..Gap::whole(&self.reader.source, why.clone())
         };
-        let gaps = catalogue
-            .dead_groups
-            .iter()
-            .filter(|(group, _)| !is_computed(group))
-            .map(dead)
-            .collect();
+        let dead = catalogue.dead_groups.iter().filter(|(group, _)| !is_computed(group));
+        let gaps = dead.map(gap).collect();
         let mut contents = Contents { catalogue, kinds: Vec::new(), gaps };
-        let mut reads = stream::iter(followers)
+        let mut reads = stream::iter(self.followers(wanted))
             .map(|follower| confirm::confirm(Arc::clone(&self.reader), follower))
             .buffer_unordered(PARALLEL_LISTS);
         while let Some(read) = reads.next().await {
@@ -121,16 +107,18 @@ impl Kubernetes {
             if read.unreachable
                 && let Err(gap) = self.discover().await
             {
-                let kinds = self
-                    .followers(wanted)
-                    .iter()
-                    .map(|follower| (follower.kind.clone(), follower.objects()))
-                    .collect();
-                return Contents { kinds, gaps: vec![gap], ..contents };
+                return self.last_known(wanted, gap);
             }
         }
         contents.gaps.sort_by(|a, b| (&a.group, &a.kind).cmp(&(&b.group, &b.kind)));
         contents
+    }
+
+    /// What stands in for a cluster that does not answer.
+    fn last_known(&self, wanted: fn(&Kind) -> bool, gap: Gap) -> Contents {
+        let followers = self.followers(wanted);
+        let kinds = followers.iter().map(|it| (it.kind.clone(), it.objects())).collect();
+        Contents { catalogue: self.discovered.lock().catalogue.clone(), kinds, gaps: vec![gap] }
     }
 
     /// Asks what is served, and starts and stops followers to match.
@@ -139,52 +127,44 @@ impl Kubernetes {
         let catalogue = retried(|| Catalogue::discover(&self.reader.api))
             .await
             .map_err(|error| Gap::whole(&self.reader.source, error.to_string()))?;
-        let mut known = self.known();
-        let mut before = std::mem::take(&mut known.followers);
+        let mut discovered = self.discovered.lock();
+        let mut before = std::mem::take(&mut discovered.followers);
         let has_discovered = !before.is_empty();
         for kind in catalogue.preferred().filter(|kind| is_stored(kind)) {
             let key = (Arc::clone(&kind.group), Arc::clone(&kind.kind));
             let old = before.remove(&key);
             let is_new = has_discovered && old.is_none();
-            // A kind that has moved to another version still has its objects.
-            let is_same = |follower: &&Arc<Follower>| follower.kind.path(None) == kind.path(None);
-            let same = old.as_ref().filter(is_same).cloned();
-            old.iter().filter(|old| !is_same(old)).for_each(|moved| moved.abandon());
-            let follower = same.unwrap_or_else(|| {
-                Follower::start(
-                    kind.clone(),
-                    Arc::clone(&self.reader),
-                    self.feed.clone(),
-                    Arc::clone(&self.kinds_changed),
-                    is_new,
-                )
-            });
-            known.followers.insert(key, follower);
+            let follower = match old {
+                Some(same) if same.kind.path(None) == kind.path(None) => same,
+                moved => {
+                    // A kind that has moved to another version still has its objects.
+                    moved.inspect(|follower| follower.stop());
+                    Follower::start(kind.clone(), Arc::clone(&self.reader), is_new)
+                }
+            };
+            discovered.followers.insert(key, follower);
         }
         for (key, follower) in before {
             // The objects of a group that does not answer are hidden, not gone.
             match catalogue.dead_groups.iter().any(|(group, _)| **group == *key.0) {
-                true => follower.abandon(),
-                false => follower.retire(),
+                true => follower.stop(),
+                false => follower.stop_as_removed(),
             }
         }
-        known.catalogue = catalogue;
+        discovered.catalogue = catalogue;
         Ok(())
     }
 
     fn followers(&self, wanted: fn(&Kind) -> bool) -> Vec<Arc<Follower>> {
-        self.known().followers.values().filter(|follower| wanted(&follower.kind)).cloned().collect()
-    }
-
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock()
+        let discovered = self.discovered.lock();
+        discovered.followers.values().filter(|follower| wanted(&follower.kind)).cloned().collect()
     }
 }
 
 impl Drop for Kubernetes {
     fn drop(&mut self) {
-        self.known().followers.values().for_each(|follower| follower.abandon());
-        self.kinds_changed.notify_one();
+        self.discovered.lock().followers.values().for_each(|follower| follower.stop());
+        self.reader.kinds_changed.notify_one();
     }
 }
 
@@ -192,39 +172,32 @@ impl Source for Kubernetes {
     fn describe(&self) -> String {
         let followers = self.followers(is_judged);
         let objects = followers.iter().map(|follower| follower.objects().len()).sum();
-        format!(
-            "cluster {} ({} of {})",
-            self.reader.source,
-            count(objects, "object"),
-            count(followers.len(), "kind")
-        )
+        let (objects, kinds) = (count(objects, "object"), count(followers.len(), "kind"));
+        format!("cluster {} ({objects} of {kinds})", self.reader.source)
     }
 
     fn look(&self, look: Look) -> BoxFuture<'_, Snapshot> {
-        async move {
+        Box::pin(async move {
             let objects: Vec<Arc<Resource>> = match look {
-                Look::Glance => self
-                    .followers(is_judged)
-                    .iter()
-                    .flat_map(|follower| follower.objects())
-                    .collect(),
+                Look::Glance => {
+                    self.followers(is_judged).iter().flat_map(|it| it.objects()).collect()
+                }
                 Look::Confirmed => {
                     let contents = self.read(is_judged).await;
-                    self.known().gaps = contents.gaps;
+                    self.discovered.lock().gaps = contents.gaps;
                     contents.kinds.into_iter().flat_map(|(_, objects)| objects).collect()
                 }
             };
             let resources = objects.into_iter().map(|object| (object.id.clone(), object)).collect();
-            Snapshot { resources, gaps: self.known().gaps.clone() }
-        }
-        .boxed()
+            Snapshot { resources, gaps: self.discovered.lock().gaps.clone() }
+        })
     }
 }
 
 /// Follows kinds as they come and go, so that a short-lived CRD's objects are seen too.
 async fn track_kinds(cluster: Weak<Kubernetes>, changed: Arc<Notify>) {
     loop {
-        // Discovery trails the CRD that changes it, by a moment or, on a busy server, by longer.
+        // Discovery shows a changed CRD only after a delay, which is longer on a busy server.
         for pause in [0, 100, 1000] {
             tokio::time::sleep(Duration::from_millis(pause)).await;
             let Some(cluster) = cluster.upgrade() else { return };
@@ -243,13 +216,13 @@ fn is_computed(group: &str) -> bool {
 
 /// Leaves out what is computed, and the second copy of Events.
 fn is_stored(kind: &Kind) -> bool {
-    let mirage = matches!(
+    let is_derived = matches!(
         (&*kind.group, &*kind.kind),
         ("", "ComponentStatus")
             | ("events.k8s.io", "Event")
             | ("packages.operators.coreos.com", "PackageManifest")
     );
-    kind.can("list") && !mirage && !is_computed(&kind.group)
+    kind.can("list") && !is_derived && !is_computed(&kind.group)
 }
 
 fn is_judged(kind: &Kind) -> bool {

@@ -4,44 +4,43 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use kube::core::ListMeta;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use soakloop_reports::model::{Id, Owner, Resource};
+use tokio::sync::Notify;
 
 use crate::cluster::{Api, ApiError, Kind, escape, in_use, parse};
 use crate::judge::Patterns;
+use crate::observe::Feed;
 use crate::redact::Redactor;
 
 /// The page size of kubectl and client-go.
 const PAGE: usize = 500;
 
-/// Names alone are small, and each page costs the server a pass over what remains.
+/// A page of names is small, and for each page the server goes through all the remaining objects.
 const METADATA_PAGE: usize = 20_000;
 
 const METADATA_ONLY: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
-/// Reads one cluster.
+/// Reads one cluster. Its followers share it.
 pub struct Reader {
     pub source: Arc<str>,
     pub api: Api,
     pub namespaces: Patterns,
     pub redactor: Redactor,
+    pub feed: Feed,
+    /// Notified when a CRD or an APIService changes.
+    pub kinds_changed: Arc<Notify>,
 }
 
 #[derive(Deserialize)]
 struct Page<'a> {
     #[serde(default)]
-    metadata: PageMetadata,
+    metadata: ListMeta,
     #[serde(borrow)]
     items: Option<Vec<&'a RawValue>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PageMetadata {
-    resource_version: String,
-    r#continue: String,
 }
 
 #[derive(Deserialize)]
@@ -93,14 +92,10 @@ impl Reader {
         let id = self.id(kind, &metadata);
         // The items of a built-in kind's list do not say what they are.
         let body: Box<RawValue> = match (stated, object.get().strip_prefix('{')) {
-            (None, Some(rest)) => parse(
-                format!(
-                    "{{\"kind\":{:?},\"apiVersion\":{:?},{rest}",
-                    kind.kind,
-                    kind.api_version()
-                )
-                .as_bytes(),
-            )?,
+            (None, Some(rest)) => {
+                let (name, version) = (&kind.kind, kind.api_version());
+                parse(format!("{{\"kind\":{name:?},\"apiVersion\":{version:?},{rest}").as_bytes())?
+            }
             _ => object.to_owned(),
         };
         let body = self.redactor.learn_and_redact(&id, body);
@@ -125,15 +120,12 @@ impl Reader {
     }
 
     fn id(&self, kind: &Kind, metadata: &Metadata) -> Id {
+        let namespace = metadata.namespace.as_deref().filter(|name| !name.is_empty());
         Id {
             source: Arc::clone(&self.source),
             group: Arc::clone(&kind.group),
             kind: Arc::clone(&kind.kind),
-            namespace: metadata
-                .namespace
-                .as_deref()
-                .filter(|name| !name.is_empty())
-                .map(Into::into),
+            namespace: namespace.map(Into::into),
             name: metadata.name.as_str().into(),
         }
     }
@@ -153,10 +145,10 @@ impl Reader {
             for item in page.items.unwrap_or_default() {
                 items.extend(read(item)?);
             }
-            if page.metadata.r#continue.is_empty() {
-                return Ok((items, page.metadata.resource_version));
-            }
-            url = format!("{path}?limit={limit}&continue={}", escape(&page.metadata.r#continue));
+            let Some(next) = page.metadata.continue_.filter(|token| !token.is_empty()) else {
+                return Ok((items, page.metadata.resource_version.unwrap_or_default()));
+            };
+            url = format!("{path}?limit={limit}&continue={}", escape(&next));
         }
     }
 }
