@@ -9,9 +9,10 @@ use soakloop_reports::model::Phase;
 use super::raw::{RawScenario, RawSettle};
 use super::types::{Loaded, Scenario, Settle};
 use crate::provoke;
+use crate::settings::shapes::Scalar;
 use crate::settings::{
-    Context, Overrides, Problem, ScenarioError, Source, allow, clusters, collect, gauge, host,
-    limit, log, notify, plain_name, redact, values,
+    Checked, Context, Overrides, Problem, ScenarioError, Source, Spanned, allow, clusters, collect,
+    gauge, host, limit, log, notify, plain_name, redact, values,
 };
 use crate::steps::{self, PhaseSpec, Phases};
 
@@ -28,7 +29,7 @@ pub fn build(source: &Source, overrides: &Overrides) -> Result<Loaded, ScenarioE
     Ok(Loaded { scenario, warnings: cx.warnings.iter().map(|w| w.line(source)).collect() })
 }
 
-fn scenario(cx: &mut Context, file: &RawScenario, flags: &Overrides) -> Result<Scenario, Problem> {
+fn scenario(cx: &mut Context, file: &RawScenario, flags: &Overrides) -> Checked<Scenario> {
     let clusters = clusters::build(cx, &file.cluster, file.setup.is_some(), flags)?;
     cx.clusters = clusters.iter().map(|cluster| cluster.name.clone()).collect();
     let (iterations, duration) = length(file, flags)?;
@@ -36,7 +37,8 @@ fn scenario(cx: &mut Context, file: &RawScenario, flags: &Overrides) -> Result<S
     let (env, phases) = (env(cx, file, flags)?, phases(cx, file)?);
     // Probes first run after `setup`, which alone may create their scripts.
     cx.after_command = file.setup.is_some();
-    let bundle = file.bundle.as_ref().map(|table| &table.get_ref().0);
+    let no_host = Default::default();
+    let host = file.host.as_deref().map_or(&no_host, |table| &table.0);
     Ok(Scenario {
         name,
         folder: cx.source.folder.clone(),
@@ -45,19 +47,15 @@ fn scenario(cx: &mut Context, file: &RawScenario, flags: &Overrides) -> Result<S
         duration,
         sudo: file.sudo,
         env,
-        settle: settle(file.settle.as_ref().map_or(&Default::default(), |s| &s.get_ref().0))?,
-        host: host::build(
-            cx,
-            file.host.as_ref().map_or(&Default::default(), |h| &h.get_ref().0),
-            &file.probe,
-        )?,
+        settle: settle(file.settle.as_ref().map_or(&Default::default(), |table| table))?,
+        host: host::build(cx, host, &file.probe)?,
         allow: file.allow.iter().map(|rule| allow::rule(cx, rule)).collect::<Result<_, _>>()?,
-        log: log::rules(cx, &file.log)?,
+        log: file.log.iter().map(|rule| log::rule(cx, rule)).collect::<Checked<_>>()?,
         on_anomaly: allow::on_anomaly(&file.on_anomaly, flags.on_anomaly)?,
         collect: collect::build(cx, &file.collect)?,
         gauges: gauge::build(cx, &file.gauge)?,
-        notify: file.notify.as_ref().map(|table| notify::build(cx, &table.0)).transpose()?,
-        follow_pods: bundle.and_then(|bundle| bundle.follow_pods).unwrap_or(true),
+        notify: file.notify.as_ref().map(|table| notify::build(cx, table)).transpose()?,
+        follow_pods: file.bundle.as_ref().and_then(|bundle| bundle.follow_pods).unwrap_or(true),
         redact: redact::settings(file.redact.as_ref(), flags.no_redact)?,
         provoke: provoke::parse(&file.provoke, &clusters, &phases)?,
         phases: Arc::new(phases),
@@ -65,13 +63,10 @@ fn scenario(cx: &mut Context, file: &RawScenario, flags: &Overrides) -> Result<S
     })
 }
 
-fn length(
-    file: &RawScenario,
-    flags: &Overrides,
-) -> Result<(Option<u64>, Option<Duration>), Problem> {
+fn length(file: &RawScenario, flags: &Overrides) -> Checked<(Option<u64>, Option<Duration>)> {
     if let Some(count) = file.iterations.as_ref().filter(|count| *count.get_ref() < 1) {
-        return Err(Problem::at(count.span(), "`iterations` must be at least 1")
-            .help("to run for a length of time, remove it and set `duration`"));
+        let problem = count.problem("`iterations` must be at least 1");
+        return Err(problem.help("to run for a length of time, remove it and set `duration`"));
     }
     if flags.iterations == Some(0) {
         return Err(Problem::new("--iterations must be at least 1"));
@@ -79,7 +74,7 @@ fn length(
     if flags.duration.is_some_and(|duration| duration.is_zero()) {
         return Err(Problem::new("--duration must be longer than zero"));
     }
-    let count = flags.iterations.or(file.iterations.as_ref().map(|n| n.get_ref().unsigned_abs()));
+    let count = flags.iterations.or(file.iterations.as_ref().map(|n| n.unsigned_abs()));
     let duration = flags.duration.or(limit(&file.duration)?);
     let default = flags.default_iterations.unwrap_or(DEFAULT_ITERATIONS);
     Ok((count.or(duration.is_none().then_some(default)), duration))
@@ -89,13 +84,8 @@ fn env(
     cx: &mut Context,
     file: &RawScenario,
     flags: &Overrides,
-) -> Result<BTreeMap<String, String>, Problem> {
-    let mut env = BTreeMap::new();
-    for (name, value) in &file.env {
-        values::check_variable(name.get_ref(), &value.0)
-            .map_err(|message| Problem::at(name.span(), message))?;
-        env.insert(name.get_ref().clone(), value.0.clone());
-    }
+) -> Checked<BTreeMap<String, String>> {
+    let mut env = variables(&file.env)?;
     env.extend(flags.env.iter().cloned());
     if env.contains_key("KUBECONFIG") && !cx.clusters.is_empty() {
         let problem = Problem::new("the variable KUBECONFIG does not choose the observed cluster");
@@ -104,7 +94,16 @@ fn env(
     Ok(env)
 }
 
-fn phases(cx: &mut Context, file: &RawScenario) -> Result<Phases, Problem> {
+/// Checks an `[env]` table.
+pub fn variables(table: &BTreeMap<Spanned<String>, Scalar>) -> Checked<BTreeMap<String, String>> {
+    let variable = |(name, Scalar(value)): (&Spanned<String>, &Scalar)| {
+        values::check_variable(name, value).map_err(|message| name.problem(message))?;
+        Ok((name.to_string(), value.clone()))
+    };
+    table.iter().map(variable).collect()
+}
+
+fn phases(cx: &mut Context, file: &RawScenario) -> Checked<Phases> {
     let in_running_order = [
         (Phase::Setup, &file.setup),
         (Phase::Up, &file.up),
@@ -116,7 +115,7 @@ fn phases(cx: &mut Context, file: &RawScenario) -> Result<Phases, Problem> {
     let mut phases = BTreeMap::new();
     for (phase, table) in in_running_order {
         if let Some(table) = table {
-            phases.insert(phase, PhaseSpec::parse(cx, &table.get_ref().0, table.span())?);
+            phases.insert(phase, PhaseSpec::parse(cx, table, table.span())?);
         } else if matches!(phase, Phase::Up | Phase::Down) {
             return Err(Problem::new(format!("the scenario has no [{phase}]")).help(format!(
                 "add a [{phase}] table with a line such as run = \"./{phase}.sh\""
@@ -127,14 +126,14 @@ fn phases(cx: &mut Context, file: &RawScenario) -> Result<Phases, Problem> {
     Ok(phases)
 }
 
-fn settle(table: &RawSettle) -> Result<Settle, Problem> {
+fn settle(table: &RawSettle) -> Checked<Settle> {
     let timeout = limit(&table.timeout)?.unwrap_or(DEFAULT_SETTLE_TIMEOUT);
     let quiet = table.quiet.as_ref().map_or(DEFAULT_QUIET.min(timeout), |quiet| quiet.get_ref().0);
     match &table.quiet {
         Some(key) if quiet > timeout => {
             let timeout = humantime::format_duration(timeout);
-            Err(Problem::at(key.span(), format!("`quiet` is longer than the timeout of {timeout}"))
-                .help("lower it, or raise `timeout` under [settle]"))
+            let problem = key.problem(format!("`quiet` is longer than the timeout of {timeout}"));
+            Err(problem.help("lower it, or raise `timeout` under [settle]"))
         }
         _ => Ok(Settle { timeout, quiet }),
     }

@@ -33,10 +33,8 @@ pub fn describe(scenario: &Scenario) -> String {
     let [timeout, quiet] = [scenario.settle.timeout, scenario.settle.quiet].map(format_duration);
     row("settle", format!("timeout {timeout}, quiet for {quiet}"));
     for rule in &scenario.log {
-        row(
-            "log",
-            format!("match {} of `{}` in {}", rule.count, rule.pattern, rule.sources.0.join(" ")),
-        );
+        let sources = rule.sources.0.join(" ");
+        row("log", format!("match {} of `{}` in {sources}", rule.count, rule.pattern));
     }
     scenario.gauges.iter().for_each(|gauge| row("gauge", gauge.name.clone()));
     if let Some(notify) = &scenario.notify {

@@ -11,8 +11,8 @@ use serde::Deserialize;
 use super::types::Loaded;
 use super::{build, file};
 use crate::provoke::{self, Provocation, RawProvoke};
-use crate::settings::shapes::{Key, Scalar, Spanned, Table};
-use crate::settings::{Overrides, Problem, ScenarioError, Source, values};
+use crate::settings::shapes::Scalar;
+use crate::settings::{Checked, Key, Overrides, Problem, ScenarioError, Source, Spanned, Table};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -50,10 +50,10 @@ pub fn build(source: &Source, flags: &Overrides) -> Result<Loaded, ScenarioError
         .map_err(|error| render(Problem::from_toml(&error, &source.text)))?;
     let base = file::read(&source.folder.join(overlay.base.get_ref()))?;
     if self::base(&base).is_some() {
-        let problem = Problem::at(overlay.base.span(), "this file has a `base` of its own");
+        let problem = overlay.base.problem("this file has a `base` of its own");
         return Err(render(problem.help("name the scenario at the bottom")));
     }
-    let mut loaded = build::build(&base, &under(flags, &overlay, source).map_err(render)?)?;
+    let mut loaded = build::build(&base, &with_overlay(flags, &overlay, source).map_err(render)?)?;
     let scenario = &mut loaded.scenario;
     scenario.provoke =
         provoke::parse(&overlay.provoke, &scenario.clusters, &scenario.phases).map_err(render)?;
@@ -61,17 +61,13 @@ pub fn build(source: &Source, flags: &Overrides) -> Result<Loaded, ScenarioError
 }
 
 /// The overlay's settings, where the flags have none.
-fn under(flags: &Overrides, overlay: &Overlay, source: &Source) -> Result<Overrides, Problem> {
+fn with_overlay(flags: &Overrides, overlay: &Overlay, source: &Source) -> Checked<Overrides> {
     let mut merged = flags.clone();
     if let Some(key) = overlay.iterations.as_ref().filter(|key| *key.get_ref() == 0) {
-        return Err(Problem::at(key.span(), "`iterations` must be at least 1"));
+        return Err(key.problem("`iterations` must be at least 1"));
     }
-    merged.iterations = flags.iterations.or(overlay.iterations.as_ref().map(|key| *key.get_ref()));
-    for (name, value) in &overlay.env {
-        values::check_variable(name.get_ref(), &value.0)
-            .map_err(|message| Problem::at(name.span(), message))?;
-        merged.env.insert(0, (name.get_ref().clone(), value.0.clone()));
-    }
+    merged.iterations = flags.iterations.or(overlay.iterations.as_deref().copied());
+    merged.env.splice(..0, build::variables(&overlay.env)?.into_iter().rev());
     if let Some(Table(cluster)) = overlay.cluster.as_ref().filter(|_| !flags.redirects()) {
         (merged.embedded, merged.no_cluster) = (cluster.embedded, cluster.none);
         merged.kubeconfig = cluster.kubeconfig.as_ref().map(|file| source.folder.join(file));

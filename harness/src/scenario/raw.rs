@@ -15,7 +15,8 @@ use crate::settings::host::{RawHost, RawProbe};
 use crate::settings::log::RawLog;
 use crate::settings::notify::RawNotify;
 use crate::settings::redact::RawRedact;
-use crate::settings::shapes::{Key, Scalar, Spanned, Table, Tables, Time};
+use crate::settings::shapes::{Scalar, Tables};
+use crate::settings::{Key, Spanned, Table, Time};
 use crate::steps::RawPhase;
 
 #[derive(Deserialize, JsonSchema)]

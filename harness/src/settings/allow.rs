@@ -6,10 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use soakloop_reports::model::{Action, FindingType};
 
-use super::context::Context;
-use super::error::Problem;
-use super::shapes::{Key, Spanned, Strings, Table, words};
-use super::source::Span;
+use super::shapes::words;
+use super::{Checked, Context, Key, Problem, Spanned, Strings, Table};
 use crate::judge::{AllowRule, Patterns};
 
 /// The actions that the scenario and the flags name.
@@ -59,17 +57,19 @@ pub struct RawAllow {
     _reason: Option<String>,
 }
 
-pub fn rule(cx: &Context, table: &Spanned<Table<RawAllow>>) -> Result<AllowRule, Problem> {
+pub fn rule(cx: &Context, table: &Spanned<Table<RawAllow>>) -> Checked<AllowRule> {
     let RawAllow { types, source, group, kind, namespace, name, field, .. } = &table.get_ref().0;
     if [types, source, group, kind, namespace, name, field].iter().all(|key| key.is_none()) {
-        return Err(Problem::at(table.span(), "this rule would allow every finding")
-            .help("add at least one of: type, source, group, kind, namespace, name, field"));
+        let problem = table.problem("this rule would allow every finding");
+        return Err(
+            problem.help("add at least one of: type, source, group, kind, namespace, name, field")
+        );
     }
-    let span = types.as_ref().map_or(table.span(), |key| key.span());
-    let types = patterns(types)?.0.into_iter().map(|word| finding_type(&word, span.clone(), &[]));
+    let words = patterns(types)?.0;
+    let words = types.iter().flat_map(|key| words.iter().map(|word| key.with(word.clone())));
     Ok(AllowRule {
         line: cx.source.line(&table.span()),
-        types: types.collect::<Result<_, _>>()?,
+        types: words.map(|word| finding_type(&word, &[])).collect::<Result<_, _>>()?,
         source: patterns(source)?,
         group: patterns(group)?,
         kind: patterns(kind)?,
@@ -80,31 +80,33 @@ pub fn rule(cx: &Context, table: &Spanned<Table<RawAllow>>) -> Result<AllowRule,
 }
 
 /// An empty list is refused because it reads as "none" and would act as "any".
-pub fn patterns(key: &Key<Strings>) -> Result<Patterns, Problem> {
-    match key {
-        Some(key) if key.get_ref().0.is_empty() => {
-            Err(Problem::at(key.span(), "this list is empty")
-                .help("add a value, or remove the key to match everything"))
-        }
-        _ => Ok(Patterns(key.as_ref().map(|key| key.get_ref().0.clone()).unwrap_or_default())),
+pub fn patterns(key: &Key<Strings>) -> Checked<Patterns> {
+    let Some(key) = key else { return Ok(Patterns::default()) };
+    let Strings(patterns) = key.get_ref();
+    if patterns.is_empty() {
+        let help = "add a value, or remove the key to match everything";
+        return Err(key.problem("this list is empty").help(help));
     }
+    Ok(Patterns(patterns.clone()))
 }
 
 pub fn on_anomaly(
     table: &BTreeMap<Spanned<String>, Spanned<String>>,
     flag: Option<Action>,
-) -> Result<OnAnomaly, Problem> {
+) -> Checked<OnAnomaly> {
+    let action = |word: &Spanned<String>| word.one_of("action", &Action::ALL, Action::name);
     let mut on_anomaly = OnAnomaly::default();
     for (key, value) in table {
         if key.get_ref() == "default" {
             on_anomaly.default = Some(action(value)?);
             continue;
         }
-        let (type_, action) =
-            (finding_type(key.get_ref(), key.span(), &["default"])?, action(value)?);
+        let (type_, action) = (finding_type(key, &["default"])?, action(value)?);
         if (type_, action) == (FindingType::Blind, Action::Warn) {
-            return Err(Problem::at(value.span(), "`blind` cannot be a mere warning")
-                .help("to accept a known gap, add an [[allow]] rule with type = \"blind\""));
+            let problem = value.problem("`blind` cannot be a mere warning");
+            return Err(
+                problem.help("to accept a known gap, add an [[allow]] rule with type = \"blind\"")
+            );
         }
         on_anomaly.by_type.insert(type_, action);
     }
@@ -113,17 +115,9 @@ pub fn on_anomaly(
 }
 
 /// `others` are further words that would be right in this place.
-fn finding_type(word: &str, span: Span, others: &[&str]) -> Result<FindingType, Problem> {
-    FindingType::ALL.into_iter().find(|type_| type_.name() == word).ok_or_else(|| {
+fn finding_type(word: &Spanned<String>, others: &[&str]) -> Checked<FindingType> {
+    FindingType::ALL.into_iter().find(|type_| type_.name() == word.as_str()).ok_or_else(|| {
         let known = [others, &FindingType::ALL.map(FindingType::name)].concat();
-        Problem::unknown(span, "finding type", word, &known)
-    })
-}
-
-fn action(value: &Spanned<String>) -> Result<Action, Problem> {
-    let word = value.get_ref();
-    let action = Action::ALL.into_iter().find(|action| action.name() == word);
-    action.ok_or_else(|| {
-        Problem::unknown(value.span(), "action", word, &Action::ALL.map(Action::name))
+        Problem::unknown(word.span(), "finding type", word, &known)
     })
 }

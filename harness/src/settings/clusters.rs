@@ -6,11 +6,9 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::allow;
-use super::context::{Context, plain_name};
-use super::error::Problem;
-use super::overrides::Overrides;
-use super::shapes::{Key, Spanned, Strings, Tables};
+use super::shapes::Tables;
+use super::{Checked, Context, Key, Overrides, Problem, Spanned, Strings};
+use super::{allow, in_range, place, plain_name};
 use crate::judge::Patterns;
 
 const DEFAULT_NAME: &str = "main";
@@ -112,13 +110,13 @@ pub fn build(
     key: &Key<Tables<RawCluster>>,
     has_setup: bool,
     flags: &Overrides,
-) -> Result<Vec<Cluster>, Problem> {
-    let external = flags.kubeconfig.is_some() || flags.context.is_some();
+) -> Checked<Vec<Cluster>> {
+    let external = flags.names_external();
     if [external, flags.embedded, flags.no_cluster].iter().filter(|&&given| given).count() > 1 {
         return Err(Problem::new("the flags disagree about the cluster")
             .help("pass one of --embedded, --no-cluster, or --kubeconfig and --context"));
     }
-    let mut tables = key.as_ref().map(|key| key.get_ref().0.clone()).unwrap_or_default();
+    let mut tables = key.as_deref().map(|tables| tables.0.clone()).unwrap_or_default();
     if flags.no_cluster {
         tables.clear();
     } else if tables.is_empty() && (external || flags.embedded) {
@@ -130,90 +128,74 @@ pub fn build(
         let name = table.name.as_ref().map_or_else(|| Ok(DEFAULT_NAME.into()), name)?;
         // Each name also becomes part of a variable, where case and `-` are lost.
         if !variables.insert(name.to_uppercase().replace('-', "_")) {
-            let span =
-                table.name.as_ref().map(|key| key.span()).or(key.as_ref().map(|key| key.span()));
-            return Err(Problem::at(
-                span.unwrap_or(0..0),
-                format!("two clusters are named `{name}`"),
-            )
-            .help("give each [[cluster]] a `name` of its own"));
+            let span = place(&table.name).or(place(key)).unwrap_or(0..0);
+            return Err(Problem::at(span, format!("two clusters are named `{name}`"))
+                .help("give each [[cluster]] a `name` of its own"));
         }
         check_keys_agree(table)?;
-        let transient = table.transient.as_ref().is_some_and(|key| *key.get_ref());
-        let flags = if clusters.is_empty() && !transient { flags } else { &no_flags };
-        let access = access(cx, table, has_setup, transient, flags)?;
-        let audit_log = table.audit_log.as_ref().map(|path| cx.resolve(path.get_ref()));
-        let namespaces = allow::patterns(&table.namespaces)?;
-        let proxy_controllers = matches!(access, Access::Embedded(_))
-            && table.proxy_controllers.as_ref().is_some_and(|key| *key.get_ref());
+        let flags = if clusters.is_empty() && !is_on(&table.transient) { flags } else { &no_flags };
+        let access = access(cx, table, has_setup, flags)?;
         clusters.push(Cluster {
             name,
-            access,
             lock: table.lock,
-            namespaces,
-            audit_log,
-            proxy_controllers,
+            namespaces: allow::patterns(&table.namespaces)?,
+            audit_log: table.audit_log.as_ref().map(|path| cx.resolve(path)),
+            proxy_controllers: matches!(access, Access::Embedded(_))
+                && is_on(&table.proxy_controllers),
+            access,
         });
     }
     Ok(clusters)
 }
 
-fn name(name: &Spanned<String>) -> Result<String, Problem> {
+fn is_on(key: &Key<bool>) -> bool {
+    key.as_deref() == Some(&true)
+}
+
+fn name(name: &Spanned<String>) -> Checked<String> {
     let text = plain_name(name)?;
     if text.len() > 63 || !text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_') {
-        return Err(Problem::at(name.span(), format!("`{text}` cannot name a cluster")).help(
+        return Err(name.problem(format!("`{text}` cannot name a cluster")).help(
             "use up to 63 letters, digits, `-` and `_`; a context's name goes in `context`",
         ));
     }
     Ok(text)
 }
 
-fn check_keys_agree(table: &RawCluster) -> Result<(), Problem> {
-    if let Some(key) =
-        table.transient.as_ref().filter(|key| *key.get_ref() && table.kubeconfig.is_none())
-    {
-        return Err(Problem::at(key.span(), "a transient cluster needs `kubeconfig`")
-            .help("name the file that a phase writes when it creates the cluster"));
+fn check_keys_agree(table: &RawCluster) -> Checked {
+    if let Some(key) = table.transient.as_ref().filter(|on| ***on && table.kubeconfig.is_none()) {
+        let problem = key.problem("a transient cluster needs `kubeconfig`");
+        return Err(problem.help("name the file that a phase writes when it creates the cluster"));
     }
     if let Some(key) = table.audit_log.as_ref().filter(|_| table.embedded) {
-        return Err(Problem::at(key.span(), "an embedded cluster has an audit log of its own")
-            .help("remove this key"));
+        let problem = key.problem("an embedded cluster has an audit log of its own");
+        return Err(problem.help("remove this key"));
     }
-    let external = table.context.as_ref().or(table.kubeconfig.as_ref()).map(|key| key.span());
-    let embedded = table.nodes.as_ref().map(|key| key.span());
-    let embedded = embedded.or(table.assets.as_ref().map(|key| key.span()));
-    let embedded = embedded.or(table.proxy_controllers.as_ref().map(|key| key.span()));
-    match (table.embedded, external, embedded) {
-        (true, Some(span), _) => {
-            Err(Problem::at(span, "an embedded cluster has no `context` or `kubeconfig`")
-                .help("remove this key, or remove `embedded = true`"))
-        }
-        (false, _, Some(span)) => Err(Problem::at(
-            span,
+    let (misplaced, message, help) = match table.embedded {
+        true => (
+            place(&table.context).or(place(&table.kubeconfig)),
+            "an embedded cluster has no `context` or `kubeconfig`",
+            "remove this key, or remove `embedded = true`",
+        ),
+        false => (
+            place(&table.nodes).or(place(&table.assets)).or(place(&table.proxy_controllers)),
             "only an embedded cluster has `nodes`, `assets` and `proxy_controllers`",
-        )
-        .help("remove this key, or add `embedded = true`")),
-        _ => Ok(()),
-    }
+            "remove this key, or add `embedded = true`",
+        ),
+    };
+    misplaced.map_or(Ok(()), |span| Err(Problem::at(span, message).help(help)))
 }
 
-fn access(
-    cx: &Context,
-    table: &RawCluster,
-    has_setup: bool,
-    is_transient: bool,
-    flags: &Overrides,
-) -> Result<Access, Problem> {
-    let redirected = flags.kubeconfig.is_some() || flags.context.is_some();
-    if flags.embedded || (table.embedded && !redirected) {
+fn access(cx: &Context, table: &RawCluster, has_setup: bool, flags: &Overrides) -> Checked<Access> {
+    let is_transient = is_on(&table.transient);
+    if flags.embedded || (table.embedded && !flags.names_external()) {
         let assets = existing(cx, "assets folder", &table.assets)?;
-        return Ok(Access::Embedded(Embedded { nodes: nodes(&table.nodes)?, assets }));
+        let nodes = in_range(&table.nodes, "`nodes`", 0..=MOST_NODES)?.unwrap_or(DEFAULT_NODES);
+        return Ok(Access::Embedded(Embedded { nodes, assets }));
     }
     let file = match &flags.kubeconfig {
         Some(file) => Some(kubeconfig_flag(file)?),
-        None if has_setup || is_transient => {
-            table.kubeconfig.as_ref().map(|key| cx.resolve(key.get_ref()))
-        }
+        None if has_setup || is_transient => table.kubeconfig.as_ref().map(|key| cx.resolve(key)),
         None => existing(cx, "kubeconfig", &table.kubeconfig)?,
     };
     if flags.context.as_ref().is_some_and(|context| context.is_empty()) {
@@ -226,23 +208,17 @@ fn access(
     })
 }
 
-fn kubeconfig_flag(file: &Path) -> Result<PathBuf, Problem> {
+fn kubeconfig_flag(file: &Path) -> Checked<PathBuf> {
     let absolute = file.metadata().and_then(|_| std::path::absolute(file));
     absolute.map_err(|error| Problem::new(format!("--kubeconfig {}: {error}", file.display())))
 }
 
 /// A file that must be there before any command has run.
-fn existing(cx: &Context, what: &str, key: &Key<String>) -> Result<Option<PathBuf>, Problem> {
+fn existing(cx: &Context, what: &str, key: &Key<String>) -> Checked<Option<PathBuf>> {
     let Some(key) = key else { return Ok(None) };
-    let path = cx.resolve(key.get_ref());
-    if key.get_ref().is_empty() || !path.exists() {
-        return Err(cx.missing(what, key.get_ref(), key.span()));
+    let path = cx.resolve(key);
+    if key.is_empty() || !path.exists() {
+        return Err(cx.missing(what, key, key.span()));
     }
     Ok(Some(path))
-}
-
-fn nodes(key: &Key<i64>) -> Result<u32, Problem> {
-    let Some(key) = key else { return Ok(DEFAULT_NODES) };
-    let count = u32::try_from(*key.get_ref()).ok().filter(|&count| count <= MOST_NODES);
-    count.ok_or_else(|| Problem::at(key.span(), format!("`nodes` must be from 0 to {MOST_NODES}")))
 }

@@ -6,14 +6,13 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::commands;
-use super::context::{Context, limit};
-use super::error::Problem;
-use super::shapes::{Command, Key, Spanned, Strings, Table, Time};
+use super::{
+    Checked, Command, Context, Key, Spanned, Strings, Table, Time, commands, in_range, limit,
+};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
-const DEFAULT_LIMIT_MIB: i64 = 16;
-const LARGEST_LIMIT_MIB: i64 = 1024;
+const DEFAULT_LIMIT_MIB: u32 = 16;
+const LARGEST_LIMIT_MIB: u32 = 1024;
 
 /// One of the scenario's own collectors.
 #[derive(Clone, Debug)]
@@ -55,59 +54,32 @@ pub struct RawBundle {
     pub follow_pods: Option<bool>,
 }
 
-pub fn build(
-    cx: &mut Context,
-    tables: &[Spanned<Table<RawCollect>>],
-) -> Result<Vec<Collect>, Problem> {
+pub fn build(cx: &mut Context, tables: &[Spanned<Table<RawCollect>>]) -> Checked<Vec<Collect>> {
     // Any phase may create what a collector needs.
     cx.after_command = true;
     let mut all: Vec<Collect> = Vec::new();
     for table in tables {
-        let (span, table) = (table.span(), &table.get_ref().0);
-        let name = table.name.get_ref().clone();
-        if !name.starts_with(char::is_alphanumeric)
-            || !name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
-        {
-            return Err(Problem::at(
-                table.name.span(),
-                format!("`{name}` cannot name a file in the bundle"),
-            )
-            .help("use letters, digits, `-`, `_` and `.`"));
+        let name = table.name.to_string();
+        let allowed = |c: char| c.is_alphanumeric() || "-_.".contains(c);
+        if !name.starts_with(char::is_alphanumeric) || !name.chars().all(allowed) {
+            let problem = table.name.problem(format!("`{name}` cannot name a file in the bundle"));
+            return Err(problem.help("use letters, digits, `-`, `_` and `.`"));
         }
         if all.iter().any(|other| other.name == name) {
-            return Err(Problem::at(
-                table.name.span(),
-                format!("two collectors are named `{name}`"),
-            )
-            .help("rename one of them"));
+            return Err(table.name.duplicate("collectors", &name));
         }
-        let what = match (&table.run, &table.files) {
+        let what = match (&table.run, table.files.as_deref()) {
             (Some(run), None) => What::Run(commands::build(cx, run)?),
-            (None, Some(files)) => {
-                What::Files(files.get_ref().0.iter().map(|path| cx.resolve(path)).collect())
-            }
+            (None, Some(files)) => What::Files(files.0.iter().map(|it| cx.resolve(it)).collect()),
             _ => {
-                return Err(Problem::at(span, "a collector needs either `run` or `files`")
-                    .help("give it exactly one of them"));
+                let problem = table.problem("a collector needs either `run` or `files`");
+                return Err(problem.help("give it exactly one of them"));
             }
         };
-        if let Some(key) =
-            table.limit_mib.as_ref().filter(|key| !(1..=LARGEST_LIMIT_MIB).contains(key.get_ref()))
-        {
-            return Err(Problem::at(
-                key.span(),
-                format!("`limit_mib` must be from 1 to {LARGEST_LIMIT_MIB}"),
-            ));
-        }
-        let bytes =
-            table.limit_mib.as_ref().map_or(DEFAULT_LIMIT_MIB, |key| *key.get_ref()).unsigned_abs()
-                << 20;
-        all.push(Collect {
-            name,
-            what,
-            timeout: limit(&table.timeout)?.unwrap_or(DEFAULT_TIMEOUT),
-            limit: bytes,
-        });
+        let mib = in_range(&table.limit_mib, "`limit_mib`", 1..=LARGEST_LIMIT_MIB)?;
+        let timeout = limit(&table.timeout)?.unwrap_or(DEFAULT_TIMEOUT);
+        let limit = u64::from(mib.unwrap_or(DEFAULT_LIMIT_MIB)) << 20;
+        all.push(Collect { name, what, timeout, limit });
     }
     Ok(all)
 }

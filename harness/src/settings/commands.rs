@@ -6,10 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::context::Context;
-use super::error::Problem;
-use super::shapes::{Command, Spanned};
-use super::source::Span;
+use super::{Checked, Command, Context, Problem, Span, Spanned};
 use crate::text_file::read_start;
 
 /// Enough for any script, without reading the whole of a large program.
@@ -27,24 +24,22 @@ static BLIND_CHECK: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// The program and arguments for a `run` key.
-pub fn build(cx: &mut Context, key: &Spanned<Command>) -> Result<Vec<String>, Problem> {
+pub fn build(cx: &mut Context, key: &Spanned<Command>) -> Checked<Vec<String>> {
     let (text, argv, words) = match key.get_ref() {
         Command::Shell(text) => (text.clone(), in_shell(text), shell_words(text)),
         Command::Argv(argv) => (argv.join(" "), argv.clone(), argv.clone()),
     };
     if text.trim().is_empty() || argv.first().is_some_and(String::is_empty) {
-        return Err(Problem::at(key.span(), "the command is empty")
-            .help("to do nothing on purpose, use the command `true`"));
+        let problem = key.problem("the command is empty");
+        return Err(problem.help("to do nothing on purpose, use the command `true`"));
     }
     if text.contains('\0') {
-        return Err(Problem::at(key.span(), "the command holds a NUL character").help("remove it"));
+        return Err(key.problem("the command holds a NUL character").help("remove it"));
     }
     if argv.first().is_some_and(|program| program.contains(' ') && !program.contains('/')) {
-        return Err(Problem::at(
-            key.span(),
-            "the first item of the list must be the program alone",
-        )
-        .help("give each argument an item of its own, or write the command as one string"));
+        let problem = key.problem("the first item of the list must be the program alone");
+        return Err(problem
+            .help("give each argument an item of its own, or write the command as one string"));
     }
     check_script(cx, &words, key.span())?;
     warn_about_cluster_tools(cx, &text, &words, key.span());
@@ -74,7 +69,7 @@ fn shell_words(script: &str) -> Vec<String> {
 }
 
 /// Checks the script that a command starts with. Later words may follow a `cd` or a condition.
-fn check_script(cx: &mut Context, words: &[String], span: Span) -> Result<(), Problem> {
+fn check_script(cx: &mut Context, words: &[String], span: Span) -> Checked {
     let (script, direct) = match words {
         [shell, script, ..] if matches!(shell.as_str(), "sh" | "bash") => (script, false),
         [program, ..] if program.contains('/') => (program, true),

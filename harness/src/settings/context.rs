@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::error::{Problem, closest};
-use super::shapes::{Key, Spanned, Time};
-use super::source::{Source, Span};
+use super::error::closest;
+use super::{Checked, Key, Problem, Source, Span, Spanned, Time};
 
 /// What the tables checked so far mean for the next.
 pub struct Context<'a> {
@@ -14,7 +13,7 @@ pub struct Context<'a> {
     pub clusters: Vec<String>,
     /// Whether a command runs before the step being checked, and so might create its files.
     pub after_command: bool,
-    /// That warning is the same for every command, so it is given once.
+    /// Whether a command was warned of calling kubectl or helm with no cluster. Once is enough.
     pub warned_of_no_cluster: bool,
     pub warnings: Vec<Problem>,
     /// The services that the steps checked so far start, and those that they stop.
@@ -42,8 +41,8 @@ impl<'a> Context<'a> {
         path.components().collect()
     }
 
-    /// Resolves a path that a step needs, and objects if nothing is there.
-    pub fn input(&mut self, what: &str, path: &str, span: Span) -> Result<PathBuf, Problem> {
+    /// Resolves a path that a step needs, and fails if nothing is there.
+    pub fn input(&mut self, what: &str, path: &str, span: Span) -> Checked<PathBuf> {
         if path.trim().is_empty() {
             return Err(Problem::at(span, format!("the path of the {what} is empty")));
         }
@@ -60,7 +59,6 @@ impl<'a> Context<'a> {
         let beside = resolved.parent().and_then(|parent| parent.read_dir().ok());
         let beside = beside.into_iter().flatten().flatten();
         let names: Vec<String> = beside.filter_map(|e| e.file_name().into_string().ok()).collect();
-        let names: Vec<&str> = names.iter().map(String::as_str).collect();
         let name = resolved.file_name().unwrap_or_default().to_string_lossy();
         let help = match closest(&name, &names).filter(|&meant| meant != name) {
             _ if path.contains(['*', '$']) => "paths take no wildcards or variables".into(),
@@ -70,8 +68,8 @@ impl<'a> Context<'a> {
         Problem::at(span, format!("the {what} `{path}` does not exist")).help(help)
     }
 
-    /// A fault in a file is an error, but only a warning if an earlier command may mend it.
-    pub fn unless_a_command_fixes_it(&mut self, problem: Problem) -> Result<(), Problem> {
+    /// A fault in a file is an error, but only a warning if an earlier command may fix it.
+    pub fn unless_a_command_fixes_it(&mut self, problem: Problem) -> Checked {
         if !self.after_command {
             return Err(problem);
         }
@@ -81,19 +79,19 @@ impl<'a> Context<'a> {
 }
 
 /// A name that reports can show on one line.
-pub fn plain_name(name: &Spanned<String>) -> Result<String, Problem> {
-    let text = name.get_ref().trim();
+pub fn plain_name(name: &Spanned<String>) -> Checked<String> {
+    let text = name.trim();
     if text.is_empty() || text.contains(char::is_control) {
-        return Err(Problem::at(name.span(), "a name must be one line of text, and not empty"));
+        return Err(name.problem("a name must be one line of text, and not empty"));
     }
     Ok(text.into())
 }
 
 /// A time limit, which cannot be zero.
-pub fn limit(time: &Key<Time>) -> Result<Option<Duration>, Problem> {
+pub fn limit(time: &Key<Time>) -> Checked<Option<Duration>> {
     match time {
         Some(time) if time.get_ref().0.is_zero() => Err(zero_limit(time.span())),
-        _ => Ok(time.as_ref().map(|time| time.get_ref().0)),
+        _ => Ok(time.as_deref().map(|time| time.0)),
     }
 }
 

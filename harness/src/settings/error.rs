@@ -28,7 +28,10 @@ impl From<Problem> for ScenarioError {
     }
 }
 
-/// An error or a warning before it is put into words around the user's text.
+/// The result of a check.
+pub type Checked<T = ()> = Result<T, Problem>;
+
+/// An error or a warning, before it is rendered with the line that it is about.
 #[derive(Debug)]
 pub struct Problem {
     message: String,
@@ -49,9 +52,15 @@ impl Problem {
         Self { help: Some(help.into()), ..self }
     }
 
+    /// Replaces the help if `applies`.
+    pub fn help_if(self, applies: bool, help: &str) -> Self {
+        if applies { self.help(help) } else { self }
+    }
+
     /// A word that is none of the `known` ones.
-    pub fn unknown(span: Span, what: &str, word: &str, known: &[&str]) -> Self {
-        let help = match closest(word, known) {
+    pub fn unknown(span: Span, what: &str, word: &str, known: &[impl AsRef<str>]) -> Self {
+        let known = Vec::from_iter(known.iter().map(AsRef::as_ref));
+        let help = match closest(word, &known) {
             Some(meant) => format!("did you mean `{meant}`?"),
             None => format!("use one of: {}", known.join(", ")),
         };
@@ -117,10 +126,11 @@ impl Problem {
     }
 }
 
-/// The known word that `word` is most likely a slip for.
-pub fn closest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
+/// The known word that `word` is most likely a misspelling of.
+pub fn closest<'a>(word: &str, known: &'a [impl AsRef<str>]) -> Option<&'a str> {
     let word = shortened(word, 100).to_lowercase();
-    let distances = known.iter().map(|&k| (strsim::osa_distance(&word, &k.to_lowercase()), k));
+    let distance = |known: &str| strsim::osa_distance(&word, &known.to_lowercase());
+    let distances = known.iter().map(|k| (distance(k.as_ref()), k.as_ref()));
     // One edit in three letters is the limit that rustc uses for its suggestions.
     distances.filter(|&(edits, _)| edits <= word.chars().count().max(3) / 3).min().map(|(_, k)| k)
 }

@@ -7,10 +7,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::commands;
-use super::context::{Context, limit, plain_name};
-use super::error::Problem;
-use super::shapes::{Command, Key, Spanned, Table, Time};
+use super::{Checked, Command, Context, Key, Spanned, Table, Time, commands, limit, plain_name};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -70,16 +67,14 @@ pub struct RawGauge {
     timeout: Key<Time>,
 }
 
-pub fn build(cx: &mut Context, tables: &[Spanned<Table<RawGauge>>]) -> Result<Vec<Gauge>, Problem> {
+pub fn build(cx: &mut Context, tables: &[Spanned<Table<RawGauge>>]) -> Checked<Vec<Gauge>> {
     // Any phase may create what a gauge needs.
     cx.after_command = true;
     let mut all: Vec<Gauge> = Vec::new();
     for table in tables {
-        let (span, table) = (table.span(), &table.get_ref().0);
         let name = plain_name(&table.name)?;
         if all.iter().any(|other| other.name == name) {
-            return Err(Problem::at(table.name.span(), format!("two gauges are named `{name}`"))
-                .help("rename one of them"));
+            return Err(table.name.duplicate("gauges", &name));
         }
         let reading = match (&table.run, &table.prometheus, &table.metric) {
             (Some(run), None, None) => Reading::Run(commands::build(cx, run)?),
@@ -87,8 +82,8 @@ pub fn build(cx: &mut Context, tables: &[Spanned<Table<RawGauge>>]) -> Result<Ve
                 Reading::Prometheus(endpoint(cx, place)?, series(metric)?)
             }
             _ => {
-                return Err(Problem::at(span, "a gauge needs one source")
-                    .help("give it either `run`, or `prometheus` and `metric`"));
+                let problem = table.problem("a gauge needs one source");
+                return Err(problem.help("give it either `run`, or `prometheus` and `metric`"));
             }
         };
         let timeout = limit(&table.timeout)?.unwrap_or(DEFAULT_TIMEOUT);
@@ -97,21 +92,22 @@ pub fn build(cx: &mut Context, tables: &[Spanned<Table<RawGauge>>]) -> Result<Ve
     Ok(all)
 }
 
-fn endpoint(cx: &Context, key: &Spanned<String>) -> Result<String, Problem> {
+fn endpoint(cx: &Context, key: &Spanned<String>) -> Checked<String> {
     let text = key.get_ref();
     let is_url = url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
     if is_url || (text.starts_with('/') && !cx.clusters.is_empty()) {
         return Ok(text.clone());
     }
-    Err(Problem::at(key.span(), "this is no place to read metrics from").help(
+    Err(key.problem("this is no place to read metrics from").help(
         "write a URL such as http://127.0.0.1:8080/metrics or, with a [cluster], a path on its API server",
     ))
 }
 
-fn series(key: &Spanned<String>) -> Result<Series, Problem> {
-    match Series::parse(key.get_ref().trim()) {
+fn series(key: &Spanned<String>) -> Checked<Series> {
+    match Series::parse(key.trim()) {
         Some((series, "")) => Ok(series),
-        _ => Err(Problem::at(key.span(), "this is not a metric's name with exact labels")
+        _ => Err(key
+            .problem("this is not a metric's name with exact labels")
             .help("write it as in 'workqueue_depth{name=\"pods\"}'; PromQL is not understood")),
     }
 }

@@ -6,10 +6,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::commands;
-use super::context::{Context, limit, plain_name};
-use super::error::Problem;
-use super::shapes::{Command, Key, Spanned, Strings, Table, Time};
+use super::{
+    Checked, Command, Context, Key, Spanned, Strings, Table, Time, commands, limit, plain_name,
+};
 
 /// Enough for a cloud's command-line tool to log in and page through a list.
 const DEFAULT_PROBE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -97,16 +96,13 @@ pub struct RawProbe {
     timeout: Key<Time>,
 }
 
-pub fn build(
-    cx: &mut Context,
-    table: &RawHost,
-    probe_tables: &[Table<RawProbe>],
-) -> Result<Host, Problem> {
+pub fn build(cx: &mut Context, table: &RawHost, probe: &[Table<RawProbe>]) -> Checked<Host> {
+    let engine = |key: &Spanned<String>| key.one_of("container engine", &Engine::ALL, Engine::name);
     let containers = table.containers.as_ref().map(engine).transpose()?;
     let images = table.images.as_ref().filter(|images| *images.get_ref());
     if let (Some(images), None) = (images, containers) {
-        return Err(Problem::at(images.span(), "`images` needs a container engine")
-            .help("add containers = \"podman\" or containers = \"docker\""));
+        let problem = images.problem("`images` needs a container engine");
+        return Err(problem.help("add containers = \"podman\" or containers = \"docker\""));
     }
     Ok(Host {
         processes: table.processes.unwrap_or(true),
@@ -118,41 +114,34 @@ pub fn build(
         ports: table.ports,
         firewall: table.firewall,
         units: table.units,
-        probes: probes(cx, probe_tables)?,
+        probes: probes(cx, probe)?,
     })
 }
 
-fn engine(key: &Spanned<String>) -> Result<Engine, Problem> {
-    Engine::ALL.into_iter().find(|engine| engine.name() == key.get_ref()).ok_or_else(|| {
-        let known = Engine::ALL.map(Engine::name);
-        Problem::unknown(key.span(), "container engine", key.get_ref(), &known)
-    })
-}
-
-/// A path that does not exist counts as empty, so one that never can must not pass in silence.
-fn files(cx: &mut Context, key: &Spanned<Strings>) -> Result<Vec<PathBuf>, Problem> {
+/// A path that does not exist counts as empty, so one that can never exist is refused.
+fn files(cx: &mut Context, key: &Spanned<Strings>) -> Checked<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for written in &key.get_ref().0 {
         if written.trim().is_empty() || written.contains('\0') {
-            return Err(Problem::at(key.span(), "a path is empty or holds a NUL character")
-                .help("the scenario's own folder is \".\""));
+            let problem = key.problem("a path is empty or holds a NUL character");
+            return Err(problem.help("the scenario's own folder is \".\""));
         }
         let path = cx.resolve(written);
         if written.contains(['*', '?', '$']) && !path.exists() {
-            return Err(Problem::at(key.span(), format!("`{written}` does not exist"))
-                .help("paths take no wildcards or variables: name the folder"));
+            let problem = key.problem(format!("`{written}` does not exist"));
+            return Err(problem.help("paths take no wildcards or variables: name the folder"));
         }
         if let Ok(target) = path.read_link() {
             let message = format!("`{written}` is a link, and links are not followed");
             let help = format!("to watch what it leads to, add {}", target.display());
-            cx.warnings.push(Problem::at(key.span(), message).help(help));
+            cx.warnings.push(key.problem(message).help(help));
         }
         paths.push(path);
     }
     Ok(paths)
 }
 
-fn probes(cx: &mut Context, tables: &[Table<RawProbe>]) -> Result<Vec<Probe>, Problem> {
+fn probes(cx: &mut Context, tables: &[Table<RawProbe>]) -> Checked<Vec<Probe>> {
     let mut taken = cx.clusters.clone();
     taken.push(Host::SOURCE.into());
     taken.extend(Engine::ALL.map(|engine| engine.name().into()));
@@ -160,8 +149,8 @@ fn probes(cx: &mut Context, tables: &[Table<RawProbe>]) -> Result<Vec<Probe>, Pr
     for Table(table) in tables {
         let name = plain_name(&table.name)?;
         if taken.contains(&name) {
-            return Err(Problem::at(table.name.span(), format!("`{name}` names another source"))
-                .help("give the probe a name of its own"));
+            let problem = table.name.problem(format!("`{name}` names another source"));
+            return Err(problem.help("give the probe a name of its own"));
         }
         taken.push(name.clone());
         let timeout = limit(&table.timeout)?.unwrap_or(DEFAULT_PROBE_TIMEOUT);

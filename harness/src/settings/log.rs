@@ -6,11 +6,7 @@ use serde::Deserialize;
 use soakloop_reports::model::Phase;
 use wildmatch::WildMatch;
 
-use super::allow;
-use super::context::Context;
-use super::error::Problem;
-use super::shapes::{Key, Spanned, Strings, Table};
-use super::source::Span;
+use super::{Checked, Context, Key, Problem, Span, Spanned, Strings, allow};
 use crate::judge::Patterns;
 
 /// The regex crate's own default for a compiled pattern.
@@ -50,14 +46,10 @@ pub struct RawLog {
 }
 
 /// Needs the phases to have been checked, for the names of their services.
-pub fn rules(cx: &Context, tables: &[Table<RawLog>]) -> Result<Vec<LogRule>, Problem> {
-    tables.iter().map(|table| rule(cx, &table.0)).collect()
-}
-
-fn rule(cx: &Context, table: &RawLog) -> Result<LogRule, Problem> {
+pub fn rule(cx: &Context, table: &RawLog) -> Checked<LogRule> {
     if let Some(count) = table.count.as_ref().filter(|count| *count.get_ref() < 1) {
-        return Err(Problem::at(count.span(), "`count` must be at least 1")
-            .help("remove it to report the first match"));
+        let problem = count.problem("`count` must be at least 1");
+        return Err(problem.help("remove it to report the first match"));
     }
     let sources = match &table.source {
         None => Patterns(vec!["phase/*".into(), "service/*".into()]),
@@ -69,42 +61,40 @@ fn rule(cx: &Context, table: &RawLog) -> Result<LogRule, Problem> {
     Ok(LogRule {
         pattern: pattern(&table.pattern)?,
         sources,
-        count: table.count.as_ref().map_or(1, |count| count.get_ref().unsigned_abs()),
+        count: table.count.as_ref().map_or(1, |count| count.unsigned_abs()),
     })
 }
 
 /// A regular expression for one line of output.
-pub fn pattern(key: &Spanned<String>) -> Result<Regex, Problem> {
-    if key.get_ref().is_empty() {
-        return Err(Problem::at(key.span(), "the pattern is empty").help("`.` matches any text"));
+pub fn pattern(key: &Spanned<String>) -> Checked<Regex> {
+    if key.is_empty() {
+        return Err(key.problem("the pattern is empty").help("`.` matches any text"));
     }
-    RegexBuilder::new(key.get_ref()).size_limit(SIZE_LIMIT).build().map_err(|error| {
+    RegexBuilder::new(key).size_limit(SIZE_LIMIT).build().map_err(|error| {
         if let regex::Error::Syntax(text) = error {
             let why = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            Problem::at(key.span(), format!("this is not a regular expression: {why}"))
+            key.problem(format!("this is not a regular expression: {why}"))
                 .help(r"to match a sign such as ( itself, write '\(' in single quotes")
         } else {
-            Problem::at(key.span(), "this regular expression is too large")
+            key.problem("this regular expression is too large")
                 .help("use smaller repetition counts, or several rules")
         }
     })
 }
 
-/// A source that can match nothing would make its rule pass in silence.
-fn check_source(cx: &Context, source: &str, span: Span) -> Result<(), Problem> {
+/// A source that can match nothing is refused, because its rule would always pass.
+fn check_source(cx: &Context, source: &str, span: Span) -> Checked {
     let phases = PHASES.iter().map(|phase| format!("phase/{phase}"));
     let services = cx.started.iter().map(|name| format!("service/{name}"));
-    let known: Vec<String> = phases.chain(services).collect();
+    let mut known: Vec<String> = phases.chain(services).collect();
     let wanted = WildMatch::new(source);
     if known.iter().any(|name| wanted.matches(name)) {
         return Ok(());
     }
     if !may_name_pods(source) {
-        let known: Vec<&str> =
-            known.iter().map(String::as_str).chain(["pod/NAMESPACE/NAME"]).collect();
+        known.push("pod/NAMESPACE/NAME".into());
         let problem = Problem::unknown(span, "log source", source, &known);
-        let is_pod = source.starts_with("pod/");
-        return Err(if is_pod { problem.help("write pod/NAMESPACE/NAME") } else { problem });
+        return Err(problem.help_if(source.starts_with("pod/"), "write pod/NAMESPACE/NAME"));
     }
     if cx.clusters.is_empty() {
         return Err(Problem::at(span, format!("`{source}` matches no phase or service"))

@@ -5,10 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::commands;
-use super::context::{Context, limit};
-use super::error::Problem;
-use super::shapes::{Command, Key, Spanned, Time};
+use super::{Checked, Command, Context, Key, Spanned, Time, commands, limit};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -27,7 +24,7 @@ pub struct RawNotify {
     timeout: Key<Time>,
 }
 
-pub fn build(cx: &mut Context, table: &RawNotify) -> Result<Notify, Problem> {
+pub fn build(cx: &mut Context, table: &RawNotify) -> Checked<Notify> {
     let timeout = limit(&table.timeout)?.unwrap_or(DEFAULT_TIMEOUT);
     Ok(Notify { argv: commands::build(cx, &table.run)?, timeout })
 }

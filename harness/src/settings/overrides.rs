@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use soakloop_reports::model::Action;
 
-/// What the command line says. It beats the file.
+/// What the command line says. It takes precedence over the file.
 #[derive(Clone, Debug, Default)]
 pub struct Overrides {
     pub iterations: Option<u64>,
@@ -25,6 +25,11 @@ pub struct Overrides {
 impl Overrides {
     /// Whether they say which cluster to use.
     pub fn redirects(&self) -> bool {
-        self.embedded || self.no_cluster || self.kubeconfig.is_some() || self.context.is_some()
+        self.embedded || self.no_cluster || self.names_external()
+    }
+
+    /// Whether they name a cluster of a kubeconfig.
+    pub fn names_external(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some()
     }
 }

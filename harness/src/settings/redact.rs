@@ -4,8 +4,7 @@ use regex::bytes::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::error::Problem;
-use super::shapes::{Spanned, Table};
+use super::{Checked, Spanned, Table};
 
 /// What is kept out of a run directory.
 #[derive(Clone, Debug)]
@@ -31,8 +30,7 @@ pub struct RawRedact {
     patterns: Vec<Spanned<String>>,
 }
 
-pub fn settings(table: Option<&Table<RawRedact>>, no_redact: bool) -> Result<Redact, Problem> {
-    let table = table.map(|table| &table.0);
+pub fn settings(table: Option<&Table<RawRedact>>, no_redact: bool) -> Checked<Redact> {
     let patterns = table.iter().flat_map(|table| &table.patterns).map(pattern);
     Ok(Redact {
         enabled: !no_redact && table.and_then(|table| table.enabled).unwrap_or(true),
@@ -40,11 +38,13 @@ pub fn settings(table: Option<&Table<RawRedact>>, no_redact: bool) -> Result<Red
     })
 }
 
-fn pattern(key: &Spanned<String>) -> Result<Regex, Problem> {
+fn pattern(key: &Spanned<String>) -> Checked<Regex> {
     let pattern = super::log::pattern(key)?;
     if pattern.is_match(b"") {
-        return Err(Problem::at(key.span(), "this pattern matches empty text")
-            .help("make it require the secret, for example with `+` in place of `*`"));
+        let problem = key.problem("this pattern matches empty text");
+        return Err(
+            problem.help("make it require the secret, for example with `+` in place of `*`")
+        );
     }
     Ok(pattern)
 }

@@ -3,17 +3,16 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{anyhow, bail};
 use http::Method;
 use serde_json::Value;
 
 use super::kind::{self, Site};
 use super::manifests::{Manifests, Object, Tier};
 use super::readiness::{self, State};
-use super::requests::{Backoff, title};
+use super::requests::{Backoff, pending, title};
 use crate::cluster::{Api, ApiError, Catalogue, Kind};
-use crate::settings::shapes::Strings;
-use crate::settings::{self, Key, Problem, Spanned};
+use crate::settings::{Checked, Context, Key, Spanned, Strings};
 use soakloop_reports::model::json::{items, text};
 
 /// Unknown fields are refused, as by kubectl.
@@ -31,12 +30,8 @@ impl kind::Kind for Apply {
     type Raw = Strings;
     const IS_LOCAL: bool = false;
 
-    fn parse(
-        cx: &mut settings::Context,
-        key: &Spanned<Strings>,
-        namespace: &Key<String>,
-    ) -> Result<Self, Problem> {
-        Manifests::parse(cx, key, namespace).map(Self)
+    fn parse(cx: &mut Context, key: &Spanned<Strings>, outer: &Key<String>) -> Checked<Self> {
+        Manifests::parse(cx, key, outer).map(Self)
     }
 
     fn describe(&self, folder: &Path) -> String {
@@ -78,15 +73,14 @@ impl Applier<'_> {
         let kind = self.kind_of(object).await?;
         let namespace = object.namespace(&kind, self.manifests, self.api);
         let what = object.title(namespace);
-        self.site.progress.set(format!("applying {what}"));
+        let progress = self.site.progress;
+        progress.set(format!("applying {what}"));
         let (deadline, mut backoff) = (Instant::now() + CATCH_UP, Backoff::new());
         let stored = loop {
             match write(self.api, &kind, namespace, object).await {
                 Ok(stored) => break stored,
                 Err(error) if is_too_early(&error) && Instant::now() < deadline => {
-                    self.site
-                        .progress
-                        .waiting(&format!("{what} to be accepted"), &error.to_string());
+                    progress.waiting(&format!("{what} to be accepted"), &error.to_string());
                     backoff.pause().await;
                 }
                 Err(error) => bail!("{}: cannot apply {what}: {error}", object.place),
@@ -107,9 +101,8 @@ impl Applier<'_> {
             if Instant::now() > deadline {
                 return Err(unknown_kind(object, &self.catalogue));
             }
-            self.site
-                .progress
-                .set(format!("waiting for the cluster to serve the kind {}", object.kind));
+            let status = format!("waiting for the cluster to serve the kind {}", object.kind);
+            self.site.progress.set(status);
             backoff.pause().await;
             self.catalogue = Catalogue::discover(self.api).await?;
         }
@@ -119,17 +112,11 @@ impl Applier<'_> {
         let name = text(&definition["metadata"]["name"]);
         let goal = format!("{} to be served", title(&kind.kind, None, name));
         let mut backoff = Backoff::new();
-        loop {
-            let seen = match self.look_at_definition(kind, name).await {
-                Ok(State::Reached) => return Ok(()),
-                Ok(State::Pending(seen)) => seen,
-                Ok(State::Hopeless(why)) => bail!("gave up waiting for {goal}: {why}"),
-                Err(error) if error.is_passing() => error.to_string(),
-                Err(error) => return Err(error).context(format!("gave up waiting for {goal}")),
-            };
+        while let Some(seen) = pending(&goal, self.look_at_definition(kind, name).await)? {
             self.site.progress.waiting(&goal, &seen);
             backoff.pause().await;
         }
+        Ok(())
     }
 
     async fn look_at_definition(&mut self, kind: &Kind, name: &str) -> Result<State, ApiError> {

@@ -3,19 +3,18 @@
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use http::Method;
 use serde_json::{Value, json};
 
 use super::dependents::Dependents;
 use super::kind::{self, Site};
 use super::manifests::{Manifests, Object, Tier};
-use super::readiness;
-use super::requests::Backoff;
-use crate::cluster::{Api, Catalogue};
+use super::readiness::{self, State};
+use super::requests::{Backoff, pending};
+use crate::cluster::{Api, ApiError, Catalogue};
 use crate::journal::Progress;
-use crate::settings::shapes::Strings;
-use crate::settings::{self, Key, Problem, Spanned};
+use crate::settings::{Checked, Context, Key, Spanned, Strings};
 
 /// An object of the manifests that exists.
 struct Target {
@@ -32,12 +31,8 @@ impl kind::Kind for Delete {
     type Raw = Strings;
     const IS_LOCAL: bool = false;
 
-    fn parse(
-        cx: &mut settings::Context,
-        key: &Spanned<Strings>,
-        namespace: &Key<String>,
-    ) -> Result<Self, Problem> {
-        Manifests::parse(cx, key, namespace).map(Self)
+    fn parse(cx: &mut Context, key: &Spanned<Strings>, outer: &Key<String>) -> Checked<Self> {
+        Manifests::parse(cx, key, outer).map(Self)
     }
 
     fn describe(&self, folder: &Path) -> String {
@@ -119,19 +114,18 @@ async fn remove(api: &Api, target: &Target) -> anyhow::Result<()> {
     }
 }
 
-/// As for kubectl, a namesake with another uid does not count. It is for `settle` to find.
+/// As for kubectl, a new object of the same name counts as gone. `settle` reports it.
 async fn await_gone(api: &Api, target: &Target, progress: &Progress) -> anyhow::Result<()> {
     let goal = format!("{} to be gone", target.title);
+    let state = |answer: Result<Value, ApiError>| match answer {
+        Ok(now) if now["metadata"]["uid"] != target.metadata["uid"] => Ok(State::Reached),
+        Err(error) if error.code() == Some(404) => Ok(State::Reached),
+        answer => answer.map(|now| State::Pending(readiness::presence(&now))),
+    };
     let mut backoff = Backoff::new();
-    loop {
-        let seen = match api.get::<Value>(&target.path).await {
-            Ok(now) if now["metadata"]["uid"] != target.metadata["uid"] => return Ok(()),
-            Ok(now) => readiness::presence(&now),
-            Err(error) if error.code() == Some(404) => return Ok(()),
-            Err(error) if error.is_passing() => error.to_string(),
-            Err(error) => return Err(error).context(format!("gave up waiting for {goal}")),
-        };
+    while let Some(seen) = pending(&goal, state(api.get(&target.path).await))? {
         progress.waiting(&goal, &seen);
         backoff.pause().await;
     }
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
 use super::requests::{Backoff, list_metadata, title};
@@ -41,7 +41,7 @@ impl<'a> Dependents<'a> {
         let mut dependents = Self { api, catalogue, owners: Owners::default() };
         metadata.for_each(|metadata| dependents.owners.add(metadata));
         progress.set("looking for the dependents of the objects to delete".into());
-        // A survey that fails is made up for by those of `await_gone`.
+        // An error can be ignored here, because `await_gone` lists everything again.
         dependents.first_dependent().await.ok();
         dependents
     }
@@ -64,11 +64,7 @@ impl<'a> Dependents<'a> {
             .filter(|kind| kind.can("list") && kind.can("delete") && &*kind.kind != "Event")
             .map(|kind| list_owned(self.api, kind))
             .collect();
-        let mut lists = stream::iter(lists).buffered(PARALLEL_LISTS);
-        let mut owned = Vec::new();
-        while let Some(list) = lists.next().await {
-            owned.extend(list?);
-        }
+        let owned: Vec<Owned> = stream::iter(lists).buffered(PARALLEL_LISTS).try_concat().await?;
         Ok(self.owners.first_dependent(&owned).map(|found| found.title.clone()))
     }
 }
@@ -84,19 +80,19 @@ impl Owners {
         loop {
             let before = self.0.len();
             for object in owned {
-                if self.take_along(&object.metadata) {
+                if self.is_collected(&object.metadata) {
                     self.add(&object.metadata);
                 }
             }
             if self.0.len() == before {
-                return owned.iter().find(|object| self.take_along(&object.metadata));
+                return owned.iter().find(|object| self.is_collected(&object.metadata));
             }
         }
     }
 
     /// The collector spares an object that has an owner left, and one outside any namespace that
     /// names an owner inside one.
-    fn take_along(&self, metadata: &Value) -> bool {
+    fn is_collected(&self, metadata: &Value) -> bool {
         let in_namespace = non_empty(&metadata["namespace"]).is_some();
         items(&metadata["ownerReferences"]).iter().all(|reference| {
             let owner = non_empty(&reference["uid"]).and_then(|uid| self.0.get(uid));

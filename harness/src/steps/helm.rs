@@ -11,9 +11,9 @@ use serde::Deserialize;
 use super::kind::{Kind, Site, parse_namespace, relative, within};
 use super::requests::list_metadata;
 use crate::cluster::{Api, escape};
-use crate::settings::shapes::{Setting, Strings, Table};
+use crate::settings::shapes::Setting;
 use crate::settings::values::is_label;
-use crate::settings::{Context, Key, Problem, Spanned};
+use crate::settings::{Checked, Context, Key, Problem, Spanned, Strings, Table, place};
 
 /// When helm times out it marks the release as failed and may roll it back. Its limit therefore
 /// lies beyond the phase's, by enough to write a large bundle first.
@@ -47,6 +47,10 @@ pub enum HelmVerb {
 }
 
 impl HelmVerb {
+    fn takes_chart(self) -> bool {
+        matches!(self, Self::Install | Self::Upgrade)
+    }
+
     fn name(self) -> &'static str {
         match self {
             Self::Install => "install",
@@ -87,22 +91,15 @@ impl Kind for Helm {
     type Raw = Table<RawHelm>;
     const IS_LOCAL: bool = false;
 
-    fn parse(
-        cx: &mut Context,
-        key: &Spanned<Self::Raw>,
-        namespace: &Key<String>,
-    ) -> Result<Self, Problem> {
-        let table = &key.get_ref().0;
-        let (verb, release) = verb(key)?;
-        let chart = match (verb, &table.chart) {
-            (HelmVerb::Install | HelmVerb::Upgrade, Some(key)) => {
-                Some(chart(cx, key, &table.args)?)
+    fn parse(cx: &mut Context, table: &Spanned<Self::Raw>, outer: &Key<String>) -> Checked<Self> {
+        let (verb, release) = verb(table)?;
+        let chart = match &table.chart {
+            _ if !verb.takes_chart() => refuse_chart_keys(table).map(|()| None)?,
+            Some(key) => Some(chart(cx, key, &table.args)?),
+            None => {
+                let help = "add a path or a reference, such as chart = \"charts/app\"";
+                return Err(table.problem("this step needs a `chart`").help(help));
             }
-            (HelmVerb::Install | HelmVerb::Upgrade, None) => {
-                return Err(Problem::at(key.span(), "this step needs a `chart`")
-                    .help("add a path or a reference, such as chart = \"charts/app\""));
-            }
-            (HelmVerb::Test | HelmVerb::Uninstall, _) => refuse_chart_keys(table).map(|()| None)?,
         };
         let mut values = Vec::new();
         if let Some(key) = &table.values {
@@ -113,10 +110,10 @@ impl Kind for Helm {
         Ok(Self {
             verb,
             release,
-            namespace: parse_namespace(&table.namespace, namespace)?,
+            namespace: parse_namespace(&table.namespace, outer)?,
             chart,
             values,
-            set: table.set.as_ref().map(|set| dotted("", set.get_ref())).unwrap_or_default(),
+            set: table.set.as_ref().map(|set| dotted("", set)).unwrap_or_default(),
             wait: table.wait.unwrap_or(true),
             args: table.args.clone(),
         })
@@ -143,13 +140,10 @@ impl Helm {
         let (release, namespace) = (&self.release, self.namespace.as_deref());
         let from_environment = std::env::var("HELM_NAMESPACE").ok().filter(|name| !name.is_empty());
         let namespace =
-            namespace.or(from_environment.as_deref()).unwrap_or(api.default_namespace());
+            escape(namespace.or(from_environment.as_deref()).unwrap_or(api.default_namespace()));
         let selector = escape(&format!("owner=helm,name={release}"));
         for store in ["secrets", "configmaps"] {
-            let path = format!(
-                "/api/v1/namespaces/{}/{store}?labelSelector={selector}",
-                escape(namespace)
-            );
+            let path = format!("/api/v1/namespaces/{namespace}/{store}?labelSelector={selector}");
             match list_metadata(api, &path).await {
                 Ok(records) if records.is_empty() => {}
                 Ok(_) => return Ok(Some(release)),
@@ -160,8 +154,7 @@ impl Helm {
     }
 }
 
-fn verb(key: &Spanned<Table<RawHelm>>) -> Result<(HelmVerb, String), Problem> {
-    let table = &key.get_ref().0;
+fn verb(table: &Spanned<Table<RawHelm>>) -> Checked<(HelmVerb, String)> {
     let verbs = [
         (HelmVerb::Install, &table.install),
         (HelmVerb::Upgrade, &table.upgrade),
@@ -171,30 +164,29 @@ fn verb(key: &Spanned<Table<RawHelm>>) -> Result<(HelmVerb, String), Problem> {
     let mut given = verbs.into_iter().filter_map(|(verb, key)| Some((verb, key.as_ref()?)));
     let (Some((verb, release)), None) = (given.next(), given.next()) else {
         let message = "`helm` needs exactly one of: install, upgrade, test, uninstall";
-        return Err(Problem::at(key.span(), message)
-            .help("its value names the release: helm = { uninstall = \"app\" }"));
+        let problem = table.problem(message);
+        return Err(problem.help("its value names the release: helm = { uninstall = \"app\" }"));
     };
     let name = release.get_ref();
     if name.len() > LONGEST_RELEASE || !name.split('.').all(is_label) {
-        return Err(Problem::at(release.span(), format!("`{name}` cannot name a release"))
-            .help(format!("use up to {LONGEST_RELEASE} lowercase letters, digits and `-`")));
+        let problem = release.problem(format!("`{name}` cannot name a release"));
+        return Err(
+            problem.help(format!("use up to {LONGEST_RELEASE} lowercase letters, digits and `-`"))
+        );
     }
     Ok((verb, name.clone()))
 }
 
-fn refuse_chart_keys(table: &RawHelm) -> Result<(), Problem> {
-    let keys = [
-        table.chart.as_ref().map(|key| ("chart", key.span())),
-        table.values.as_ref().map(|key| ("values", key.span())),
-        table.set.as_ref().map(|key| ("set", key.span())),
-    ];
-    keys.into_iter().flatten().next().map_or(Ok(()), |(key, span)| {
-        Err(Problem::at(span, format!("only `install` and `upgrade` take `{key}`"))
-            .help("remove it"))
-    })
+fn refuse_chart_keys(RawHelm { chart, values, set, .. }: &RawHelm) -> Checked {
+    for (key, span) in [("chart", place(chart)), ("values", place(values)), ("set", place(set))] {
+        let Some(span) = span else { continue };
+        let message = format!("only `install` and `upgrade` take `{key}`");
+        return Err(Problem::at(span, message).help("remove it"));
+    }
+    Ok(())
 }
 
-fn chart(cx: &mut Context, key: &Spanned<String>, args: &[String]) -> Result<String, Problem> {
+fn chart(cx: &mut Context, key: &Spanned<String>, args: &[String]) -> Checked<String> {
     let chart = key.get_ref();
     let has_repo = args.iter().any(|arg| arg == "--repo" || arg.starts_with("--repo="));
     if has_repo || chart.contains("://") || is_in_a_repository(cx, chart) {
@@ -202,7 +194,7 @@ fn chart(cx: &mut Context, key: &Spanned<String>, args: &[String]) -> Result<Str
     }
     let path = cx.input("chart", chart, key.span())?;
     if path.is_dir() && !path.join("Chart.yaml").exists() {
-        let problem = Problem::at(key.span(), format!("`{chart}` has no Chart.yaml"));
+        let problem = key.problem(format!("`{chart}` has no Chart.yaml"));
         cx.unless_a_command_fixes_it(problem.help("name the chart's own folder"))?;
     }
     Ok(path.to_string_lossy().into_owned())
@@ -240,15 +232,14 @@ fn helm_argv(helm: &Helm, timeout: Duration) -> Vec<String> {
     if helm.wait && helm.verb != HelmVerb::Test {
         argv.push("--wait".into());
     }
-    let takes_chart = matches!(helm.verb, HelmVerb::Install | HelmVerb::Upgrade);
-    if takes_chart {
+    if helm.verb.takes_chart() {
         let files = helm.values.iter().map(|file| csv_field(&file.to_string_lossy()));
         argv.extend(files.map(|file| format!("--values={file}")));
         argv.extend(helm.set.iter().map(|(key, value)| format!("--set={key}={}", literal(value))));
     }
     argv.extend(helm.args.iter().cloned());
     argv.extend(["--".to_owned(), helm.release.clone()]);
-    argv.extend(helm.chart.iter().filter(|_| takes_chart).cloned());
+    argv.extend(helm.chart.iter().filter(|_| helm.verb.takes_chart()).cloned());
     argv
 }
 

@@ -8,7 +8,7 @@ use crate::cluster::Api;
 use crate::journal::Progress;
 use crate::keeper::Output;
 use crate::settings::values::is_label;
-use crate::settings::{Context, Key, Problem, Spanned};
+use crate::settings::{Checked, Context, Key, Spanned};
 
 pub trait Kind: Sized {
     /// The value of its key.
@@ -16,11 +16,8 @@ pub trait Kind: Sized {
     /// Whether it acts on this machine, and so needs no cluster and takes no `namespace`.
     const IS_LOCAL: bool;
 
-    fn parse(
-        cx: &mut Context,
-        key: &Spanned<Self::Raw>,
-        namespace: &Key<String>,
-    ) -> Result<Self, Problem>;
+    /// `outer` is the `namespace` beside its key.
+    fn parse(cx: &mut Context, key: &Spanned<Self::Raw>, outer: &Key<String>) -> Checked<Self>;
 
     /// Its line in `check`, with paths shown from `folder`.
     fn describe(&self, folder: &Path) -> String;
@@ -49,21 +46,17 @@ impl Site<'_> {
 }
 
 /// The namespace that a step names, either in its `inner` table or beside it.
-pub fn parse_namespace(
-    inner: &Key<String>,
-    outer: &Key<String>,
-) -> Result<Option<String>, Problem> {
-    match (inner, outer) {
-        (Some(inner), Some(outer)) if inner.get_ref() != outer.get_ref() => {
-            Err(Problem::at(outer.span(), "this step names two namespaces").help("remove one"))
-        }
-        (Some(key), _) | (_, Some(key)) if !is_label(key.get_ref()) => {
-            Err(Problem::at(key.span(), format!("`{}` cannot name a namespace", key.get_ref()))
-                .help("use up to 63 lowercase letters, digits and `-`"))
-        }
-        (Some(key), _) | (_, Some(key)) => Ok(Some(key.get_ref().clone())),
-        (None, None) => Ok(None),
+pub fn parse_namespace(inner: &Key<String>, outer: &Key<String>) -> Checked<Option<String>> {
+    let Some(key) = inner.as_ref().or(outer.as_ref()) else { return Ok(None) };
+    let name = key.to_string();
+    if let Some(outer) = outer.as_ref().filter(|outer| outer.as_str() != name) {
+        return Err(outer.problem("this step names two namespaces").help("remove one"));
     }
+    if !is_label(&name) {
+        let problem = key.problem(format!("`{name}` cannot name a namespace"));
+        return Err(problem.help("use up to 63 lowercase letters, digits and `-`"));
+    }
+    Ok(Some(name))
 }
 
 /// ` in NAMESPACE`, or nothing.

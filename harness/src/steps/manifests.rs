@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{Context as _, bail};
 use serde_json::Value;
 use walkdir::WalkDir;
 
@@ -10,8 +10,7 @@ use super::kind::{parse_namespace, relative, within};
 use super::requests::title;
 use crate::cluster::{Api, Catalogue, Kind, yaml};
 use crate::process::blocking;
-use crate::settings::shapes::Strings;
-use crate::settings::{self, Key, Problem, Spanned};
+use crate::settings::{Checked, Context, Key, Spanned, Strings};
 use soakloop_reports::model::json::{items, non_empty};
 
 /// Files and folders of manifests.
@@ -23,24 +22,20 @@ pub struct Manifests {
 }
 
 impl Manifests {
-    pub fn parse(
-        cx: &mut settings::Context,
-        key: &Spanned<Strings>,
-        outer: &Key<String>,
-    ) -> Result<Self, Problem> {
+    pub fn parse(cx: &mut Context, key: &Spanned<Strings>, outer: &Key<String>) -> Checked<Self> {
         let paths = &key.get_ref().0;
         if paths.is_empty() {
-            return Err(
-                Problem::at(key.span(), "this list is empty").help("name a file or a folder")
-            );
+            return Err(key.problem("this list is empty").help("name a file or a folder"));
         }
         if paths.iter().any(|path| path.contains("://")) {
-            return Err(Problem::at(key.span(), "manifests are files or folders, not addresses")
-                .help("download it in [setup], or use run = \"kubectl apply -f ...\""));
+            let problem = key.problem("manifests are files or folders, not addresses");
+            return Err(
+                problem.help("download it in [setup], or use run = \"kubectl apply -f ...\"")
+            );
         }
         let paths = paths.iter().map(|path| cx.input("manifest", path, key.span()));
         Ok(Self {
-            paths: paths.collect::<Result<_, _>>()?,
+            paths: paths.collect::<Checked<_>>()?,
             namespace: parse_namespace(&None, outer)?,
         })
     }
@@ -56,7 +51,7 @@ impl Manifests {
     }
 }
 
-/// Objects of an earlier tier make room for those of a later one.
+/// The order of applying: objects of a later tier may need those of an earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tier {
     Definition,

@@ -9,7 +9,8 @@ use super::job::Job;
 use super::kind::Site;
 use super::work::{Chosen, KEYS, RawPhase, RawStep, Work};
 use crate::journal::{Progress, TimedOut};
-use crate::settings::{Context, Key, Problem, Service, Slow, Span, limit, plain_name, zero_limit};
+use crate::settings::{Checked, Context, Problem, Service, Slow, Span};
+use crate::settings::{Key, limit, plain_name, zero_limit};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
@@ -59,9 +60,9 @@ pub fn services(phases: &Phases) -> impl Iterator<Item = (Phase, usize, &Service
 }
 
 impl PhaseSpec {
-    pub fn parse(cx: &mut Context, phase: &RawPhase, span: Span) -> Result<Self, Problem> {
+    pub fn parse(cx: &mut Context, phase: &RawPhase, span: Span) -> Checked<Self> {
         let timeout = limit(&phase.timeout)?.unwrap_or(DEFAULT_TIMEOUT);
-        let slow = phase.slow.as_ref().map_or(Slow::Learned, |slow| *slow.get_ref());
+        let slow = phase.slow.as_deref().copied().unwrap_or(Slow::Learned);
         if let (Slow::After(after), Some(key)) = (slow, &phase.slow) {
             if after.is_zero() {
                 return Err(zero_limit(key.span()).help("slow = false turns it off"));
@@ -70,8 +71,7 @@ impl PhaseSpec {
                 let timeout = humantime::format_duration(timeout);
                 let message =
                     format!("`slow` is never reached: the phase times out after {timeout}");
-                cx.warnings
-                    .push(Problem::at(key.span(), message).help("lower it, or raise `timeout`"));
+                cx.warnings.push(key.problem(message).help("lower it, or raise `timeout`"));
             }
         }
         Ok(Self { steps: steps(cx, phase, span)?, timeout, slow })
@@ -103,7 +103,7 @@ impl PhaseSpec {
     }
 }
 
-fn steps(cx: &mut Context, phase: &RawPhase, span: Span) -> Result<Vec<Step>, Problem> {
+fn steps(cx: &mut Context, phase: &RawPhase, span: Span) -> Checked<Vec<Step>> {
     let own = phase.own_step();
     let Some(list) = &phase.steps else { return Ok(vec![step(cx, &own, span)?]) };
     let place = |name, key: &Key<String>| key.as_ref().map(|key| (name, key.span()));
@@ -112,27 +112,25 @@ fn steps(cx: &mut Context, phase: &RawPhase, span: Span) -> Result<Vec<Step>, Pr
         return Err(Problem::at(span, format!("a phase with `steps` cannot also have `{key}`"))
             .help("move it into a step"));
     }
-    if list.get_ref().is_empty() {
-        return Err(Problem::at(list.span(), "`steps` is empty").help("add a step"));
+    if list.is_empty() {
+        return Err(list.problem("`steps` is empty").help("add a step"));
     }
     let mut taken = BTreeSet::new();
-    for name in list.get_ref().iter().filter_map(|table| table.get_ref().0.name.as_ref()) {
+    for name in list.iter().filter_map(|table| table.name.as_ref()) {
         if !taken.insert(plain_name(name)?) {
-            let message = format!("two steps of this phase are named `{}`", name.get_ref());
-            return Err(Problem::at(name.span(), message).help("rename one of them"));
+            return Err(name.duplicate("steps of this phase", name));
         }
     }
     let (mut steps, mut numbers) = (Vec::new(), BTreeMap::new());
     for table in list.get_ref() {
-        let raw = &table.get_ref().0;
-        let name = match &raw.name {
+        let name = match &table.name {
             Some(name) => plain_name(name)?,
             None => {
-                let kind = kind(raw, table.span())?.key;
+                let kind = kind(table, table.span())?.key;
                 unused_name(kind, numbers.entry(kind).or_default(), &mut taken)
             }
         };
-        steps.push(Step { name: Some(name), ..step(cx, raw, table.span())? });
+        steps.push(Step { name: Some(name), ..step(cx, table, table.span())? });
     }
     Ok(steps)
 }
@@ -149,7 +147,7 @@ fn unused_name(kind: &str, number: &mut usize, taken: &mut BTreeSet<String>) -> 
 }
 
 /// The one kind that a step has.
-fn kind(step: &RawStep, span: Span) -> Result<Chosen<'_>, Problem> {
+fn kind(step: &RawStep, span: Span) -> Checked<Chosen<'_>> {
     let mut kinds = step.kinds();
     match (kinds.next(), kinds.next()) {
         (Some(kind), None) => Ok(kind),
@@ -162,29 +160,19 @@ fn kind(step: &RawStep, span: Span) -> Result<Chosen<'_>, Problem> {
     }
 }
 
-fn step(cx: &mut Context, step: &RawStep, span: Span) -> Result<Step, Problem> {
+fn step(cx: &mut Context, step: &RawStep, span: Span) -> Checked<Step> {
     let Chosen { key: kind, span, is_local, parse } = kind(step, span)?;
     if !is_local && cx.clusters.is_empty() {
         return Err(Problem::at(span, format!("`{kind}` needs a cluster, and there is none"))
             .help("add a [cluster] table with `embedded = true` or a `context`"));
     }
-    let cluster = cluster(cx, &step.cluster)?;
+    let cluster =
+        step.cluster.as_ref().map_or(Ok(0), |name| name.position("cluster", &cx.clusters));
+    let help = "add a [cluster] table with this `name`";
+    let cluster = cluster.map_err(|problem| problem.help_if(cx.clusters.is_empty(), help))?;
     if let Some(key) = step.namespace.as_ref().filter(|_| is_local) {
-        return Err(Problem::at(key.span(), format!("`namespace` has no effect on `{kind}`"))
-            .help("name the namespace in the command"));
+        let problem = key.problem(format!("`namespace` has no effect on `{kind}`"));
+        return Err(problem.help("name the namespace in the command"));
     }
     Ok(Step { name: None, cluster, work: parse(cx)? })
-}
-
-fn cluster(cx: &Context, key: &Key<String>) -> Result<usize, Problem> {
-    let Some(key) = key else { return Ok(0) };
-    let names: Vec<&str> = cx.clusters.iter().map(String::as_str).collect();
-    names.iter().position(|name| name == key.get_ref()).ok_or_else(|| {
-        let problem = Problem::unknown(key.span(), "cluster", key.get_ref(), &names);
-        if names.is_empty() {
-            problem.help("add a [cluster] table with this `name`")
-        } else {
-            problem
-        }
-    })
 }

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use anyhow::{Context, bail};
 use serde_json::Value;
 use soakloop_reports::model::json::items;
 
+use super::readiness::State;
 use crate::cluster::{Api, ApiError, parse};
 
 /// Pauses that are short at first, so that a quick step is timed closely, and then spare the server.
@@ -21,6 +23,17 @@ impl Backoff {
     pub async fn pause(&mut self) {
         tokio::time::sleep(self.0).await;
         self.0 = self.0.mul_f32(1.2).min(Self::LONGEST);
+    }
+}
+
+/// What a wait for `goal` saw instead, or nothing once it is reached. Fails if it never will be.
+pub fn pending(goal: &str, look: Result<State, ApiError>) -> anyhow::Result<Option<String>> {
+    match look {
+        Ok(State::Reached) => Ok(None),
+        Ok(State::Pending(seen)) => Ok(Some(seen)),
+        Ok(State::Hopeless(why)) => bail!("gave up waiting for {goal}: {why}"),
+        Err(error) if error.is_passing() => Ok(Some(error.to_string())),
+        Err(error) => Err(error).context(format!("gave up waiting for {goal}")),
     }
 }
 

@@ -6,8 +6,7 @@ use std::time::Instant;
 use soakloop_reports::model::text::{count, shortened};
 
 use super::kind::{Kind, Site};
-use crate::settings::shapes::Command;
-use crate::settings::{Context, Key, Problem, Spanned, commands};
+use crate::settings::{Checked, Command, Context, Key, Spanned, commands};
 
 /// A program and its arguments. A command written as a string arrives wrapped in a shell.
 #[derive(Clone, Debug)]
@@ -19,7 +18,7 @@ impl Kind for Run {
     type Raw = Command;
     const IS_LOCAL: bool = true;
 
-    fn parse(cx: &mut Context, key: &Spanned<Command>, _: &Key<String>) -> Result<Self, Problem> {
+    fn parse(cx: &mut Context, key: &Spanned<Command>, _: &Key<String>) -> Checked<Self> {
         Ok(Self { argv: commands::build(cx, key)? })
     }
 

@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use super::kind::{Kind, Site};
 use super::run::first_line;
-use crate::settings::shapes::{Command, Table, Time};
-use crate::settings::{Context, Key, Problem, Ready, Service, Spanned, commands, limit, log};
+use crate::settings::{Checked, Command, Context, Key, Ready, Service, Spanned, Table, Time};
+use crate::settings::{commands, limit, log};
 
 /// As for Kubernetes labels. It leaves room in the name of the service's log file.
 const LONGEST_NAME: usize = 63;
@@ -50,14 +50,11 @@ impl Kind for Start {
     type Raw = Table<RawStart>;
     const IS_LOCAL: bool = true;
 
-    fn parse(cx: &mut Context, key: &Spanned<Self::Raw>, _: &Key<String>) -> Result<Self, Problem> {
-        let table = &key.get_ref().0;
+    fn parse(cx: &mut Context, table: &Spanned<Self::Raw>, _: &Key<String>) -> Checked<Self> {
         if let (None, Some(timeout)) = (&table.ready, &table.timeout) {
-            return Err(Problem::at(
-                timeout.span(),
-                "without `ready` there is nothing to wait for",
-            )
-            .help("add a check such as ready = { port = 8080 }, or remove `timeout`"));
+            return Err(timeout
+                .problem("without `ready` there is nothing to wait for")
+                .help("add a check such as ready = { port = 8080 }, or remove `timeout`"));
         }
         let service = Service {
             name: name(&table.name)?,
@@ -86,9 +83,9 @@ impl Kind for Stop {
     type Raw = String;
     const IS_LOCAL: bool = true;
 
-    fn parse(cx: &mut Context, name: &Spanned<String>, _: &Key<String>) -> Result<Self, Problem> {
+    fn parse(cx: &mut Context, name: &Spanned<String>, _: &Key<String>) -> Checked<Self> {
         cx.stopped.push(name.clone());
-        Ok(Self(name.get_ref().clone()))
+        Ok(Self(name.to_string()))
     }
 
     fn describe(&self, _: &Path) -> String {
@@ -102,37 +99,36 @@ impl Kind for Stop {
 }
 
 /// Runs after all phases, because a `stop` may stand before its `start`.
-pub fn check_stops(cx: &Context) -> Result<(), Problem> {
-    let known: Vec<&str> = cx.started.iter().map(String::as_str).collect();
-    let stray = cx.stopped.iter().find(|name| !known.contains(&name.get_ref().as_str()));
-    let Some(name) = stray else { return Ok(()) };
-    let problem = Problem::unknown(name.span(), "service", name.get_ref(), &known);
-    Err(if known.is_empty() { problem.help("add a `start` step with this name") } else { problem })
+pub fn check_stops(cx: &Context) -> Checked {
+    let found =
+        cx.stopped.iter().try_for_each(|name| name.position("service", &cx.started).map(drop));
+    found.map_err(|it| it.help_if(cx.started.is_empty(), "add a `start` step with this name"))
 }
 
-fn name(key: &Spanned<String>) -> Result<String, Problem> {
+fn name(key: &Spanned<String>) -> Checked<String> {
     let name = key.get_ref();
     let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     if (1..=LONGEST_NAME).contains(&name.len()) && name.chars().all(allowed) {
         return Ok(name.clone());
     }
-    Err(Problem::at(key.span(), format!("`{name}` cannot name a service"))
-        .help(format!("use up to {LONGEST_NAME} letters, digits, `-`, `_` and `.`")))
+    let problem = key.problem(format!("`{name}` cannot name a service"));
+    Err(problem.help(format!("use up to {LONGEST_NAME} letters, digits, `-`, `_` and `.`")))
 }
 
-fn ready(cx: &mut Context, table: &Spanned<Table<RawReady>>) -> Result<Ready, Problem> {
+fn ready(cx: &mut Context, table: &Spanned<Table<RawReady>>) -> Checked<Ready> {
     match &table.get_ref().0 {
         RawReady { port: Some(port), log: None, run: None } => {
             let number = u16::try_from(*port.get_ref()).ok().filter(|number| *number > 0);
             number.map(Ready::Port).ok_or_else(|| {
-                Problem::at(port.span(), "this is not a port").help("use a number from 1 to 65535")
+                port.problem("this is not a port").help("use a number from 1 to 65535")
             })
         }
         RawReady { port: None, log: Some(text), run: None } => log::pattern(text).map(Ready::Log),
         RawReady { port: None, log: None, run: Some(run) } => {
             commands::build(cx, run).map(Ready::Run)
         }
-        _ => Err(Problem::at(table.span(), "`ready` takes exactly one check")
-            .help("use one of: port, log, run")),
+        _ => {
+            Err(table.problem("`ready` takes exactly one check").help("use one of: port, log, run"))
+        }
     }
 }

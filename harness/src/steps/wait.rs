@@ -3,18 +3,16 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::bail;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::kind::{self, Site, parse_namespace, within};
 use super::readiness::{self, State};
-use super::requests::{Backoff, title};
+use super::requests::{Backoff, pending, title};
 use crate::cluster::{Api, ApiError, Catalogue, Kind};
 use crate::journal::TimedOut;
-use crate::settings::shapes::{Table, Time};
-use crate::settings::{Context, Key, Problem, Spanned, limit};
+use crate::settings::{Checked, Context, Key, Problem, Spanned, Table, Time, limit};
 
 /// Polls until an object is in a state. Neither it nor its kind need exist yet.
 #[derive(Clone, Debug)]
@@ -51,13 +49,8 @@ impl kind::Kind for Wait {
     type Raw = Table<RawWait>;
     const IS_LOCAL: bool = false;
 
-    fn parse(
-        _: &mut Context,
-        key: &Spanned<Self::Raw>,
-        outer: &Key<String>,
-    ) -> Result<Self, Problem> {
-        let table = &key.get_ref().0;
-        let (resource, span) = (table.resource.get_ref(), table.resource.span());
+    fn parse(_: &mut Context, table: &Spanned<Self::Raw>, outer: &Key<String>) -> Checked<Self> {
+        let resource = table.resource.as_str();
         let parts: Vec<&str> = resource.split('/').collect();
         let plain =
             |part: &&str| !part.is_empty() && !part.contains([' ', '\t', '\n', '*', '?', '%']);
@@ -65,11 +58,13 @@ impl kind::Kind for Wait {
             [kind, name] if parts.iter().all(plain) => (kind, None, name),
             [kind, namespace, name] if parts.iter().all(plain) => (kind, Some(namespace), name),
             _ => {
-                return Err(Problem::at(span, format!("`{resource}` does not name one object"))
-                    .help("write kind/name or kind/namespace/name, such as deployment/demo/web"));
+                let message = format!("`{resource}` does not name one object");
+                let help = "write kind/name or kind/namespace/name, such as deployment/demo/web";
+                let problem = table.resource.problem(message);
+                return Err(problem.help(help));
             }
         };
-        let inner = inner.map(|inner| Spanned(toml::Spanned::new(span, inner.into())));
+        let inner = inner.map(|inner| table.resource.with(inner.into()));
         Ok(Self {
             kind: kind.into(),
             namespace: parse_namespace(&inner, outer)?,
@@ -98,8 +93,8 @@ impl kind::Kind for Wait {
     }
 }
 
-fn until(key: &Spanned<String>) -> Result<Until, Problem> {
-    let word = key.get_ref().as_str();
+fn until(key: &Spanned<String>) -> Checked<Until> {
+    let word = key.as_str();
     let condition =
         word.strip_prefix("condition=").map(|c| c.split_once('=').unwrap_or((c, "True")));
     match (word, condition) {
@@ -114,11 +109,7 @@ fn until(key: &Spanned<String>) -> Result<Until, Problem> {
         _ => {
             let known = ["ready", "gone", "condition=Type", "condition=Type=Status"];
             let problem = Problem::unknown(key.span(), "state", word, &known);
-            Err(if word.starts_with("delete") {
-                problem.help("did you mean `gone`?")
-            } else {
-                problem
-            })
+            Err(problem.help_if(word.starts_with("delete"), "did you mean `gone`?"))
         }
     }
 }
@@ -135,16 +126,8 @@ impl Poller<'_> {
         progress.waiting(&self.goal(), "no answer from the API server yet");
         let mut backoff = Backoff::new();
         loop {
-            let seen = match self.look(site).await {
-                Ok(State::Reached) => {
-                    site.log(&format!("done waiting for {}", self.goal()));
-                    return Ok(Instant::now());
-                }
-                Ok(State::Pending(seen)) => seen,
-                Ok(State::Hopeless(why)) => bail!("gave up waiting for {}: {why}", self.goal()),
-                Err(error) if error.is_passing() => error.to_string(),
-                Err(error) => bail!("gave up waiting for {}: {error}", self.goal()),
-            };
+            let look = self.look(site).await;
+            let Some(seen) = pending(&self.goal(), look)? else { break };
             let before = progress.get();
             progress.waiting(&self.goal(), &seen);
             if let Some(news) = progress.get().filter(|now| Some(now) != before.as_ref()) {
@@ -152,6 +135,8 @@ impl Poller<'_> {
             }
             backoff.pause().await;
         }
+        site.log(&format!("done waiting for {}", self.goal()));
+        Ok(Instant::now())
     }
 
     async fn look(&mut self, site: &Site<'_>) -> Result<State, ApiError> {

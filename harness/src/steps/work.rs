@@ -8,8 +8,7 @@ use serde::Deserialize;
 
 use super::kind::{Kind, Site};
 use super::{apply, delete, helm, run, service, wait};
-use crate::settings::shapes::{Table, Time};
-use crate::settings::{Context, Key, Problem, Slow, Span, Spanned};
+use crate::settings::{Checked, Context, Key, Slow, Span, Spanned, Table, Time};
 
 /// A kind's key as a step has it.
 pub struct Chosen<'a> {
@@ -19,7 +18,7 @@ pub struct Chosen<'a> {
     pub parse: Parse<'a>,
 }
 
-type Parse<'a> = Box<dyn FnOnce(&mut Context) -> Result<Work, Problem> + 'a>;
+type Parse<'a> = Box<dyn FnOnce(&mut Context) -> Checked<Work> + 'a>;
 
 /// Makes [`Work`], and the keys of a step and of a phase that is its own only step. serde's
 /// `flatten` would share those keys too, but cannot refuse unknown ones or keep their places.
