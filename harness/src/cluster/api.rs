@@ -98,12 +98,8 @@ impl Api {
         // kube would retry a 429 or 503 for minutes, and hide an outage from the verdict.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(10));
-        let client = Client::try_from(config.clone())?;
-        Ok(Self {
-            config: Arc::new(config),
-            client: Arc::new(Mutex::new(client)),
-            is_stale: Arc::default(),
-        })
+        let client = Arc::new(Mutex::new(Client::try_from(config.clone())?));
+        Ok(Self { config: Arc::new(config), client, is_stale: Arc::default() })
     }
 
     /// The namespace of the kubeconfig's context.
@@ -126,7 +122,8 @@ impl Api {
 
     /// Reads `path` in the representation that `accept` asks for.
     pub async fn get_as(&self, path: &str, accept: &str) -> Result<Bytes, ApiError> {
-        self.read_body(DEADLINE, Request::get(path).header(header::ACCEPT, accept), vec![]).await
+        let head = Request::get(path).header(header::ACCEPT, accept);
+        self.within(DEADLINE, self.read_body(head, Vec::new())).await
     }
 
     /// Sends a JSON body with POST, PUT or DELETE.
@@ -162,19 +159,11 @@ impl Api {
     async fn send_json(&self, head: Builder, type_: &str, body: &impl Serialize) -> Written {
         let body = serde_json::to_vec(body).map_err(ApiError::from_transport)?;
         let head = head.header(header::CONTENT_TYPE, type_);
-        parse(&self.read_body(WRITE_DEADLINE, head, body).await?)
+        parse(&self.within(WRITE_DEADLINE, self.read_body(head, body)).await?)
     }
 
-    async fn read_body(
-        &self,
-        limit: Duration,
-        head: Builder,
-        body: Vec<u8>,
-    ) -> Result<Bytes, ApiError> {
-        let read = async {
-            self.open(head, body).await?.collect_bytes().await.map_err(ApiError::from_transport)
-        };
-        self.within(limit, read).await
+    async fn read_body(&self, head: Builder, body: Vec<u8>) -> Result<Bytes, ApiError> {
+        self.open(head, body).await?.collect_bytes().await.map_err(ApiError::from_transport)
     }
 
     async fn open(&self, head: Builder, body: Vec<u8>) -> Result<Body, ApiError> {

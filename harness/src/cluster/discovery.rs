@@ -61,10 +61,8 @@ impl Kind {
     /// The URL path of its collection, in one namespace or in all.
     pub fn path(&self, namespace: Option<&str>) -> String {
         let root = if self.group.is_empty() { "api" } else { "apis" };
-        let scope = match namespace.filter(|_| self.namespaced) {
-            Some(namespace) => format!("namespaces/{}/", escape(namespace)),
-            None => String::new(),
-        };
+        let scope = namespace.filter(|_| self.namespaced).map(escape);
+        let scope = scope.map(|name| format!("namespaces/{name}/")).unwrap_or_default();
         format!("/{root}/{}/{scope}{}", self.api_version(), self.plural)
     }
 

@@ -39,6 +39,13 @@ pub struct Claimant {
 /// Renews the Lease until it is dropped.
 pub struct InUse(JoinHandle<()>);
 
+impl InUse {
+    pub async fn release(&self, api: &Api, run: &str) {
+        self.0.abort();
+        release(api, run).await;
+    }
+}
+
 impl Drop for InUse {
     fn drop(&mut self) {
         self.0.abort();
@@ -94,13 +101,6 @@ pub async fn take(
         }))));
     }
     Ok(Err(refusal))
-}
-
-impl InUse {
-    pub async fn release(&self, api: &Api, run: &str) {
-        self.0.abort();
-        release(api, run).await;
-    }
 }
 
 /// Deletes the Lease if it is this run's.

@@ -159,17 +159,12 @@ fn load_defaults() -> anyhow::Result<Vec<Value>> {
         return Ok(configs);
     }
     let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-    variable("KUBERNETES_SERVICE_HOST")
-        .zip(variable("KUBERNETES_SERVICE_PORT"))
-        .and_then(|(host, port)| in_cluster(&host, &port, Path::new(SERVICE_ACCOUNT)))
-        .map(|config| vec![config])
-        .with_context(|| {
-            let places: Vec<_> = candidates.iter().map(|path| path.display().to_string()).collect();
-            format!(
-                "there is no kubeconfig at {}; name one with --kubeconfig, or use --embedded",
-                places.join(" or ")
-            )
-        })
+    let address = variable("KUBERNETES_SERVICE_HOST").zip(variable("KUBERNETES_SERVICE_PORT"));
+    let own = address.and_then(|(host, port)| in_cluster(&host, &port, Path::new(SERVICE_ACCOUNT)));
+    let places = Vec::from_iter(candidates.iter().map(|path| path.to_string_lossy())).join(" or ");
+    own.map(|config| vec![config]).with_context(|| {
+        format!("there is no kubeconfig at {places}; name one with --kubeconfig, or use --embedded")
+    })
 }
 
 fn in_cluster(host: &str, port: &str, account: &Path) -> Option<Value> {

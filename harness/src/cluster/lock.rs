@@ -105,9 +105,8 @@ async fn check_right_to_lift(api: &Api) -> anyhow::Result<()> {
 }
 
 async fn set(api: &Api, holder: &Holder) -> anyhow::Result<()> {
-    for (collection, part) in
-        [(POLICIES, json!(policy(holder))), (BINDINGS, json!(binding(holder)))]
-    {
+    let parts = [(POLICIES, json!(policy(holder))), (BINDINGS, json!(binding(holder)))];
+    for (collection, part) in parts {
         match api.write(Method::POST, &format!("{collection}?fieldManager=soakloop"), &part).await {
             // If it exists already, the dry run below shows which run it belongs to.
             Err(error) if error.code() != Some(409) => return Err(explain(&error)),

@@ -21,17 +21,15 @@ pub struct Document {
 /// Reads the documents that are not empty. Errors name the file and quote none of it, because it
 /// may hold credentials.
 pub fn read(path: &Path) -> anyhow::Result<Vec<Document>> {
-    let bytes = read_start(path, (LARGEST_MIB << 20) + 1)
-        .with_context(|| format!("cannot read {}", path.display()))?;
-    if bytes.len() as u64 > LARGEST_MIB << 20 {
+    let (name, largest) = (path.display(), LARGEST_MIB << 20);
+    let bytes = read_start(path, largest + 1).with_context(|| format!("cannot read {name}"))?;
+    if bytes.len() as u64 > largest {
         bail!(
-            "{} is larger than {LARGEST_MIB} MiB; check that it is the right file, or split it",
-            path.display()
+            "{name} is larger than {LARGEST_MIB} MiB; check that it is the right file, or split it"
         );
     }
-    let text =
-        decode(&bytes).map_err(|error| anyhow!("{} {error}; save it as UTF-8", path.display()))?;
-    parse(&text).map_err(|error| anyhow!("{}: {error}", path.display()))
+    let text = decode(&bytes).map_err(|error| anyhow!("{name} {error}; save it as UTF-8"))?;
+    parse(&text).map_err(|error| anyhow!("{name}: {error}"))
 }
 
 fn parse(text: &str) -> anyhow::Result<Vec<Document>> {
@@ -51,14 +49,10 @@ fn parse(text: &str) -> anyhow::Result<Vec<Document>> {
     options.duplicate_keys = DuplicateKeyPolicy::LastWins;
     options.emit_comments = false;
     options.with_snippet = false;
-    match serde_saphyr::from_multiple_with_options::<Spanned<Value>>(text, options) {
-        Ok(documents) => Ok(documents
-            .into_iter()
-            .filter(|document| !document.value.is_null())
-            .map(|document| Document { line: document.referenced.line(), value: document.value })
-            .collect()),
-        Err(error) => bail!("this is not valid YAML: {error}"),
-    }
+    let documents = serde_saphyr::from_multiple_with_options::<Spanned<Value>>(text, options)
+        .map_err(|error| anyhow!("this is not valid YAML: {error}"))?;
+    let filled = documents.into_iter().filter(|document| !document.value.is_null());
+    Ok(filled.map(|it| Document { line: it.referenced.line(), value: it.value }).collect())
 }
 
 /// kubectl takes JSON objects one after another, which YAML does not.
@@ -120,12 +114,9 @@ mod tests {
 
     #[test]
     fn damaged_input_is_survived() {
-        crate::fuzz::fuzz(
-            &["a: &x [1, 0o7, {b: \"c\"}]\n---\nd: |\n  e\nf: *x\n", "{\"a\": 1}\n{\"b\": [2]}"],
-            |text| {
-                let _ = parse(text);
-            },
-        );
+        let samples =
+            ["a: &x [1, 0o7, {b: \"c\"}]\n---\nd: |\n  e\nf: *x\n", "{\"a\": 1}\n{\"b\": [2]}"];
+        crate::fuzz::fuzz(&samples, |text| drop(parse(text)));
     }
 
     #[test]
@@ -134,8 +125,7 @@ mod tests {
         for text in ["[".repeat(100_000), format!("a0: &a0 x\n{}", String::from_iter(doubling))] {
             assert!(parse(&text).is_err());
         }
-        assert!(
-            read(Path::new("/dev/zero")).unwrap_err().to_string().contains("larger than 64 MiB")
-        );
+        let error = read(Path::new("/dev/zero")).unwrap_err();
+        assert!(error.to_string().contains("larger than 64 MiB"));
     }
 }

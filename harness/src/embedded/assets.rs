@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::download;
 use super::packages::Package;
 
-const SERVERS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+const PROGRAMS: [&str; 6] =
+    ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "helm"];
 const TOOLS: [&str; 2] = ["kubectl", "helm"];
 
 /// The absolute path of each program that an embedded cluster needs.
@@ -36,16 +37,12 @@ impl Assets {
 /// Takes each program from `setting`, else from `KUBEBUILDER_ASSETS`, else from the cache, and
 /// downloads what the cache lacks.
 pub fn provide(setting: Option<&Path>) -> Result<Assets> {
-    let mut folders = Vec::new();
-    if let Some(folder) = setting {
-        folders.push(check_folder(folder, "the cluster's `assets` setting")?);
-    }
-    if let Some(folder) = variable("KUBEBUILDER_ASSETS") {
-        folders.push(check_folder(&folder, "KUBEBUILDER_ASSETS")?);
-    }
+    let own = setting.map(|folder| check_folder(folder, "the cluster's `assets` setting"));
+    let shared = variable("KUBEBUILDER_ASSETS").map(|it| check_folder(&it, "KUBEBUILDER_ASSETS"));
+    let folders: Vec<_> = own.into_iter().chain(shared).collect::<Result<_>>()?;
     let mut paths = BTreeMap::new();
     let mut wanted = BTreeMap::new();
-    for program in programs() {
+    for program in PROGRAMS {
         let path = match folders.iter().map(|it| it.join(program)).find(|it| it.is_file()) {
             Some(path) => path,
             None => {
@@ -67,19 +64,15 @@ pub fn provide(setting: Option<&Path>) -> Result<Assets> {
     Ok(Assets(paths))
 }
 
-fn programs() -> impl Iterator<Item = &'static str> {
-    SERVERS.into_iter().chain(TOOLS)
-}
-
 /// A folder with none of the programs is refused, since downloading them would hide the mistake.
 fn check_folder(folder: &Path, origin: &str) -> Result<PathBuf> {
     let problem = if folder.is_dir() { "has none of the programs" } else { "is not a folder" };
     ensure!(
-        programs().any(|program| folder.join(program).is_file()),
+        PROGRAMS.iter().any(|program| folder.join(program).is_file()),
         "{origin} names {}, which {problem}; point it at a folder with any of {}, or remove it \
          to have them downloaded",
         folder.display(),
-        programs().collect::<Vec<_>>().join(", "),
+        PROGRAMS.join(", "),
     );
     Ok(std::path::absolute(folder)?)
 }
@@ -90,7 +83,7 @@ fn cannot_download(program: &str) -> String {
          KUBEBUILDER_ASSETS or the cluster's `assets` setting",
         env::consts::OS,
         env::consts::ARCH,
-        programs().collect::<Vec<_>>().join(", "),
+        PROGRAMS.join(", "),
     )
 }
 

@@ -79,11 +79,8 @@ fn say(line: &str) {
 }
 
 fn progress(cache: &Path, bytes: u64) -> Result<ProgressBar> {
-    say(&format!(
-        "downloading the embedded cluster ({}) to {}",
-        HumanBytes(bytes),
-        cache.display()
-    ));
+    let size = HumanBytes(bytes);
+    say(&format!("downloading the embedded cluster ({size}) to {}", cache.display()));
     let style = ProgressStyle::with_template("{bar:30} {bytes}/{total_bytes} {wide_msg}")?;
     Ok(ProgressBar::new(bytes).with_style(style).with_finish(ProgressFinish::AndClear))
 }

@@ -50,15 +50,11 @@ impl Spec {
 
     /// Writes a kubeconfig for each user.
     pub fn write_kubeconfigs(&self, dir: &Path, port: u16) -> Result<()> {
+        let authority = dir.join(CA_CERT);
         self.tokens.iter().try_for_each(|(user, token)| {
             let path =
                 if user == ADMIN { kubeconfig(dir) } else { dir.join(kubeconfig_name(user)) };
-            Names { user, ..Names::all(&self.context) }.write(
-                &path,
-                port,
-                &dir.join(CA_CERT),
-                token,
-            )
+            Names { user, ..Names::all(&self.context) }.write(&path, port, &authority, token)
         })
     }
 }
@@ -90,15 +86,8 @@ pub fn prepare(
     });
     write_private(&dir.join(AUDIT_POLICY), &policy.to_string())?;
     let tokens = credentials::create(dir)?;
-    Spec {
-        context: context.to_owned(),
-        assets: assets.clone(),
-        nodes,
-        tokens,
-        controllers_in: controllers_in.to_owned(),
-        ports: None,
-    }
-    .save(dir)
+    let (context, controllers_in) = (context.to_owned(), controllers_in.to_owned());
+    Spec { context, assets: assets.clone(), nodes, tokens, controllers_in, ports: None }.save(dir)
 }
 
 /// The administrator's kubeconfig. It is there once the cluster is ready.

@@ -32,10 +32,9 @@ pub async fn api_server(api: &Api) {
 /// Ends when `count` nodes are Ready and untainted, and the namespaces can take pods.
 pub async fn nodes(api: &Api, count: u32) {
     let usable = |node: &&Value| nodes::is_healthy(node) && node["spec"]["taints"].is_null();
-    until(api, "/api/v1/nodes", |list| {
-        items(&list["items"]).iter().filter(usable).count() >= count as usize
-    })
-    .await;
+    let enough =
+        |list: &Value| items(&list["items"]).iter().filter(usable).count() >= count as usize;
+    until(api, "/api/v1/nodes", enough).await;
     for namespace in ["default", "kube-system"] {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/default");
         until(api, &path, |_| true).await;

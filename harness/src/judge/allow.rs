@@ -1,7 +1,5 @@
 //! Allow rules: matching them, and writing one for a finding.
 
-use std::collections::BTreeSet;
-
 use soakloop_reports::model::{Finding, FindingType, Gap};
 use wildmatch::WildMatch;
 
@@ -30,6 +28,24 @@ pub struct AllowRule {
     pub namespace: Patterns,
     pub name: Patterns,
     pub field: Patterns,
+}
+
+impl AllowRule {
+    pub(super) fn matches(&self, subject: &Subject<'_>) -> bool {
+        let type_matches = match self.types.is_empty() {
+            true => subject.type_ != FindingType::Blind,
+            false => self.types.contains(&subject.type_),
+        };
+        // A rule for a namespace covers the Namespace object too.
+        let is_namespace = (subject.group, subject.kind) == (Some(""), Some("Namespace"));
+        type_matches
+            && self.source.accept(subject.source)
+            && self.group.accept(subject.group)
+            && self.kind.accept(subject.kind)
+            && self.namespace.accept(if is_namespace { subject.name } else { subject.namespace })
+            && self.name.accept(subject.name)
+            && self.field.accept(subject.field)
+    }
 }
 
 /// What a rule is matched against.
@@ -95,52 +111,4 @@ impl<'a> Subject<'a> {
 /// The rule that accepts exactly this finding.
 pub fn rule_for(finding: &Finding) -> String {
     Subject::of_finding(finding).rule()
-}
-
-#[derive(Default)]
-pub struct Allow {
-    rules: Vec<AllowRule>,
-    used: BTreeSet<usize>,
-}
-
-impl Allow {
-    pub fn new(rules: &[AllowRule]) -> Self {
-        Self { rules: rules.to_vec(), used: BTreeSet::new() }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.rules.is_empty()
-    }
-
-    /// The position of a rule that accepts `subject`. An unused rule is preferred, so
-    /// that none of several overlapping rules is reported as unused.
-    pub fn rule_for(&self, subject: &Subject<'_>) -> Option<usize> {
-        let matching = self.rules.iter().enumerate().filter(|(_, rule)| matches(rule, subject));
-        matching.map(|(position, _)| position).min_by_key(|position| self.used.contains(position))
-    }
-
-    pub fn mark_used(&mut self, positions: impl IntoIterator<Item = usize>) {
-        self.used.extend(positions);
-    }
-
-    pub fn unused_lines(&self) -> Vec<usize> {
-        let unused = (0..self.rules.len()).filter(|position| !self.used.contains(position));
-        unused.map(|position| self.rules[position].line).collect()
-    }
-}
-
-fn matches(rule: &AllowRule, subject: &Subject<'_>) -> bool {
-    let type_matches = match rule.types.is_empty() {
-        true => subject.type_ != FindingType::Blind,
-        false => rule.types.contains(&subject.type_),
-    };
-    // A rule for a namespace covers the Namespace object too.
-    let is_namespace = (subject.group, subject.kind) == (Some(""), Some("Namespace"));
-    type_matches
-        && rule.source.accept(subject.source)
-        && rule.group.accept(subject.group)
-        && rule.kind.accept(subject.kind)
-        && rule.namespace.accept(if is_namespace { subject.name } else { subject.namespace })
-        && rule.name.accept(subject.name)
-        && rule.field.accept(subject.field)
 }

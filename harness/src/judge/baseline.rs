@@ -100,17 +100,13 @@ impl Baseline {
         SavedReports(self.reported.clone().into_iter().collect())
     }
 
-    pub fn restored(
-        SavedBaseline { resources, gaps, idle_changes }: SavedBaseline,
-        reports: SavedReports,
-    ) -> Self {
-        let resources =
-            resources.into_iter().map(|resource| (resource.id.clone(), resource)).collect();
+    pub fn restored(saved: SavedBaseline, reports: SavedReports) -> Self {
+        let resources = saved.resources.into_iter().map(|it| (it.id.clone(), it)).collect();
         Self {
-            original: Snapshot { resources, gaps },
+            original: Snapshot { resources, gaps: saved.gaps },
             reported: reports.0.into_iter().collect(),
             reported_gaps: Vec::new(),
-            idle_changes: idle_changes.into_iter().collect(),
+            idle_changes: saved.idle_changes.into_iter().collect(),
         }
     }
 
@@ -141,14 +137,11 @@ impl Baseline {
 
     pub fn deviations_of(&self, id: &Id, now: &Snapshot) -> Vec<Deviation> {
         let reported = self.reported.get(id);
+        let (original, in_baseline) = (&self.original, &|id: &Id| self.get(id));
         let whole = |type_, resource: &Arc<Resource>| {
-            let in_baseline = &|id: &Id| self.get(id);
-            if (Comparison { type_, original: &self.original, in_baseline, now })
-                .is_routine(resource)
-            {
-                return Vec::new();
-            }
-            vec![Deviation { type_, resource: Arc::clone(resource), change: None }]
+            let is_routine = Comparison { type_, original, in_baseline, now }.is_routine(resource);
+            let deviation = || Deviation { type_, resource: Arc::clone(resource), change: None };
+            Vec::from_iter((!is_routine).then(deviation))
         };
         if now.hides(id) || self.original.hides(id) {
             return Vec::new();
@@ -208,9 +201,7 @@ impl Baseline {
             (None, None) => false,
             (Some(was), Some(is)) if was.uid == is.uid && is.deleting.is_none() => {
                 let differing = noise::changes(was, is);
-                reported
-                    .fields
-                    .retain(|field, _| differing.iter().any(|change| change.field == *field));
+                reported.fields.retain(|field, _| differing.iter().any(|it| it.field == *field));
                 (reported.lost, reported.incarnation) = (false, None);
                 !reported.fields.is_empty()
             }

@@ -8,6 +8,11 @@ use soakloop_reports::model::{Id, Owner, Resource, Snapshot};
 
 use super::ownership;
 
+/// The conditions in which a namespace says why its deletion does not finish.
+const NAMESPACE_FAILURES: [&str; 3] =
+    [DISCOVERY_FAILURE, "NamespaceDeletionContentFailure", "NamespaceFinalizersRemaining"];
+const DISCOVERY_FAILURE: &str = "NamespaceDeletionDiscoveryFailure";
+
 /// From a stuck resource to the root cause, each blocking the one before it.
 pub fn chain<'a>(stuck: &'a Arc<Resource>, world: &'a Snapshot) -> Vec<&'a Arc<Resource>> {
     let mut links = vec![stuck];
@@ -47,8 +52,8 @@ fn blocker<'a>(stuck: &Resource, world: &'a Snapshot) -> Option<&'a Arc<Resource
         |it: &&'a Arc<Resource>| (it.finalizers.is_empty(), depth(it), it.deleting.is_none());
     let content = others().filter(waits_for).min_by_key(rank);
     let undiscoverable = || {
-        condition(stuck, "NamespaceDeletionDiscoveryFailure", "True")
-            .and_then(|_| others().find(|other| is_dead_api_service(other)))
+        condition(stuck, DISCOVERY_FAILURE, "True")?;
+        others().find(|other| is_dead_api_service(other))
     };
     let has_dead_webhook = |other: &&Arc<Resource>| {
         dead_webhooks(other, world).iter().any(|webhook| intercepts(webhook, id))
@@ -65,10 +70,8 @@ fn may_block(parent: &Resource, child: &Resource, reference: &Owner) -> bool {
 }
 
 fn mounts(pod: &Resource, claim: &str) -> bool {
-    pod.id.is("", "Pod")
-        && items(&pod.value()["spec"]["volumes"])
-            .iter()
-            .any(|volume| volume["persistentVolumeClaim"]["claimName"] == claim)
+    let is_claim = |volume: &Value| volume["persistentVolumeClaim"]["claimName"] == claim;
+    pod.id.is("", "Pod") && items(&pod.value()["spec"]["volumes"]).iter().any(is_claim)
 }
 
 /// What keeps this one resource from going, or how it blocks others.
@@ -79,15 +82,9 @@ pub fn reason(resource: &Resource, world: &Snapshot) -> String {
         [one] => reasons.push(format!("is held by the finalizer {one}")),
         several => reasons.push(format!("is held by the finalizers {}", several.join(", "))),
     }
-    for type_ in [
-        "NamespaceDeletionDiscoveryFailure",
-        "NamespaceDeletionContentFailure",
-        "NamespaceFinalizersRemaining",
-    ] {
-        reasons.extend(
-            condition(resource, type_, "True").map(|message| format!("reports {type_}: {message}")),
-        );
-    }
+    let reported =
+        |type_| Some(format!("reports {type_}: {}", condition(resource, type_, "True")?));
+    reasons.extend(NAMESPACE_FAILURES.into_iter().filter_map(reported));
     reasons.extend(wrong_uid(resource, world));
     reasons.extend(what_it_blocks(resource, world));
     if reasons.is_empty() {
@@ -109,10 +106,10 @@ pub fn wrong_uid(resource: &Resource, world: &Snapshot) -> Option<String> {
     resource.owners.iter().find_map(|owner| {
         let namesake = ownership::namesake(&resource.id, owner, world)
             .filter(|found| !ownership::has_uid_of(owner, found))?;
-        let uid = namesake.uid.as_deref().unwrap_or_default();
+        let (id, uid) = (&namesake.id, namesake.uid.as_deref().unwrap_or_default());
         Some(format!(
-            "names its owner {} with the wrong uid {} (that object has {uid})",
-            namesake.id, owner.uid
+            "names its owner {id} with the wrong uid {} (that object has {uid})",
+            owner.uid
         ))
     })
 }

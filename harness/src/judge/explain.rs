@@ -10,40 +10,26 @@ use soakloop_reports::model::{Consequence, Finding, FindingType, Gap, Phase, Res
 use super::allow::Subject;
 use super::baseline::Deviation;
 use super::fields::{FieldChange, QUOTED};
-use super::fold::{Group, fold};
+use super::fold::Group;
 use super::signature::{signature, stable, stable_name};
-use super::{Past, blockers, ownership};
+use super::{Attribution, Past, blockers, ownership};
 
 /// The most lines of a diff that a finding holds. The bundle has both states whole.
 const DIFF_LINES: usize = 40;
 
-pub fn deviations(
-    deviations: &[Deviation],
-    now: &Snapshot,
-    before: &Snapshot,
-    past: &Past,
-) -> Vec<Finding> {
-    let mut findings: Vec<Finding> =
-        fold(deviations, now, before).iter().map(|group| finding(group, now, past)).collect();
-    findings.sort_by_key(|finding| finding.type_);
-    findings
+pub fn gap(gap: &Gap) -> Finding {
+    let message = format!("cannot be read: {}", gap.reason);
+    let mut finding = Finding::new(FindingType::Blind, Phase::Settle, message);
+    finding.source = Some(gap.source.clone());
+    (finding.group, finding.kind, finding.namespace) =
+        (gap.group.clone(), gap.kind.clone(), gap.namespace.clone());
+    finding.signature = signature(&finding, None);
+    // Accepting a whole unreadable source would make a green run meaningless, so no rule is offered.
+    finding.allow = gap.group.is_some().then(|| Subject::of_gap(gap).rule());
+    finding
 }
 
-pub fn gaps(gaps: &[Gap]) -> impl Iterator<Item = Finding> {
-    gaps.iter().map(|gap| {
-        let message = format!("cannot be read: {}", gap.reason);
-        let mut finding = Finding::new(FindingType::Blind, Phase::Settle, message);
-        finding.source = Some(gap.source.clone());
-        (finding.group, finding.kind, finding.namespace) =
-            (gap.group.clone(), gap.kind.clone(), gap.namespace.clone());
-        finding.signature = signature(&finding, None);
-        // Accepting a whole unreadable source would make a green run meaningless, so no rule is offered.
-        finding.allow = gap.group.is_some().then(|| Subject::of_gap(gap).rule());
-        finding
-    })
-}
-
-fn finding(group: &Group<'_>, now: &Snapshot, past: &Past) -> Finding {
+pub fn group(group: &Group<'_>, now: &Snapshot, past: &Past) -> Finding {
     let Deviation { type_, resource, change } = group.root;
     let mut finding = Finding::new(*type_, Phase::Settle, String::new()).about(&resource.id);
     finding.uid.clone_from(&resource.uid);
@@ -54,18 +40,19 @@ fn finding(group: &Group<'_>, now: &Snapshot, past: &Past) -> Finding {
         (Some(change), _) => {
             finding.field = Some(change.field.clone());
             finding.details = line_diff(change);
-            let what = if finding.details.is_empty() {
+            let mut what = if finding.details.is_empty() {
                 change.to_string()
             } else {
                 format!("the lines of {} were changed", change.field)
             };
             let (when, writer) = past.edit(resource, change);
-            let hint = if writer.is_none() && change.after.is_none() {
-                "; only an audit log can name who removed a field"
-            } else {
-                ""
-            };
-            (if is_object { format!("{what} {when}{hint}") } else { what }, writer)
+            if is_object {
+                what += &format!(" {when}");
+                if writer.is_none() && change.after.is_none() {
+                    what += "; only an audit log can name who removed a field";
+                }
+            }
+            (what, writer)
         }
         (_, FindingType::Lost) => {
             let is_replaced = now.resources.contains_key(&resource.id);
@@ -107,9 +94,9 @@ fn finding(group: &Group<'_>, now: &Snapshot, past: &Past) -> Finding {
         }
         if finding.type_ == FindingType::Stuck {
             finding.details.extend(past.origin(resource).0);
-            finding.details.extend(
-                deletion.map(|made| format!("its deletion was requested {}", made.words())),
-            );
+            let requested =
+                |made: &Attribution| format!("its deletion was requested {}", made.words());
+            finding.details.extend(deletion.map(requested));
         }
     }
     let consequence = |folded: &&Deviation| Consequence {
@@ -171,15 +158,12 @@ fn line_diff(change: &FieldChange) -> Vec<String> {
         return Vec::new();
     }
     let diff = TextDiff::from_lines(before, after);
-    let mut lines: Vec<String> = diff
-        .grouped_ops(1)
-        .iter()
-        .flatten()
-        .flat_map(|operation| diff.iter_changes(operation))
-        .map(|line| {
-            format!("{} {}", line.tag(), shortened(line.value().trim_end_matches('\n'), 2 * QUOTED))
-        })
-        .collect();
+    let hunks = diff.grouped_ops(1);
+    let mut lines = Vec::new();
+    for line in hunks.iter().flatten().flat_map(|operation| diff.iter_changes(operation)) {
+        let text = shortened(line.value().trim_end_matches('\n'), 2 * QUOTED);
+        lines.push(format!("{} {text}", line.tag()));
+    }
     if lines.len() > DIFF_LINES {
         let more = lines.split_off(DIFF_LINES).len();
         lines.push(format!("  and {}", count(more, "more line")));
@@ -192,9 +176,8 @@ fn rules(group: &Group<'_>, now: &Snapshot) -> String {
     let members = || group.folded.iter().copied().chain([group.root]);
     let ids: BTreeSet<_> = members().map(|member| &member.resource.id).collect();
     let is_owned = |member: &Deviation| {
-        ownership::parents(&member.resource, now)
-            .next()
-            .is_some_and(|parent| ids.contains(&parent.id))
+        let parent = ownership::parents(&member.resource, now).next();
+        parent.is_some_and(|parent| ids.contains(&parent.id))
     };
     let rules: BTreeSet<String> = members()
         .filter(|member| std::ptr::eq(*member, group.root) || !is_owned(member))

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 use soakloop_reports::model::text::shortened;
 
 /// The keys by which Kubernetes tells the items of a list apart.
@@ -32,18 +32,15 @@ pub fn changed_fields(before: &Value, after: &Value) -> Vec<FieldChange> {
 /// Every field that differs.
 pub fn between(before: &Value, after: &Value) -> Vec<FieldChange> {
     let mut found = Vec::new();
-    compare("", Some(before), Some(after), &mut found);
+    compare("", [Some(before), Some(after)], &mut found);
     found
 }
 
-fn compare(
-    path: &str,
-    before: Option<&Value>,
-    after: Option<&Value>,
-    found: &mut Vec<FieldChange>,
-) {
-    let (before, after) =
-        (before.filter(|value| !value.is_null()), after.filter(|value| !value.is_null()));
+/// The parts of a map or a list, by their paths.
+type Parts<'a> = BTreeMap<String, &'a Value>;
+
+fn compare(path: &str, states: [Option<&Value>; 2], found: &mut Vec<FieldChange>) {
+    let [before, after] = states.map(|state| state.filter(|value| !value.is_null()));
     if before == after {
         return;
     }
@@ -67,31 +64,23 @@ fn compare(
         return;
     };
     for part in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
-        compare(part, before.get(part).copied(), after.get(part).copied(), found);
+        compare(part, [before.get(part).copied(), after.get(part).copied()], found);
     }
 }
 
-fn fields<'a>(path: &str, value: Option<&'a Value>) -> Option<BTreeMap<String, &'a Value>> {
-    let fields: Option<&Map<String, Value>> =
-        value.map_or(Some(None), |value| value.as_object().map(Some))?;
-    Some(fields.into_iter().flatten().map(|(key, value)| (join(path, key), value)).collect())
+fn fields<'a>(path: &str, value: Option<&'a Value>) -> Option<Parts<'a>> {
+    let Some(value) = value else { return Some(Parts::new()) };
+    Some(value.as_object()?.iter().map(|(key, value)| (join(path, key), value)).collect())
 }
 
 /// A list's items by `key`, if each has a value of its own for it.
-fn items<'a>(
-    path: &str,
-    value: Option<&'a Value>,
-    key: &str,
-) -> Option<BTreeMap<String, &'a Value>> {
-    let list: &[Value] =
-        value.map_or(Some(&[][..]), |value| value.as_array().map(Vec::as_slice))?;
+fn items<'a>(path: &str, value: Option<&'a Value>, key: &str) -> Option<Parts<'a>> {
+    let Some(value) = value else { return Some(Parts::new()) };
+    let list = value.as_array()?;
     let keyed = |item: &'a Value| {
         Some((format!("{path}[{key}={}]", item.get(key).filter(|name| name.is_string())?), item))
     };
-    list.iter()
-        .map(keyed)
-        .collect::<Option<BTreeMap<_, _>>>()
-        .filter(|items| items.len() == list.len())
+    list.iter().map(keyed).collect::<Option<Parts>>().filter(|items| items.len() == list.len())
 }
 
 /// The path of `key` below `path`.
@@ -119,14 +108,11 @@ pub fn overlap(a: &str, b: &str) -> bool {
 impl std::fmt::Display for FieldChange {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let quote = |value: &Value| shortened(&value.to_string(), QUOTED).into_owned();
+        let field = &self.field;
         match (self.before.as_ref().map(quote), self.after.as_ref().map(quote)) {
-            (Some(before), Some(after)) => {
-                write!(f, "{} went from {before} to {after}", self.field)
-            }
-            (None, Some(after)) => write!(f, "{} = {after} was added", self.field),
-            (before, None) => {
-                write!(f, "{} = {} was removed", self.field, before.unwrap_or_default())
-            }
+            (Some(before), Some(after)) => write!(f, "{field} went from {before} to {after}"),
+            (None, Some(after)) => write!(f, "{field} = {after} was added"),
+            (before, None) => write!(f, "{field} = {} was removed", before.unwrap_or_default()),
         }
     }
 }

@@ -44,9 +44,8 @@ pub fn fold<'a>(
         group.chain = group.chain.take().or(chain);
     }
     for (deviation, top) in deviations.iter().zip(&tops) {
-        if let Some(group) =
-            groups.get_mut(&moved[top]).filter(|group| !std::ptr::eq(group.root, deviation))
-        {
+        let group = groups.get_mut(&moved[top]);
+        if let Some(group) = group.filter(|group| !std::ptr::eq(group.root, deviation)) {
             group.folded.push(deviation);
         }
     }
@@ -105,18 +104,17 @@ impl<'a> Causes<'a> {
             self.definitions.get(&(&*id.source, id.group.to_string(), id.kind.to_string()));
         // What is lost follows from a loss or a deletion. What stays follows from something that stays,
         // except that a stuck deletion is a fault of its own even in a namespace that was left behind.
-        let explains =
-            |parent: &&usize, by_owning: bool| match (child.type_, self.deviations[**parent].type_)
-            {
-                (FindingType::Lost, FindingType::Leftover) => false,
-                (FindingType::Lost, _) | (_, FindingType::Stuck) => true,
-                (_, FindingType::Lost) => false,
-                (FindingType::Stuck, _) => by_owning,
-                _ => true,
-            };
-        let mut candidates = owners.filter(|parent| explains(parent, true)).chain(
-            namespace.into_iter().chain(definition).filter(|parent| explains(parent, false)),
-        );
-        candidates.next().copied()
+        let explains = |parent: usize, by_owning| match (child.type_, self.deviations[parent].type_)
+        {
+            (FindingType::Lost, FindingType::Leftover) => false,
+            (FindingType::Lost, _) | (_, FindingType::Stuck) => true,
+            (_, FindingType::Lost) => false,
+            (FindingType::Stuck, _) => by_owning,
+            _ => true,
+        };
+        let owner = owners.copied().find(|&parent| explains(parent, true));
+        owner.or_else(|| {
+            namespace.into_iter().chain(definition).copied().find(|&it| explains(it, false))
+        })
     }
 }

@@ -90,9 +90,9 @@ fn flatten(path: &str, tree: &Value, visit: &mut impl FnMut(String)) {
 }
 
 fn entries(body: &Value) -> impl Iterator<Item = &Value> {
-    items(&body["metadata"]["managedFields"])
-        .iter()
-        .filter(|entry| entry["fieldsV1"].as_object().is_some_and(|fields| !fields.is_empty()))
+    let owns_fields =
+        |entry: &&Value| entry["fieldsV1"].as_object().is_some_and(|it| !it.is_empty());
+    items(&body["metadata"]["managedFields"]).iter().filter(owns_fields)
 }
 
 fn only(mut managers: BTreeSet<&str>) -> Option<Writer> {
@@ -120,26 +120,17 @@ mod tests {
 
     #[test]
     fn who_set_a_field_is_named() {
-        assert_eq!(
-            editor_of(json!({"labels": {"a": "1"}}), json!({"labels": {"a": "1", "b": "2"}}))
-                .unwrap(),
-            "second"
-        );
-        assert_eq!(
-            editor_of(json!({}), json!({"spec": {"taints": [{"key": "k"}]}})).unwrap(),
-            "second"
-        );
+        let (one, two) = (json!({"labels": {"a": "1"}}), json!({"labels": {"a": "1", "b": "2"}}));
+        assert_eq!(editor_of(one, two).unwrap(), "second");
+        let tainted = json!({"spec": {"taints": [{"key": "k"}]}});
+        assert_eq!(editor_of(json!({}), tainted).unwrap(), "second");
     }
 
     #[test]
     fn who_removed_one_is_unknown() {
-        assert_eq!(
-            editor_of(json!({"labels": {"a": "1", "c": "3"}}), json!({"labels": {"a": "1"}})),
-            None
-        );
-        assert_eq!(
-            editor_of(json!({"finalizers": ["x", "y"]}), json!({"finalizers": ["x"]})),
-            None
-        );
+        let (two, one) = (json!({"labels": {"a": "1", "c": "3"}}), json!({"labels": {"a": "1"}}));
+        assert_eq!(editor_of(two, one), None);
+        let (two, one) = (json!({"finalizers": ["x", "y"]}), json!({"finalizers": ["x"]}));
+        assert_eq!(editor_of(two, one), None);
     }
 }

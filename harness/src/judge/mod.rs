@@ -23,7 +23,7 @@ use chrono::{DateTime, Utc};
 use soakloop_reports::model::text::one_line;
 use soakloop_reports::model::{Finding, FindingType, Gap, Id, Snapshot};
 
-use self::allow::{Allow, Subject};
+use self::allow::Subject;
 pub use self::allow::{AllowRule, Patterns, rule_for};
 use self::baseline::{Baseline, Deviation, SavedBaseline, SavedReports};
 pub use self::fields::{FieldChange, changed_fields, overlap};
@@ -37,7 +37,9 @@ pub use self::signature::{sign, signature, stable};
 #[derive(Default)]
 pub struct Judge {
     baseline: Baseline,
-    allow: Allow,
+    rules: Vec<AllowRule>,
+    /// The positions of the rules that have matched something.
+    used: BTreeSet<usize>,
 }
 
 /// How a snapshot departs from the working baseline, leaving out noise and what is allowed.
@@ -89,7 +91,7 @@ impl Difference {
 
 impl Judge {
     pub fn new(rules: &[AllowRule]) -> Self {
-        Self { baseline: Baseline::default(), allow: Allow::new(rules) }
+        Self { rules: rules.to_vec(), ..Self::default() }
     }
 
     /// Makes `snapshot` the baseline. Fields that were found to change by themselves stay ignored.
@@ -125,11 +127,8 @@ impl Judge {
 
     /// Counts changes made while no phase ran, and names the fields that are ignored from now on.
     pub fn count_unrest(&mut self, difference: &Difference) -> Vec<String> {
-        difference
-            .deviations
-            .iter()
-            .filter_map(|one| self.baseline.count_idle_change(one))
-            .collect()
+        let deviations = difference.deviations.iter();
+        deviations.filter_map(|one| self.baseline.count_idle_change(one)).collect()
     }
 
     pub fn compare(&self, now: &Snapshot) -> Difference {
@@ -144,7 +143,7 @@ impl Judge {
         let old = &self.baseline.original.gaps;
         let is_among = |gap: &Gap, gaps: &[Gap]| gaps.iter().any(|other| other.same_place(gap));
         for gap in now.gaps.iter().chain(old.iter().filter(|gap| !is_among(gap, &now.gaps))) {
-            if let Some(rule) = self.allow.rule_for(&Subject::of_gap(gap)) {
+            if let Some(rule) = self.matching_rule(&Subject::of_gap(gap)) {
                 difference.used.insert(rule);
                 continue;
             }
@@ -176,37 +175,46 @@ impl Judge {
         now: &Snapshot,
         past: &Past,
     ) -> Vec<Finding> {
-        let mut findings =
-            explain::deviations(&difference.deviations, now, &self.baseline.original, past);
-        findings.extend(explain::gaps(&difference.gaps));
-        self.allow.mark_used(difference.used);
+        let groups = fold::fold(&difference.deviations, now, &self.baseline.original);
+        let mut findings: Vec<_> = groups.iter().map(|it| explain::group(it, now, past)).collect();
+        findings.sort_by_key(|finding| finding.type_);
+        findings.extend(difference.gaps.iter().map(explain::gap));
+        self.used.extend(difference.used);
         self.baseline.accept(&difference.deviations, now);
         findings
     }
 
     /// Whether a rule accepts a finding that did not come from a comparison.
     pub fn allows(&mut self, finding: &Finding) -> bool {
-        let rule = self.allow.rule_for(&Subject::of_finding(finding));
-        self.allow.mark_used(rule);
+        let rule = self.matching_rule(&Subject::of_finding(finding));
+        self.used.extend(rule);
         rule.is_some()
     }
 
     /// The scenario's lines that hold rules which have matched nothing.
     pub fn unused_rules(&self) -> Vec<usize> {
-        self.allow.unused_lines()
+        let unused = (0..self.rules.len()).filter(|position| !self.used.contains(position));
+        unused.map(|position| self.rules[position].line).collect()
+    }
+
+    /// The position of a rule that accepts `subject`. An unused rule is preferred, so
+    /// that none of several overlapping rules is reported as unused.
+    fn matching_rule(&self, subject: &Subject<'_>) -> Option<usize> {
+        let matching = (0..self.rules.len()).filter(|&it| self.rules[it].matches(subject));
+        matching.min_by_key(|position| self.used.contains(position))
     }
 
     /// What belongs to an allowed resource is allowed with it. What merely sits in an allowed namespace is not.
     fn rule_for(&self, deviation: &Deviation, now: &Snapshot) -> Option<usize> {
-        let direct = self.allow.rule_for(&deviation.subject());
-        if direct.is_some() || deviation.change.is_some() || self.allow.is_empty() {
+        let direct = self.matching_rule(&deviation.subject());
+        if direct.is_some() || deviation.change.is_some() || self.rules.is_empty() {
             return direct;
         }
         let world =
             if deviation.type_ == FindingType::Lost { &self.baseline.original } else { now };
         ownership::ancestors(&deviation.resource, world).find_map(|ancestor| {
             let own = self.baseline.deviations_of(&ancestor.id, now);
-            self.allow.rule_for(&own.iter().find(|own| own.change.is_none())?.subject())
+            self.matching_rule(&own.iter().find(|own| own.change.is_none())?.subject())
         })
     }
 }

@@ -9,6 +9,8 @@ use soakloop_reports::model::{Id, Resource};
 use super::fields::{self, FieldChange};
 use super::routine::SHORT_LIVED;
 
+const KEPT_BY_SERVER: [&str; 4] = ["resourceVersion", "managedFields", "generation", "selfLink"];
+
 /// Annotations that controllers keep for themselves.
 const BOOKKEEPING: [&str; 10] = [
     "control-plane.alpha.kubernetes.io/leader",
@@ -53,13 +55,9 @@ pub fn compared_part(resource: &Resource) -> Value {
         return value;
     }
     remove(&mut value, "", &["apiVersion"]);
-    remove(
-        &mut value,
-        "/metadata",
-        &["resourceVersion", "managedFields", "generation", "selfLink"],
-    );
+    remove(&mut value, "/metadata", &KEPT_BY_SERVER);
     remove(&mut value, "/metadata/annotations", &BOOKKEEPING);
-    let mut status =
+    let status =
         value.as_object_mut().and_then(|fields| fields.remove("status")).unwrap_or_default();
     match (&*id.group, &*id.kind) {
         ("coordination.k8s.io", "Lease" | "LeaseCandidate") => remove(&mut value, "", &["spec"]),
@@ -84,12 +82,8 @@ pub fn compared_part(resource: &Resource) -> Value {
         ("", "ConfigMap") if is_provider_state(id) => return Value::Null,
         kind if SHORT_LIVED.contains(&kind) => return Value::Null,
         ("admissionregistration.k8s.io", _) => drop_provider_selectors(&mut value),
-        ("", "Node") => {
-            value["status"] = json!({"conditions": conditions(&status), "capacity": status.get_mut("capacity").map(Value::take)})
-        }
-        _ => {
-            value["status"] = json!({"conditions": conditions(&status), "phase": status.get_mut("phase").map(Value::take)})
-        }
+        ("", "Node") => value["status"] = lasting_status(&status, "capacity"),
+        _ => value["status"] = lasting_status(&status, "phase"),
     }
     value
 }
@@ -146,11 +140,12 @@ fn drop_provider_selectors(configuration: &mut Value) {
     }
 }
 
-/// Conditions without their times and messages.
-fn conditions(status: &Value) -> Vec<Value> {
+/// The conditions without their times and messages, and one more field.
+fn lasting_status(status: &Value, field: &str) -> Value {
     let bare =
         |condition: &Value| json!({"type": condition["type"], "status": condition["status"]});
-    items(&status["conditions"]).iter().map(bare).collect()
+    let conditions = items(&status["conditions"]).iter().map(bare).collect();
+    Value::from_iter([("conditions", conditions), (field, status[field].clone())])
 }
 
 fn remove(value: &mut Value, parent: &str, keys: &[&str]) {

@@ -9,7 +9,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::json;
 use soakloop_reports::model::{FindingType, Gap, Id, Resource, Snapshot};
 
-use super::{Judge, Past};
+use super::{Judge, tests::conclude};
 
 /// Each name with its incarnation and its fields.
 type World = BTreeMap<String, (bool, BTreeMap<String, bool>)>;
@@ -35,8 +35,7 @@ fn judge(baseline: &World) -> Judge {
 }
 
 fn verdict(judge: &mut Judge, now: &Snapshot) -> BTreeSet<(FindingType, Option<String>)> {
-    let findings = judge.conclude(judge.compare(now), now, &Past::default());
-    findings.into_iter().map(|finding| (finding.type_, finding.name)).collect()
+    conclude(judge, now).into_iter().map(|finding| (finding.type_, finding.name)).collect()
 }
 
 proptest! {

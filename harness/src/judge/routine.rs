@@ -106,9 +106,8 @@ impl Comparison<'_> {
 
 /// Whether Kubernetes, or a network plugin for its pods, keeps such an object for such an owner.
 pub fn is_controller_child(owner: &Owner, id: &Id) -> bool {
-    CONTROLLER_CHILDREN
-        .iter()
-        .any(|(parent, kinds)| *parent == owner.kind && kinds.contains(&&*id.kind))
+    let kinds = CONTROLLER_CHILDREN.iter().find(|(parent, _)| *parent == owner.kind);
+    kinds.is_some_and(|(_, kinds)| kinds.contains(&&*id.kind))
         || (owner.kind == "Pod" && !id.group.is_empty())
 }
 

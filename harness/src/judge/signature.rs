@@ -53,13 +53,14 @@ pub fn signature(finding: &Finding, name: Option<&str>) -> String {
 
 /// A resource's name without its random parts.
 pub fn stable_name(resource: &Resource) -> String {
-    match resource.value()["metadata"]["generateName"]
-        .as_str()
-        .filter(|prefix| resource.id.name.starts_with(prefix))
-    {
+    let body = resource.value();
+    let prefix = body["metadata"]["generateName"].as_str();
+    match prefix.filter(|prefix| resource.id.name.starts_with(prefix)) {
         Some(prefix) => {
-            stable(&format!("{prefix}0")).trim_end_matches('0').trim_end_matches('*').to_owned()
-                + "*"
+            format!(
+                "{}*",
+                stable(&format!("{prefix}0")).trim_end_matches('0').trim_end_matches('*')
+            )
         }
         None if is_named_by_engine(&resource.id) => "*_*".to_owned(),
         None => stable(&resource.id.name),
@@ -107,14 +108,9 @@ fn stem(word: &str) -> Option<&str> {
     let is_api_version =
         word.starts_with('v') && (letters.ends_with("alpha") || letters.ends_with("beta"));
     let is_counter = !word.is_empty() && letters.is_empty();
-    if is_counter || is_hex {
-        return Some("");
-    }
     let is_mixed = letters.contains(|c: char| c.is_ascii_digit());
-    if word.len() >= 5
-        && !is_api_version
-        && (is_mixed || letters.len() < 3 || !is_pronounceable(letters))
-    {
+    let is_random = || is_mixed || letters.len() < 3 || !is_pronounceable(letters);
+    if is_counter || is_hex || (word.len() >= 5 && !is_api_version && is_random()) {
         return Some("");
     }
     (has_digit && !is_mixed && !is_api_version && letters.len() >= 3).then_some(letters)
@@ -159,19 +155,9 @@ mod tests {
 
     #[test]
     fn chosen_names_stay() {
-        for name in [
-            "pre-install",
-            "kube-root-ca.crt",
-            "widgets.example.com",
-            "v1beta1.metrics.k8s.io",
-            "postgresql",
-            "nginx",
-            "cert-manager-webhook",
-            "Corefile",
-            "spec.nodeSelector",
-            "rabbitmq",
-            "s3",
-        ] {
+        let names = "pre-install kube-root-ca.crt widgets.example.com v1beta1.metrics.k8s.io \
+            postgresql nginx cert-manager-webhook Corefile spec.nodeSelector rabbitmq s3";
+        for name in names.split(' ') {
             assert_eq!(stable(name), name);
         }
     }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use soakloop_reports::model::json::{fields, text};
 use soakloop_reports::model::{Finding, FindingType, Gap, Id, Resource, Snapshot};
 
-use super::Judge;
-use super::{AllowRule, Patterns};
+use super::{AllowRule, Judge, Patterns};
 
 /// `object("apps/DaemonSet ns/name", extra)`. Its uid is its name unless `extra` says otherwise.
 pub fn object(what: &str, extra: Value) -> Value {
@@ -16,18 +16,10 @@ pub fn object(what: &str, extra: Value) -> Value {
         name.split_once('/').map_or((None, name), |(ns, name)| (Some(ns), name));
     let version = if group.is_empty() { "v1".to_owned() } else { format!("{group}/v1") };
     let mut object = json!({"apiVersion": version, "kind": kind, "metadata": {"name": name, "namespace": namespace, "uid": name}});
-    for (key, value) in extra.as_object().into_iter().flatten() {
-        let is_metadata = [
-            "uid",
-            "labels",
-            "annotations",
-            "finalizers",
-            "deletionTimestamp",
-            "ownerReferences",
-            "generateName",
-            "managedFields",
-        ]
-        .contains(&key.as_str());
+    let in_metadata = "uid labels annotations finalizers deletionTimestamp ownerReferences \
+        generateName managedFields";
+    for (key, value) in fields(&extra) {
+        let is_metadata = in_metadata.split(' ').any(|name| name == key);
         *if is_metadata { &mut object["metadata"][key] } else { &mut object[key] } = value.clone();
     }
     object
@@ -50,15 +42,9 @@ pub fn terminating(mut object: Value, finalizers: &[&str]) -> Value {
 
 pub fn resource(object: &Value) -> Arc<Resource> {
     let metadata = &object["metadata"];
-    let group =
-        object["apiVersion"].as_str().unwrap().split_once('/').map_or("", |(group, _)| group);
-    let id = Id::new(
-        "main",
-        group,
-        object["kind"].as_str().unwrap(),
-        metadata["namespace"].as_str(),
-        metadata["name"].as_str().unwrap(),
-    );
+    let group = text(&object["apiVersion"]).split_once('/').map_or("", |(group, _)| group);
+    let (namespace, name) = (metadata["namespace"].as_str(), text(&metadata["name"]));
+    let id = Id::new("main", group, text(&object["kind"]), namespace, name);
     Arc::new(Resource {
         uid: metadata["uid"].as_str().map(str::to_owned),
         deleting: serde_json::from_value(metadata["deletionTimestamp"].clone()).unwrap(),
@@ -80,24 +66,25 @@ fn hidden_secrets() -> Snapshot {
     Snapshot { gaps: vec![gap], ..world(&[]) }
 }
 
+fn rule(line: usize, kind: &str) -> AllowRule {
+    AllowRule { line, kind: Patterns(vec![kind.into()]), ..AllowRule::default() }
+}
+
 fn judge(before: &[Value], rules: &[AllowRule]) -> Judge {
     let mut judge = Judge::new(rules);
     judge.rebase(world(before));
     judge
 }
 
-fn conclude(judge: &mut Judge, now: &Snapshot) -> Vec<Finding> {
+pub fn conclude(judge: &mut Judge, now: &Snapshot) -> Vec<Finding> {
     judge.conclude(judge.compare(now), now, &super::Past::default())
 }
 
 fn short(findings: &[Finding]) -> Vec<String> {
     let line = |finding: &Finding| {
         let field = finding.field.as_ref().map(|field| format!(" {field}")).unwrap_or_default();
-        let folded = if finding.folded.is_empty() {
-            String::new()
-        } else {
-            format!(" +{}", finding.folded.len())
-        };
+        let folded = finding.folded.len();
+        let folded = if folded == 0 { String::new() } else { format!(" +{folded}") };
         format!("{} {}{field}{folded}", finding.type_, finding.subject())
     };
     findings.iter().map(line).collect()
@@ -127,27 +114,16 @@ fn a_namespace_with_300_objects_is_one_finding_whether_left_or_lost() {
 #[test]
 fn owners_in_a_cycle_are_one_finding() {
     let (a, b) = (plain("ConfigMap ns/a"), plain("ConfigMap ns/b"));
-    check(
-        &[],
-        &[owned("ConfigMap ns/a", &b), owned("ConfigMap ns/b", &a)],
-        &["leftover ConfigMap ns/a +1"],
-    );
+    let cycle = [owned("ConfigMap ns/a", &b), owned("ConfigMap ns/b", &a)];
+    check(&[], &cycle, &["leftover ConfigMap ns/a +1"]);
 }
 
 #[test]
 fn each_changed_field_is_a_finding() {
-    let after = object(
-        "Node n",
-        json!({"labels": {"example.com/done": "true"}, "spec": {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}}),
-    );
-    check(
-        &[plain("Node n")],
-        &[after],
-        &[
-            r#"changed Node n metadata.labels["example.com/done"]"#,
-            r#"changed Node n spec.taints[key="gpu"]"#,
-        ],
-    );
+    let spec = json!({"taints": [{"key": "gpu", "effect": "NoSchedule"}]});
+    let after = object("Node n", json!({"labels": {"example.com/done": "true"}, "spec": spec}));
+    let label = r#"changed Node n metadata.labels["example.com/done"]"#;
+    check(&[plain("Node n")], &[after], &[label, r#"changed Node n spec.taints[key="gpu"]"#]);
 }
 
 #[test]
@@ -160,11 +136,8 @@ fn appended_lines_show_as_a_diff() {
 
 #[test]
 fn another_incarnation_is_a_loss() {
-    check(
-        &[plain("Secret ns/s")],
-        &[object("Secret ns/s", json!({"uid": "new"}))],
-        &["lost Secret ns/s"],
-    );
+    let replacement = object("Secret ns/s", json!({"uid": "new"}));
+    check(&[plain("Secret ns/s")], &[replacement], &["lost Secret ns/s"]);
 }
 
 #[test]
@@ -209,25 +182,15 @@ fn a_gap_in_the_baseline_makes_the_first_verdict_blind_even_if_it_has_closed() {
 #[test]
 fn a_rule_without_a_type_does_not_accept_blindness() {
     let now = hidden_secrets();
-    let rule =
-        |types| AllowRule { types, kind: Patterns(vec!["Secret".into()]), ..AllowRule::default() };
+    let rule = |types| AllowRule { types, ..rule(0, "Secret") };
     assert!(judge(&[], &[rule(vec![])]).compare(&now).blind);
     assert!(!judge(&[], &[rule(vec![FindingType::Blind])]).compare(&now).blind);
 }
 
 #[test]
 fn an_allowed_namespace_covers_its_default_objects_and_not_its_contents() {
-    let rule = |line, kind: &str| AllowRule {
-        line,
-        kind: Patterns(vec![kind.into()]),
-        ..AllowRule::default()
-    };
     let mut judge = judge(&[], &[rule(3, "Namespace"), rule(9, "Job")]);
-    let now = world(&[
-        plain("Namespace app"),
-        plain("ServiceAccount app/default"),
-        plain("Secret app/s"),
-    ]);
+    let now = world(&["Namespace app", "ServiceAccount app/default", "Secret app/s"].map(plain));
     assert_eq!(short(&conclude(&mut judge, &now)), ["leftover Secret app/s"]);
     assert_eq!(judge.unused_rules(), [9]);
 }
@@ -248,16 +211,9 @@ fn a_stuck_namespace_is_reported_at_the_finalizer_inside() {
 #[test]
 fn a_dead_api_service_is_the_cause_of_a_stuck_namespace() {
     let condition = |type_, status| json!({"status": {"conditions": [{"type": type_, "status": status, "message": "m"}]}});
-    let after = [
-        terminating(
-            object("Namespace app", condition("NamespaceDeletionDiscoveryFailure", "True")),
-            &[],
-        ),
-        object(
-            "apiregistration.k8s.io/APIService v1.dead.example.com",
-            condition("Available", "False"),
-        ),
-    ];
+    let namespace = object("Namespace app", condition("NamespaceDeletionDiscoveryFailure", "True"));
+    let service = "apiregistration.k8s.io/APIService v1.dead.example.com";
+    let after = [terminating(namespace, &[]), object(service, condition("Available", "False"))];
     check(&[], &after, &["leftover APIService v1.dead.example.com +1"]);
 }
 
@@ -265,10 +221,8 @@ fn a_dead_api_service_is_the_cause_of_a_stuck_namespace() {
 fn the_chain_reaches_a_child_with_the_wrong_uid() {
     let cluster = terminating(plain("example.com/Cluster ns/c"), &["cluster"]);
     let pool = terminating(owned("example.com/Pool ns/p", &cluster), &["pool"]);
-    let child = owned(
-        "example.com/Machine ns/m",
-        &object("example.com/Pool ns/p", json!({"uid": "earlier"})),
-    );
+    let earlier = object("example.com/Pool ns/p", json!({"uid": "earlier"}));
+    let child = owned("example.com/Machine ns/m", &earlier);
     let findings = check(&[], &[cluster, pool, child], &["stuck Machine ns/m +2"]);
     assert_eq!(findings[0].details.len(), 3);
     assert!(findings[0].message.contains("wrong uid earlier"), "{}", findings[0].message);
@@ -285,12 +239,10 @@ fn random_names_share_a_signature() {
 
 #[test]
 fn a_healthy_cluster_is_quiet() {
-    let (deployment, cron, service, namespace) = (
-        plain("apps/Deployment ns/web"),
-        plain("batch/CronJob ns/tick"),
-        plain("Service ns/web"),
-        plain("Namespace ns"),
-    );
+    let deployment = plain("apps/Deployment ns/web");
+    let cron = plain("batch/CronJob ns/tick");
+    let service = plain("Service ns/web");
+    let namespace = plain("Namespace ns");
     let set = owned("apps/ReplicaSet ns/web-1", &deployment);
     let state = |n: u32| {
         let time = format!("2026-01-0{n}T00:00:00Z");
@@ -302,45 +254,21 @@ fn a_healthy_cluster_is_quiet() {
         } else {
             json!({"matchExpressions": [{"key": "control-plane", "operator": "DoesNotExist"}]})
         };
-        vec![
-            object(
-                "coordination.k8s.io/Lease ns/leader",
-                json!({"spec": {"holderIdentity": n, "renewTime": time}}),
-            ),
-            object(
-                "Node n",
-                json!({"status": {"images": [n], "conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": time}]}}),
-            ),
-            object(
-                "autoscaling/HorizontalPodAutoscaler ns/web",
-                json!({"status": {"currentReplicas": n}}),
-            ),
-            object("ResourceQuota ns/q", json!({"status": {"used": {"pods": n}}})),
-            object(
-                "rbac.authorization.k8s.io/ClusterRole view",
-                json!({"aggregationRule": {}, "rules": [n]}),
-            ),
-            object(
-                "ConfigMap kube-system/extension-apiserver-authentication",
-                json!({"data": {"client-ca-file": n}}),
-            ),
-            object(
-                "ConfigMap kube-system/cluster-autoscaler-status",
-                json!({"data": {"status": n}}),
-            ),
-            object(
-                "ConfigMap ns/beat",
-                json!({"data": {format!("2026-01-0{n}T00-00-00Z"): "ok", "at": time}}),
-            ),
-            object("ServiceAccount ns/default", json!({"uid": format!("{n}")})),
-            object(
-                "admissionregistration.k8s.io/MutatingWebhookConfiguration hook",
-                json!({"webhooks": [{"name": "h", "namespaceSelector": selector}]}),
-            ),
-            object(
-                &format!("apiregistration.k8s.io/APIService v{n}.example.com"),
-                json!({"labels": {"kube-aggregator.kubernetes.io/automanaged": "true"}}),
-            ),
+        let automanaged = json!({"labels": {"kube-aggregator.kubernetes.io/automanaged": "true"}});
+        let rewritten = json!({
+            "coordination.k8s.io/Lease ns/leader": {"spec": {"holderIdentity": n, "renewTime": time}},
+            "Node n": {"status": {"images": [n], "conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": time}]}},
+            "autoscaling/HorizontalPodAutoscaler ns/web": {"status": {"currentReplicas": n}},
+            "ResourceQuota ns/q": {"status": {"used": {"pods": n}}},
+            "rbac.authorization.k8s.io/ClusterRole view": {"aggregationRule": {}, "rules": [n]},
+            "ConfigMap kube-system/extension-apiserver-authentication": {"data": {"client-ca-file": n}},
+            "ConfigMap kube-system/cluster-autoscaler-status": {"data": {"status": n}},
+            "ConfigMap ns/beat": {"data": {format!("2026-01-0{n}T00-00-00Z"): "ok", "at": time}},
+            "ServiceAccount ns/default": {"uid": format!("{n}")},
+            "admissionregistration.k8s.io/MutatingWebhookConfiguration hook": {"webhooks": [{"name": "h", "namespaceSelector": selector}]},
+        });
+        let replaced = [
+            object(&format!("apiregistration.k8s.io/APIService v{n}.example.com"), automanaged),
             owned(&format!("Pod ns/web-1-{n}"), &set),
             owned(&format!("discovery.k8s.io/EndpointSlice ns/web-{n}"), &service),
             owned(&format!("Pod ns/tick-{n}"), &job),
@@ -352,12 +280,10 @@ fn a_healthy_cluster_is_quiet() {
             plain(&format!("networking.k8s.io/IPAddress 10.0.0.{n}")),
             job,
             cloud,
-            set.clone(),
-            deployment.clone(),
-            cron.clone(),
-            service.clone(),
-            namespace.clone(),
-        ]
+        ];
+        let kept = [&set, &deployment, &cron, &service, &namespace].map(Value::clone);
+        let rewritten = fields(&rewritten).map(|(what, extra)| object(what, extra.clone()));
+        rewritten.chain(replaced).chain(kept).collect::<Vec<_>>()
     };
     let before = [state(1), vec![plain("Secret kube-system/bootstrap-token-abcdef")]].concat();
     check(&before, &state(2), &[]);
@@ -369,11 +295,8 @@ fn a_lease_or_a_node_condition_is_no_noise() {
     let node = |status| {
         object("Node n", json!({"status": {"conditions": [{"type": "Ready", "status": status}]}}))
     };
-    check(
-        &[node("True")],
-        &[node("False")],
-        &[r#"changed Node n status.conditions[type="Ready"].status"#],
-    );
+    let expected = r#"changed Node n status.conditions[type="Ready"].status"#;
+    check(&[node("True")], &[node("False")], &[expected]);
 }
 
 #[test]

@@ -108,11 +108,9 @@ impl Request {
             .split_once(" kubernetes/")
             .and_then(|(_, rest)| rest.split_once('/')?.1.rsplit(':').next())
             .filter(|_| built_in);
-        let name = controller.map(str::to_owned).or_else(|| self.parameter("fieldManager"));
-        let name = name.unwrap_or_else(|| {
-            account.map(|(_, name)| name).or(program).unwrap_or(user).to_owned()
-        });
-        Writer { name, evidence: Evidence::Audit, built_in }
+        let manager = controller.is_none().then(|| self.parameter("fieldManager")).flatten();
+        let name = controller.or(manager.as_deref()).or(account.map(|(_, name)| name)).or(program);
+        Writer { name: name.unwrap_or(user).to_owned(), evidence: Evidence::Audit, built_in }
     }
 
     fn parameter(&self, name: &str) -> Option<String> {
@@ -145,14 +143,13 @@ impl AuditLogReader {
     pub fn read(&mut self, mut visit: impl FnMut(&[u8])) -> io::Result<()> {
         // The path is checked before reading, because a file that was rotated by then is complete.
         let named = self.path.metadata().ok();
-        if self.file.get_ref().metadata()?.len() < self.file.stream_position()? {
+        let open = self.file.get_ref().metadata()?;
+        if open.len() < self.file.stream_position()? {
             self.file.rewind()?;
             self.unfinished.clear();
         }
         self.drain(&mut visit)?;
-        if named.is_some_and(|named| {
-            self.file.get_ref().metadata().is_ok_and(|open| open.ino() != named.ino())
-        }) {
+        if named.is_some_and(|named| named.ino() != open.ino()) {
             self.file = BufReader::new(File::open(&self.path)?);
             self.unfinished.clear();
             self.drain(&mut visit)?;
@@ -213,26 +210,18 @@ mod tests {
         };
         let manager = "kube-controller-manager/v1.34.3 (linux/amd64) kubernetes/abc/system:serviceaccount:kube-system:generic-garbage-collector";
         assert_eq!(writer("x", manager, "/api"), ("generic-garbage-collector".into(), true));
-        assert_eq!(
-            writer("admin", "kubectl/v1", "/api?fieldManager=kubectl-label"),
-            ("kubectl-label".into(), false)
-        );
-        assert_eq!(
-            writer("system:serviceaccount:ns:operator", "manager/v0", "/api"),
-            ("operator".into(), false)
-        );
+        let labelling = "/api?fieldManager=kubectl-label";
+        assert_eq!(writer("admin", "kubectl/v1", labelling), ("kubectl-label".into(), false));
+        let account = "system:serviceaccount:ns:operator";
+        assert_eq!(writer(account, "manager/v0", "/api"), ("operator".into(), false));
         assert_eq!(writer("admin", "Helm/4", "/api"), ("Helm".into(), false));
     }
 
     #[test]
     fn damaged_input_is_survived() {
-        crate::fuzz::fuzz(
-            &[
-                r#"{"verb":"patch","stage":"ResponseComplete","requestURI":"/api/v1/x?fieldManager=a%20b","userAgent":"kubectl/v1 (linux)","user":{"username":"system:serviceaccount:a:b"},"objectRef":{"resource":"pods","name":"p"},"responseStatus":{"code":200},"requestReceivedTimestamp":"2026-01-01T00:00:00Z","stageTimestamp":"2026-01-01T00:00:00Z"}"#,
-            ],
-            |text| {
-                let _ = Request::parse(text.as_bytes()).map(|request| request.writer());
-            },
-        );
+        let line = r#"{"verb":"patch","stage":"ResponseComplete","requestURI":"/api/v1/x?fieldManager=a%20b","userAgent":"kubectl/v1 (linux)","user":{"username":"system:serviceaccount:a:b"},"objectRef":{"resource":"pods","name":"p"},"responseStatus":{"code":200},"requestReceivedTimestamp":"2026-01-01T00:00:00Z","stageTimestamp":"2026-01-01T00:00:00Z"}"#;
+        crate::fuzz::fuzz(&[line], |text| {
+            let _ = Request::parse(text.as_bytes()).map(|request| request.writer());
+        });
     }
 }

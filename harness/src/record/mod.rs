@@ -74,9 +74,8 @@ impl Recorder {
 
     /// Takes a cluster's writers from its audit log, from now on.
     pub fn follow_audit_log(&self, source: &str, path: &Path) -> std::io::Result<()> {
-        self.state()
-            .audits
-            .insert(source.into(), (AuditLogReader::open(path)?, UnmatchedRequests::default()));
+        let reader = AuditLogReader::open(path)?;
+        self.state().audits.insert(source.into(), (reader, UnmatchedRequests::default()));
         Ok(())
     }
 
@@ -141,37 +140,29 @@ async fn record_in_background(feed: Feed, state: Weak<Mutex<RecorderState>>) {
 impl RecorderState {
     fn record_until(&mut self, until: DateTime<Utc>) {
         let news = self.feed.take_news(until);
-        if !news.is_empty() || !self.kinds.is_empty() {
-            blocking(|| self.record_batch(news, until));
+        if news.is_empty() && self.kinds.is_empty() {
+            return;
         }
-    }
-
-    fn record_batch(
-        &mut self,
-        news: impl IntoIterator<Item = (DateTime<Utc>, News)>,
-        until: DateTime<Utc>,
-    ) {
-        self.read_audit_logs();
-        news.into_iter().for_each(|(at, news)| self.record(at, news));
-        self.audits.values_mut().for_each(|(_, requests)| requests.forget_old(Utc::now()));
-        for finding in self.past.due(until) {
-            (self.report)(Report::Found(Box::new(finding)));
-        }
-        if let Some(Err(error)) = self.history.as_mut().map(|history| history.write(&self.redactor))
-        {
-            let text = format!("cannot write the iteration's history: {error}");
-            (self.report)(Report::CannotWrite(text));
-        }
+        blocking(|| {
+            self.read_audit_logs();
+            news.into_iter().for_each(|(at, news)| self.record(at, news));
+            self.audits.values_mut().for_each(|(_, requests)| requests.forget_old(Utc::now()));
+            for finding in self.past.due(until) {
+                (self.report)(Report::Found(Box::new(finding)));
+            }
+            if let Some(Err(error)) = self.history.as_mut().map(|it| it.write(&self.redactor)) {
+                let text = format!("cannot write the iteration's history: {error}");
+                (self.report)(Report::CannotWrite(text));
+            }
+        });
     }
 
     fn read_audit_logs(&mut self) {
         let Self { audits, history, past, kinds, .. } = self;
         for (source, (reader, requests)) in audits {
             let read = reader.read(|line| {
-                let (Some(history), Some(request)) = (history.as_mut(), Request::parse(line))
-                else {
-                    return;
-                };
+                let Some(history) = history.as_mut() else { return };
+                let Some(request) = Request::parse(line) else { return };
                 history.push_request(&request);
                 let Status { code, message } = &request.response_status;
                 if (200..300).contains(code) {
@@ -181,10 +172,8 @@ impl RecorderState {
                     && let Some(id) = target_id(source, &request.object_ref, kinds)
                 {
                     let who = request.writer().name;
-                    past.note_refused_delete(
-                        id,
-                        format!("{who} tried to delete it and got {code} {message}"),
-                    );
+                    let what = format!("{who} tried to delete it and got {code} {message}");
+                    past.note_refused_delete(id, what);
                 }
             });
             if let Err(error) = read {
@@ -240,11 +229,8 @@ impl RecorderState {
         let writer: Option<Writer> = request
             .map(|request| request.writer())
             .or_else(|| judge::managed_writer(change.before.as_deref(), change.after.as_deref()?));
-        let Some(&(phase_began, phase)) =
-            self.phases.iter().rfind(|(began, _)| *began <= at).or(self.phases.first())
-        else {
-            return;
-        };
+        let current = self.phases.iter().rfind(|(began, _)| *began <= at);
+        let Some(&(phase_began, phase)) = current.or(self.phases.first()) else { return };
         let made = Attribution { at, phase, phase_began, writer };
         let attributed = AttributedChange { made, before: change.before, after: change.after };
         self.history.iter_mut().for_each(|history| history.push_change(id, kind, &attributed));

@@ -11,7 +11,7 @@ use crate::observe::Change;
 /// A request is kept this long for a watch that lags.
 const KEPT: TimeDelta = TimeDelta::seconds(30);
 
-/// UnmatchedRequests that ended this close to a change are considered before older ones.
+/// Requests that ended this close to a change are considered before older ones.
 const NEAR: TimeDelta = TimeDelta::milliseconds(250);
 const FAR: TimeDelta = TimeDelta::seconds(5);
 
@@ -62,9 +62,8 @@ fn choose(requests: &[Request], change: &Change) -> Option<usize> {
     };
     let version = change.after.as_ref().and_then(|after| after.version.as_deref());
     // A write that changes nothing returns the same version, but ends later than the one that made it.
-    if let Some((position, _)) =
-        fitting().find(|(_, request)| version.is_some() && request.version() == version)
-    {
+    let made_it = fitting().find(|(_, request)| version.is_some() && request.version() == version);
+    if let Some((position, _)) = made_it {
         return Some(position);
     }
     let may_fit = |request: &Request| {
@@ -78,9 +77,7 @@ fn choose(requests: &[Request], change: &Change) -> Option<usize> {
     let mut near =
         Some(within(NEAR)).filter(|near| !near.is_empty()).unwrap_or_else(|| within(FAR));
     // Once an object is gone no request for it succeeds, so the last one removed it.
-    if change.after.is_none()
-        && change.before.as_ref().is_some_and(|before| before.deleting.is_some())
-    {
+    if change.after.is_none() && change.before.as_ref().is_some_and(|it| it.deleting.is_some()) {
         return near.pop().map(|(position, _)| position);
     }
     let (first, request) = near.first()?;
@@ -118,21 +115,17 @@ mod tests {
             recent.add(Request::parse(line.to_string().as_bytes()).unwrap());
         }
         let id = Id::new("main", "", "Node", None, "n");
-        let state = Some(Arc::new(Resource {
-            version: Some("7".into()),
-            ..Resource::plain(id.clone(), &json!({}))
-        }));
-        recent
-            .take(&Change { at, id, before: state.clone(), after: state }, "nodes")
-            .map(|request| request.writer().name)
+        let node =
+            Resource { version: Some("7".into()), ..Resource::plain(id.clone(), &json!({})) };
+        let state = Some(Arc::new(node));
+        let change = Change { at, id, before: state.clone(), after: state };
+        recent.take(&change, "nodes").map(|request| request.writer().name)
     }
 
     #[test]
     fn a_version_decides_and_without_one_two_writers_stay_unknown() {
-        assert_eq!(
-            writer_among(&[("a", Some("6")), ("b", Some("7")), ("idle", Some("7"))]).unwrap(),
-            "b"
-        );
+        let versioned = [("a", Some("6")), ("b", Some("7")), ("idle", Some("7"))];
+        assert_eq!(writer_among(&versioned).unwrap(), "b");
         assert_eq!(writer_among(&[("a", None), ("a", None)]).unwrap(), "a");
         assert_eq!(writer_among(&[("a", None), ("b", None)]), None);
     }

@@ -64,12 +64,8 @@ impl HistoryWriter {
         self.audit.push(request);
     }
 
-    pub fn push_change(
-        &mut self,
-        id: &Id,
-        kind: Option<&Kind>,
-        AttributedChange { made, before, after }: &AttributedChange,
-    ) {
+    pub fn push_change(&mut self, id: &Id, kind: Option<&Kind>, change: &AttributedChange) {
+        let AttributedChange { made, before, after } = change;
         if self.kinds.insert(Id { namespace: None, name: "".into(), ..id.clone() }) {
             let names = kind
                 .iter()

@@ -73,17 +73,11 @@ impl Bundle {
             let known = if names.is_empty() { first.to_owned() } else { names.join(", ") };
             bail!("the bundle has no cluster `{name}`; give --cluster one of: {known}");
         }
-        let is_ours = |path: &String, _: &mut Vec<u8>| {
-            path.strip_prefix(&root).is_some_and(|inner| {
-                ["cluster-resources/", "cluster-info/", "tables/"]
-                    .iter()
-                    .any(|folder| inner.starts_with(folder))
-            })
-        };
-        let files = self
-            .files
-            .extract_if(.., is_ours)
-            .filter_map(|(path, bytes)| Some((path.strip_prefix(&root)?.to_owned(), bytes)));
+        let folders =
+            ["cluster-resources/", "cluster-info/", "tables/"].map(|it| root.clone() + it);
+        let files =
+            self.files.extract_if(.., |path, _| folders.iter().any(|it| path.starts_with(it)));
+        let files = files.map(|(path, bytes)| (path[root.len()..].to_owned(), bytes));
         Ok((name.to_owned(), files.collect()))
     }
 }

@@ -71,10 +71,8 @@ impl Files {
         let mut file = BufReader::new(File::open(path)?);
         ensure!(file.fill_buf()?.starts_with(&GZIP_MAGIC), "it is not a .tar.gz archive");
         let allowance = std::cell::Cell::new(HEADER_LIMIT);
-        let mut archive = tar::Archive::new(LimitedReader {
-            from: MultiGzDecoder::new(file),
-            allowance: &allowance,
-        });
+        let unpacked = LimitedReader { from: MultiGzDecoder::new(file), allowance: &allowance };
+        let mut archive = tar::Archive::new(unpacked);
         for entry in archive.entries().context(DAMAGED)? {
             let mut entry = entry.context(DAMAGED)?;
             let name = inner_path(&entry.path().context(DAMAGED)?)?;
@@ -123,19 +121,12 @@ impl Files {
     /// Counts an entry by its declared size, before any of it is read.
     fn admit(&mut self, name: &str, size: u64) -> anyhow::Result<()> {
         const FIX: &str = "unpack it, remove what you do not need, and give the folder";
-        ensure!(
-            size <= ENTRY_LIMIT,
-            "`{name}` is over the limit of {} MiB for one file; {FIX}",
-            ENTRY_LIMIT / MIB
-        );
+        let (one, all) = (ENTRY_LIMIT / MIB, TOTAL_LIMIT / MIB);
+        ensure!(size <= ENTRY_LIMIT, "`{name}` is over the limit of {one} MiB for one file; {FIX}");
         self.count += 1;
         self.bytes += size + name.len() as u64;
         ensure!(self.count <= COUNT_LIMIT, "it is over the limit of {COUNT_LIMIT} entries; {FIX}");
-        ensure!(
-            self.bytes <= TOTAL_LIMIT,
-            "it is over the limit of {} MiB unpacked; {FIX}",
-            TOTAL_LIMIT / MIB
-        );
+        ensure!(self.bytes <= TOTAL_LIMIT, "it is over the limit of {all} MiB unpacked; {FIX}");
         Ok(())
     }
 

@@ -25,16 +25,14 @@ pub struct PastMoment {
 impl PastMoment {
     pub fn find(bundle: &Bundle, cluster: &str, wanted: &str) -> anyhow::Result<Self> {
         let number = bundle.manifest["iteration"].as_u64();
-        let Some((number, bytes)) =
-            number.and_then(|number| bundle.histories().remove_entry(&number))
-        else {
-            bail!("the bundle has no recorded iteration, so it shows one moment; leave out --at");
-        };
+        let (number, bytes) = number.and_then(|it| bundle.histories().remove_entry(&it)).context(
+            "the bundle has no recorded iteration, so it shows one moment; leave out --at",
+        )?;
         let records: Vec<Record> = playback::records(bytes)
             .collect::<Result<_, _>>()
             .with_context(|| format!("cannot read history/iteration-{number}.jsonl"))?;
         let at = resolve(wanted, &records, bundle.captured_at)?;
-        Ok(Self { at, states: states_at(&records, cluster, at), gaps: gaps(&records, cluster) })
+        Ok(Self { at, states: states_at(&records, cluster, at).0, gaps: gaps(&records, cluster) })
     }
 }
 
@@ -78,11 +76,7 @@ pub fn timestamp(at: DateTime<Utc>) -> String {
     at.to_rfc3339_opts(SecondsFormat::Millis, true)
 }
 
-fn states_at(
-    records: &[Record],
-    cluster: &str,
-    moment: DateTime<Utc>,
-) -> HashMap<Id, Option<Value>> {
+fn states_at(records: &[Record], cluster: &str, moment: DateTime<Utc>) -> States {
     let mut states = States::default();
     // Each patch builds on the one before, so an object stops at its first change after `moment`,
     // even if a later record has an earlier time.
@@ -99,7 +93,7 @@ fn states_at(
             states.play(record);
         }
     }
-    states.0
+    states
 }
 
 fn gaps(records: &[Record], cluster: &str) -> Vec<String> {

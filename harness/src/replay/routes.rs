@@ -48,10 +48,8 @@ pub fn answer(world: &World, method: &Method, path: &[&str], query: &Query) -> R
         ["apis", group] => discovery::group(&world.kinds, group),
         ["api", version] => discovery::resources(&world.kinds, "", version),
         ["apis", group, version] => discovery::resources(&world.kinds, group, version),
-        ["api", version, rest @ ..] => return resource(world, ("", version), rest, query),
-        ["apis", group, version, rest @ ..] => {
-            return resource(world, (group, version), rest, query);
-        }
+        ["api", version, rest @ ..] => return resource(world, "", version, rest, query),
+        ["apis", group, version, rest @ ..] => return resource(world, group, version, rest, query),
         _ => None,
     };
     document.as_ref().map_or_else(no_such_path, reply::json)
@@ -61,12 +59,7 @@ fn no_such_path() -> Response {
     failure(StatusCode::NOT_FOUND, "the server could not find the requested resource")
 }
 
-fn resource(
-    world: &World,
-    (group, version): (&str, &str),
-    path: &[&str],
-    query: &Query,
-) -> Response {
+fn resource(world: &World, group: &str, version: &str, path: &[&str], query: &Query) -> Response {
     let (namespace, plural, rest) = match path {
         ["namespaces", namespace, plural, rest @ ..] if *plural != "status" => {
             (Some(*namespace), plural, rest)
@@ -96,10 +89,8 @@ fn resource(
     if world.covers(kind) {
         return response;
     }
-    warn(
-        response,
-        &format!("the bundle does not store {}; the cluster may have had some", kind.plural),
-    )
+    let plural = &kind.plural;
+    warn(response, &format!("the bundle does not store {plural}; the cluster may have had some"))
 }
 
 impl Target<'_> {
@@ -115,10 +106,8 @@ impl Target<'_> {
         let response =
             failure(StatusCode::NOT_FOUND, &format!("{plural}{dot}{group} {name:?} not found"));
         if &**kind == "Pod" && logs::exist(self.world, &key) {
-            return warn(
-                response,
-                "the bundle has its log; serve it with --at a time when it lived",
-            );
+            let hint = "the bundle has its log; serve it with --at a time when it lived";
+            return warn(response, hint);
         }
         response
     }

@@ -63,17 +63,14 @@ async fn handle(State(shared): State<Arc<Shared>>, request: Request) -> Response
     let segments: Vec<&str> = segments.iter().map(AsRef::as_ref).collect();
     // Digests are compared, so that the time taken reveals nothing about the secret.
     let hash = |text: &str| digest(&SHA256, text.as_bytes());
-    match segments.split_first() {
-        Some((first, path)) if hash(first).as_ref() == hash(&shared.secret).as_ref() => {
-            let accept = header(header::ACCEPT).unwrap_or_default();
-            let query = Query::new(head.uri.query().unwrap_or_default(), accept);
-            blocking(|| routes::answer(&shared.world, &head.method, path, &query))
-        }
-        _ => failure(
-            StatusCode::FORBIDDEN,
-            "use the whole server URL from the kubeconfig that `soakloop serve` wrote",
-        ),
-    }
+    let is_secret = |text: &str| hash(text).as_ref() == hash(&shared.secret).as_ref();
+    let Some((_, path)) = segments.split_first().filter(|(first, _)| is_secret(first)) else {
+        let advice = "use the whole server URL from the kubeconfig that `soakloop serve` wrote";
+        return failure(StatusCode::FORBIDDEN, advice);
+    };
+    let accept = header(header::ACCEPT).unwrap_or_default();
+    let query = Query::new(head.uri.query().unwrap_or_default(), accept);
+    blocking(|| routes::answer(&shared.world, &head.method, path, &query))
 }
 
 /// The API server's own limit for a request's body.

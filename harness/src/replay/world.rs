@@ -16,6 +16,7 @@ use crate::bundle::table_path;
 use crate::cluster::Kind;
 use soakloop_reports::model::json::{items, same_version, text, time};
 
+const LOGS: &str = "cluster-resources/pods/logs/";
 const DEFINITIONS: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
 
 pub struct World {
@@ -60,24 +61,19 @@ impl World {
             notes.push(format!("{error} and left out: {}", error.root_cause()));
             Value::Null
         });
+        let tables = files.iter().filter(|(path, _)| path.starts_with("tables/"));
+        let log = |(path, bytes): (String, _)| Some((path.strip_prefix(LOGS)?.to_owned(), bytes));
         let mut world = Self {
             name,
             now: bundle.captured_at,
             is_past: past.is_some(),
             is_complete: bundle.manifest["soakloop"].is_string(),
             objects: load::objects(&files, &kinds, &mut notes),
-            tables: files
-                .iter()
-                .filter(|(path, _)| path.starts_with("tables/"))
-                .filter_map(|(path, bytes)| Some((path.clone(), StoredTable::parse(bytes)?)))
+            tables: tables
+                .filter_map(|(path, it)| Some((path.clone(), StoredTable::parse(it)?)))
                 .collect(),
             version: version["info"].clone(),
-            logs: files
-                .into_iter()
-                .filter_map(|(path, bytes)| {
-                    Some((path.strip_prefix("cluster-resources/pods/logs/")?.to_owned(), bytes))
-                })
-                .collect(),
+            logs: files.into_iter().filter_map(log).collect(),
             kinds,
             notes,
         };

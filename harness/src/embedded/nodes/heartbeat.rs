@@ -33,9 +33,8 @@ const CONDITIONS: [(&str, &str, &str); 4] = [
 
 /// Whether the node's own conditions are as they should be.
 pub fn is_healthy(node: &Value) -> bool {
-    CONDITIONS
-        .iter()
-        .all(|(type_, status, _)| condition(&node["status"], type_)["status"] == *status)
+    let status_of = |type_| &condition(&node["status"], type_)["status"];
+    CONDITIONS.iter().all(|&(type_, status, _)| status_of(type_) == status)
 }
 
 /// Sends the nodes' heartbeats for ever.

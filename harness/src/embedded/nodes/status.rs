@@ -42,11 +42,8 @@ pub fn patch(pod: &Value, state: &State, ip: &str, now: &str) -> Option<Value> {
 fn is_reported(new: &Value, old: &Value) -> bool {
     let same_condition = |it: &Value| condition(old, text(&it["type"]))["status"] == it["status"];
     let containers = |status: &Value| -> Vec<_> {
-        items(&status["containerStatuses"])
-            .iter()
-            .chain(items(&status["initContainerStatuses"]).iter())
-            .map(|it| [it["image"].clone(), it["state"].clone()])
-            .collect()
+        let all = ["containerStatuses", "initContainerStatuses"].map(|list| items(&status[list]));
+        all.into_iter().flatten().map(|it| [it["image"].clone(), it["state"].clone()]).collect()
     };
     new["phase"] == old["phase"]
         && items(&new["conditions"]).iter().all(same_condition)

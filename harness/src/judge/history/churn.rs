@@ -33,31 +33,28 @@ struct Flips {
     writers: BTreeSet<Option<String>>,
 }
 
+/// One write to an object that was there before and is there after it.
+pub struct Update<'a> {
+    pub before: &'a Resource,
+    pub after: &'a Resource,
+    pub changes: &'a [FieldChange],
+    pub made: &'a Attribution,
+}
+
 impl Detector {
-    pub fn see(
-        &mut self,
-        before: &Resource,
-        after: &Resource,
-        changes: &[FieldChange],
-        made: &Attribution,
-    ) -> Option<Finding> {
+    pub fn see(&mut self, update: &Update) -> Option<Finding> {
         if self.reported {
             return None;
         }
-        let fights = changes.iter().filter_map(|change| self.fight(after, change, made));
+        let fights = update.changes.iter().filter_map(|change| self.fight(update, change));
         // Every field's flips are counted, and the last fight is the one reported.
-        let found = fights.fold(None, |_, fight| Some(fight));
-        let found = found.or_else(|| self.rewrites(before, after, changes, made));
+        let found = fights.fold(None, |_, fight| Some(fight)).or_else(|| self.rewrites(update));
         self.reported = found.is_some();
         found
     }
 
-    fn fight(
-        &mut self,
-        object: &Resource,
-        change: &FieldChange,
-        made: &Attribution,
-    ) -> Option<Finding> {
+    fn fight(&mut self, update: &Update, change: &FieldChange) -> Option<Finding> {
+        let Update { after, made, .. } = update;
         let flips = self.fields.entry(change.field.clone()).or_default();
         if flips.undone.as_ref() != Some(&change.after) {
             *flips = Flips::default();
@@ -78,18 +75,12 @@ impl Detector {
             flips.count
         );
         let mut fight =
-            finding(FindingType::Churn, object, Some(change.field.clone()), made, message);
+            finding(FindingType::Churn, after, Some(change.field.clone()), made, message);
         fight.writer = Some(names.join(", "));
         Some(fight)
     }
 
-    fn rewrites(
-        &mut self,
-        before: &Resource,
-        after: &Resource,
-        changes: &[FieldChange],
-        made: &Attribution,
-    ) -> Option<Finding> {
+    fn rewrites(&mut self, Update { before, after, changes, made }: &Update) -> Option<Finding> {
         // A large workload's status changes with every pod, but a custom resource's has no such reason.
         let is_rewrite = || {
             ownership::is_custom(&after.id.group)

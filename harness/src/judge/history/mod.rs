@@ -158,26 +158,23 @@ impl Past {
             race::see(self, subject, made);
         }
         let life = self.lives.entry(subject.uid.clone()?).or_default();
-        if before.is_some()
-            && life.deletion_began.is_none()
-            && after.as_ref().is_none_or(|after| after.deleting.is_some())
-        {
+        let is_going = after.as_ref().is_none_or(|after| after.deleting.is_some());
+        if before.is_some() && is_going && life.deletion_began.is_none() {
             life.deletion_began = Some(made.clone());
         }
         match (before, after) {
             (None, _) => {
-                (life.created, life.namesake_gone) =
-                    (Some(made.clone()), self.last_gone.get(&subject.id).cloned())
+                life.created = Some(made.clone());
+                life.namesake_gone = self.last_gone.get(&subject.id).cloned();
             }
             (Some(_), None) => {
                 life.gone = Some(made.clone());
                 self.last_gone.insert(subject.id.clone(), made.clone());
             }
             (Some(before), Some(after)) => {
-                let changes = noise::changes(before, after);
-                life.fields
-                    .extend(changes.iter().map(|change| (change.field.clone(), made.clone())));
-                let finding = life.churn.see(before, after, &changes, made)?;
+                let changes = &noise::changes(before, after);
+                life.fields.extend(changes.iter().map(|it| (it.field.clone(), made.clone())));
+                let finding = life.churn.see(&churn::Update { before, after, changes, made })?;
                 return self.once(finding);
             }
         }
@@ -205,9 +202,7 @@ impl Past {
 
     /// How `resource` came to be, and who made it.
     pub(super) fn origin(&self, resource: &Resource) -> (Option<String>, Option<Writer>) {
-        let Some((life, created)) =
-            self.life(resource).and_then(|life| Some((life, life.created.as_ref()?)))
-        else {
+        let Some(life @ ObjectHistory { created: Some(created), .. }) = self.life(resource) else {
             let writer = managed::creator(resource);
             return (writer.as_ref().map(|writer| format!("created by {}", writer.name)), writer);
         };
@@ -230,10 +225,9 @@ impl Past {
     /// Whether anything tried to delete what is still there. Only an audit log shows attempts that failed.
     pub(super) fn attempts(&self, resource: &Resource) -> Option<String> {
         let life = self.life(resource)?;
-        let none = (self.audited.contains(&resource.id.source)
-            && !self.has_gap
-            && life.namesake_gone.is_none())
-        .then(|| "nothing tried to delete it".to_owned());
+        let is_whole = self.audited.contains(&resource.id.source) && !self.has_gap;
+        let none =
+            (is_whole && life.namesake_gone.is_none()).then(|| "nothing tried to delete it".into());
         self.refused_deletes.get(&resource.id).cloned().or(none)
     }
 
@@ -249,13 +243,11 @@ impl Past {
     ) -> (String, Option<Writer>) {
         let all = self.life(resource).into_iter().flat_map(|life| &life.fields);
         let writes = all.filter(|(field, _)| fields::overlap(field, &change.field));
-        match writes.map(|(_, made)| made).max_by_key(|made| made.at) {
-            Some(made) => (made.words(), made.writer.clone()),
-            None => {
-                let writer = managed::editor(resource, std::slice::from_ref(change));
-                (format!("by {}", Writer::name_of(writer.as_ref())), writer)
-            }
+        if let Some(made) = writes.map(|(_, made)| made).max_by_key(|made| made.at) {
+            return (made.words(), made.writer.clone());
         }
+        let writer = managed::editor(resource, std::slice::from_ref(change));
+        (format!("by {}", Writer::name_of(writer.as_ref())), writer)
     }
 
     fn life(&self, resource: &Resource) -> Option<&ObjectHistory> {

@@ -38,15 +38,11 @@ pub fn see(past: &mut Past, AttributedChange { made, before, after }: &Attribute
     let had = before.as_ref().map_or(&[][..], |before| &before.owners);
     let lacks = |all: &[Owner], owner: &Owner| all.iter().all(|other| other.uid != owner.uid);
     let added: Vec<_> = object.owners.iter().filter(|owner| lacks(had, owner)).collect();
-    let suspect = |owner: &Owner| {
-        let namesake =
-            ownership::namesake(&object.id, owner, &past.live).and_then(|found| found.uid.clone());
-        SuspectReference {
-            object: Arc::clone(object),
-            owner: owner.clone(),
-            made: made.clone(),
-            namesake,
-        }
+    let suspect = |owner: &Owner| SuspectReference {
+        object: Arc::clone(object),
+        owner: owner.clone(),
+        made: made.clone(),
+        namesake: ownership::namesake(&object.id, owner, &past.live).and_then(|it| it.uid.clone()),
     };
     // A reference that gives way to another is a handover, and a workload releases a pod whose labels change.
     if added.is_empty() && object.deleting.is_none() {
@@ -67,11 +63,9 @@ pub fn dropped(past: &mut Past, now: DateTime<Utc>) -> Vec<Finding> {
         if deletion.is_some_and(|began| began.at <= made.at + slack) {
             return None;
         }
+        let (Owner { kind, name, .. }, when) = (&owner, made.words());
         let mut message = format!(
-            "its reference to its owner {} {} was removed {}, while that owner still existed",
-            owner.kind,
-            owner.name,
-            made.words()
+            "its reference to its owner {kind} {name} was removed {when}, while that owner still existed"
         );
         if made.writer.is_none() {
             message += "; only an audit log can name who removed a field";
@@ -90,17 +84,12 @@ pub fn dangling(past: &mut Past) -> Vec<Finding> {
             .is_some_and(|found| ownership::has_uid_of(&owner, found));
         // A controller may well act on an owner that went a moment ago, unless another has taken its place.
         let slack = if namesake.is_some() { TimeDelta::zero() } else { CROSS_KIND_LAG };
-        let existed = is_alive
-            || life.is_some_and(|life| {
-                life.gone.as_ref().is_none_or(|gone| gone.at + slack >= made.at)
-            });
+        let outlived = |gone: &Attribution| gone.at + slack >= made.at;
+        let existed = is_alive || life.is_some_and(|life| life.gone.as_ref().is_none_or(outlived));
         let kind =
             (Arc::clone(&object.id.source), owner.group().into(), owner.kind.as_str().into());
-        let would_have_been_seen = !past.has_gap
-            && past
-                .followed_since
-                .get(&kind)
-                .is_some_and(|since| *since + CROSS_KIND_LAG < made.at);
+        let followed = past.followed_since.get(&kind).filter(|_| !past.has_gap);
+        let would_have_been_seen = followed.is_some_and(|since| *since + CROSS_KIND_LAG < made.at);
         let fault = match namesake {
             _ if existed => return None,
             Some(uid) => format!("with the wrong uid {} (that object has {uid})", owner.uid),

@@ -56,29 +56,20 @@ fn a_dropped_reference_names_who_dropped_it_but_orphaning_is_quiet() {
 
 #[test]
 fn a_reference_to_nothing_or_to_another_incarnation_is_found() {
-    let (pool, earlier) = (
-        plain("example.com/Pool ns/p"),
-        object("example.com/Pool ns/p", json!({"uid": "earlier"})),
-    );
+    let pool = plain("example.com/Pool ns/p");
+    let earlier = object("example.com/Pool ns/p", json!({"uid": "earlier"}));
     let child = (Up, "b", owned("Secret ns/s", &earlier));
-    assert!(
-        check(std::slice::from_ref(&child), &["owner Secret ns/s by b"])[0]
-            .contains("did not exist")
-    );
-    assert!(
-        check(&[(Up, "a", pool), child.clone()], &["owner Secret ns/s by b"])[0]
-            .contains("wrong uid")
-    );
+    let message = |writes: &[Write]| check(writes, &["owner Secret ns/s by b"]).remove(0);
+    assert!(message(std::slice::from_ref(&child)).contains("did not exist"));
+    assert!(message(&[(Up, "a", pool), child.clone()]).contains("wrong uid"));
     // The owner's own watch was merely late.
     check(&[child, (Up, "a", earlier)], &[]);
 }
 
 #[test]
 fn a_child_that_comes_back_during_teardown_is_a_race() {
-    let (first, second) = (
-        plain("example.com/Machine ns/m"),
-        object("example.com/Machine ns/m", json!({"uid": "2"})),
-    );
+    let first = plain("example.com/Machine ns/m");
+    let second = object("example.com/Machine ns/m", json!({"uid": "2"}));
     let writes = [
         (Up, "pool", first.clone()),
         (Down, "pool", gone(&first)),
@@ -86,12 +77,8 @@ fn a_child_that_comes_back_during_teardown_is_a_race() {
         (Settle, "x", gone(&second)),
     ];
     let messages = check(&writes, &["race Machine ns/m by pool"]);
-    assert_eq!(
-        messages,
-        [
-            "re-created during teardown, 200 ms into down by pool, 100 ms after its namesake was deleted; it was gone 100 ms later"
-        ]
-    );
+    let expected = "re-created during teardown, 200 ms into down by pool, 100 ms after its namesake was deleted; it was gone 100 ms later";
+    assert_eq!(messages, [expected]);
 }
 
 #[test]
@@ -106,28 +93,19 @@ fn without_an_audit_log_a_change_seen_as_a_phase_begins_is_not_placed_in_it() {
 
 #[test]
 fn a_clean_up_job_or_a_hook_is_no_race() {
-    let (job, hook) = (
-        plain("batch/Job ns/clean"),
-        object("ConfigMap ns/h", json!({"annotations": {"helm.sh/hook": "pre-delete"}})),
-    );
+    let job = plain("batch/Job ns/clean");
+    let hook = object("ConfigMap ns/h", json!({"annotations": {"helm.sh/hook": "pre-delete"}}));
     let made = [job.clone(), owned("Pod ns/clean-1", &job), hook];
-    let writes: Vec<Write> = made
-        .iter()
-        .cloned()
-        .chain(made.iter().map(gone))
-        .map(|value| (Down, "operator", value))
-        .collect();
+    let states = made.iter().cloned().chain(made.iter().map(gone));
+    let writes: Vec<Write> = states.map(|value| (Down, "operator", value)).collect();
     check(&writes, &[]);
 }
 
 #[test]
 fn two_writers_flipping_a_field_are_both_named_and_one_toggling_it_is_not() {
     let flips = |writers: [&'static str; 2]| -> Vec<Write> {
-        (0..9)
-            .map(|n| {
-                (Test, writers[n % 2], object("ConfigMap ns/c", json!({"data": {"k": n % 2}})))
-            })
-            .collect()
+        let map = |n: usize| object("ConfigMap ns/c", json!({"data": {"k": n % 2}}));
+        (0..9).map(|n| (Test, writers[n % 2], map(n))).collect()
     };
     check(&flips(["a", "b"]), &["churn ConfigMap ns/c by a, b"]);
     check(&flips(["a", "a"]), &[]);

@@ -108,11 +108,7 @@ fn restarts(containers: &[&Value], now: Now) -> String {
 }
 
 fn gates(pod: &Value) -> String {
-    match items(&pod["spec"]["readinessGates"]) {
-        [] => "<none>".into(),
-        gates => {
-            let open = gates.iter().filter(|gate| has_condition(pod, text(&gate["conditionType"])));
-            format!("{}/{}", open.count(), gates.len())
-        }
-    }
+    let gates = items(&pod["spec"]["readinessGates"]);
+    let open = gates.iter().filter(|gate| has_condition(pod, text(&gate["conditionType"])));
+    if gates.is_empty() { "<none>".into() } else { format!("{}/{}", open.count(), gates.len()) }
 }
