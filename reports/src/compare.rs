@@ -17,17 +17,15 @@ const LEAST_SLOWDOWN_S: f64 = 0.025;
 #[derive(Debug)]
 pub struct Comparison<'a> {
     /// Each phase and step that both have.
-    pub times: Vec<TimeChange<'a>>,
+    pub(crate) times: Vec<TimeChange<'a>>,
     /// Each signature that either has.
-    pub faults: Vec<SignatureChange<'a>>,
+    pub(crate) faults: Vec<SignatureChange<'a>>,
 }
 
 /// The change in a phase or a step.
 #[derive(Debug)]
-pub struct TimeChange<'a> {
-    /// The phase or the step.
+pub(crate) struct TimeChange<'a> {
     pub key: Key<'a>,
-    /// The change.
     pub shift: Shift,
     /// Whether an unprovoked phase's whole interval lies above the tolerance.
     pub is_regression: bool,
@@ -35,14 +33,12 @@ pub struct TimeChange<'a> {
 
 /// What became of a signature.
 #[derive(Debug)]
-pub struct SignatureChange<'a> {
-    /// The signature.
+pub(crate) struct SignatureChange<'a> {
     pub signature: &'a str,
     /// Its rate in the first run; absent for a type that has none.
     pub before: Option<Rate>,
     /// The same in the second.
     pub after: Option<Rate>,
-    /// The conclusion.
     pub conclusion: Conclusion,
     /// Whether it is a failure that is new or more frequent.
     pub is_regression: bool,
@@ -50,7 +46,7 @@ pub struct SignatureChange<'a> {
 
 /// The conclusion about a signature.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Conclusion {
+pub(crate) enum Conclusion {
     /// Only the second run has it.
     New,
     /// The second run has gone long enough without it.

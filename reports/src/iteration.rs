@@ -111,8 +111,8 @@ pub(crate) struct OpenIteration {
 }
 
 impl OpenIteration {
-    pub fn new(number: u64, started_at: DateTime<Utc>) -> Self {
-        let (phases, worker, provocations, found) = Default::default();
+    pub fn new(number: u64, started_at: DateTime<Utc>, worker: Option<usize>) -> Self {
+        let (phases, provocations, found) = Default::default();
         Self { number, started_at, phases, worker, provocations, found }
     }
 

@@ -18,43 +18,21 @@ const LONGEST_LINE: u64 = 256 << 20;
 /// Why a journal cannot be read.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The path is not a run directory.
+    /// The path is not a run directory, for this reason.
     #[error(
-        "{dir} is not a run directory: {why}. Name a folder that `soakloop run` wrote, such as \
+        "{0} is not a run directory: {1}. Name a folder that `soakloop run` wrote, such as \
          one under soakloop-runs/"
     )]
-    NoRun {
-        /// The path that was given.
-        dir: PathBuf,
-        /// What is missing.
-        why: &'static str,
-    },
-    /// A later release wrote the run.
-    #[error("{path} has format {format}, and this soakloop reads up to {FORMAT}. Upgrade soakloop")]
-    Newer {
-        /// The journal.
-        path: PathBuf,
-        /// Its format.
-        format: u64,
-    },
-    /// A complete line is not an entry.
-    #[error("{path}: line {line} is damaged ({why}). Repair or remove that line")]
-    Damaged {
-        /// The journal.
-        path: PathBuf,
-        /// The line, from 1.
-        line: u64,
-        /// What is wrong with it.
-        why: String,
-    },
+    NoRun(PathBuf, &'static str),
+    /// A later release wrote the run, in this format.
+    #[error("{0} has format {1}, and this soakloop reads up to {FORMAT}. Upgrade soakloop")]
+    Newer(PathBuf, u64),
+    /// A complete line, counted from 1, is not an entry.
+    #[error("{0}: line {1} is damaged ({2}). Repair or remove that line")]
+    Damaged(PathBuf, u64, String),
     /// The system refused.
-    #[error("cannot read {path}: {cause}")]
-    Io {
-        /// The journal.
-        path: PathBuf,
-        /// The system's answer.
-        cause: io::Error,
-    },
+    #[error("cannot read {0}: {1}")]
+    Io(PathBuf, io::Error),
 }
 
 /// The entries of the run in `dir`. They end after the first error.
@@ -62,9 +40,15 @@ pub enum Error {
 /// A last line that a crash cut short, or that is being written, is left out.
 pub fn read(dir: &Path) -> Result<impl Iterator<Item = Result<Entry, Error>> + use<>, Error> {
     let mut reader = Reader::open(dir)?;
-    let empty = || Error::NoRun { dir: dir.to_owned(), why: "its journal.jsonl is empty" };
+    let empty = || Error::NoRun(dir.to_owned(), "its journal.jsonl is empty");
     let first = reader.next().ok_or_else(empty)??;
     Ok(std::iter::once(Ok(first)).chain(reader))
+}
+
+/// The format alone, because the rest of a newer first line may not parse.
+#[derive(Deserialize)]
+struct Header {
+    format: u64,
 }
 
 /// Walks a journal and knows how much of it is valid.
@@ -83,20 +67,17 @@ pub(crate) struct Reader {
 impl Reader {
     pub fn open(dir: &Path) -> Result<Self, Error> {
         let path = dir.join(FILE);
-        let no_run = |why| Error::NoRun { dir: dir.to_owned(), why };
-        match path.metadata().map(|about| about.is_file()) {
-            Ok(false) => return Err(no_run("its journal.jsonl is not a file")),
-            Err(cause) if cause.kind() == io::ErrorKind::NotADirectory => {
-                return Err(no_run("it is a file"));
-            }
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                let why =
-                    if dir.is_dir() { "it has no journal.jsonl" } else { "it does not exist" };
-                return Err(no_run(why));
-            }
-            _ => {}
+        let missing = match path.metadata().map(|about| about.is_file()).map_err(|it| it.kind()) {
+            Ok(false) => Some("its journal.jsonl is not a file"),
+            Err(io::ErrorKind::NotADirectory) => Some("it is a file"),
+            Err(io::ErrorKind::NotFound) if dir.is_dir() => Some("it has no journal.jsonl"),
+            Err(io::ErrorKind::NotFound) => Some("it does not exist"),
+            Ok(true) | Err(_) => None,
+        };
+        if let Some(why) = missing {
+            return Err(Error::NoRun(dir.to_owned(), why));
         }
-        let file = File::open(&path).map_err(|cause| Error::Io { path: path.clone(), cause })?;
+        let file = File::open(&path).map_err(|cause| Error::Io(path.clone(), cause))?;
         Ok(Self {
             path,
             input: BufReader::new(file),
@@ -112,13 +93,16 @@ impl Reader {
         self.buffer.clear();
         (self.input.by_ref().take(LONGEST_LINE))
             .read_until(b'\n', &mut self.buffer)
-            .map_err(|cause| Error::Io { path: self.path.clone(), cause })?;
+            .map_err(|cause| Error::Io(self.path.clone(), cause))?;
         self.line += 1;
         if self.buffer.len() as u64 == LONGEST_LINE {
             return Err(self.damaged("it is 256 MiB long"));
         }
-        if self.line == 1 {
-            self.check_format()?;
+        if self.line == 1
+            && let Ok(Header { format }) = serde_json::from_slice(&self.buffer)
+            && format > FORMAT.into()
+        {
+            return Err(Error::Newer(self.path.clone(), format));
         }
         let terminated = self.buffer.ends_with(b"\n");
         let entry: Entry = match serde_json::from_slice(&self.buffer) {
@@ -134,25 +118,11 @@ impl Reader {
         Ok(Some(entry))
     }
 
-    /// Looks at the format alone, because the rest of a newer first line may not parse.
-    fn check_format(&self) -> Result<(), Error> {
-        #[derive(Deserialize)]
-        struct Header {
-            format: u64,
-        }
-        match serde_json::from_slice(&self.buffer) {
-            Ok(Header { format }) if format > FORMAT.into() => {
-                Err(Error::Newer { path: self.path.clone(), format })
-            }
-            _ => Ok(()),
-        }
-    }
-
     fn damaged(&self, why: &str) -> Error {
         // The parser saw only this line, so its own line number would mislead.
         let why = why.rsplit_once(" at line ").map_or(why, |(why, _)| why);
         let why = printable(&shortened(why, 100)).into_owned();
-        Error::Damaged { path: self.path.clone(), line: self.line, why }
+        Error::Damaged(self.path.clone(), self.line, why)
     }
 }
 

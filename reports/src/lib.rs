@@ -8,7 +8,6 @@ pub mod iteration;
 pub mod journal;
 pub mod merge;
 pub mod model;
-pub mod nights;
 pub mod render;
 pub mod run;
 pub mod slow;

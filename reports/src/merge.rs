@@ -36,7 +36,7 @@ pub fn merge(mut runs: Vec<(PathBuf, Run)>) -> Result<Run, Error> {
             return Ok(Run { parts: vec![part], ..run });
         }
         let shift = |number: u64| number.saturating_add(offset);
-        merged.tally.absorb(&part.tally, &part.dir, shift, merged.parts.is_empty());
+        merged.tally.absorb(&part.tally, &part.dir, shift);
         let shifted = |one: Iteration| Iteration { number: shift(one.number), ..one };
         merged.iterations.extend(run.iterations.into_iter().map(shifted));
         merged.found_at.extend(run.found_at);
@@ -72,8 +72,8 @@ fn missing_shards(parts: &[Part]) -> Vec<String> {
 
 fn check(parts: &[Part], dir: &std::path::Path, tally: &Tally) -> Result<(), Error> {
     for Part { dir: earlier, tally: other, .. } in parts {
-        if other.scenario() != tally.scenario() {
-            let [a, b] = [other, tally].map(|tally| printable(tally.scenario()).into_owned());
+        if other.scenario != tally.scenario {
+            let [a, b] = [other, tally].map(|tally| printable(&tally.scenario).into_owned());
             return Err(Error::Scenarios(earlier.clone(), dir.to_owned(), a, b));
         }
         if other.run_id() == tally.run_id() {

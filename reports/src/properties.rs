@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::compare::Comparison;
 use crate::model::{Entry, Event, FindingType, IterationOutcome, Outcome, Phase};
+use crate::render::{csv, hdr, junit, markdown, prometheus, text};
 use crate::run::Run;
 use crate::script::{Script, finding, frozen};
 use crate::writer::RunWriter;
@@ -56,14 +57,7 @@ fn any_journal_renders_in_every_format() {
         let both =
             merge::merge(vec![("a".into(), run.clone()), ("b".into(), other.clone())]).unwrap();
         for run in [run, both] {
-            for format in [
-                render::text,
-                render::csv,
-                render::junit,
-                render::markdown,
-                render::hdr,
-                render::prometheus,
-            ] {
+            for format in [text, csv, junit, markdown, hdr, prometheus] {
                 assert!(!format(&run).is_empty(), "{seed}");
             }
             assert!(render::html(&run, |_, _| Default::default()).ends_with("</html>"), "{seed}");

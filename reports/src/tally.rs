@@ -21,7 +21,8 @@ use crate::timings::{Key, Series, Timings};
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
     run_id: String,
-    scenario: String,
+    /// The scenario's name.
+    pub scenario: String,
     pub(crate) version: String,
     pub(crate) started_at: Option<DateTime<Utc>>,
     /// The time of the latest entry, leaving out the wait in a freeze.
@@ -46,16 +47,20 @@ pub struct Tally {
     pub(crate) timings: BTreeMap<Phase, Timings>,
     /// Those of provoked iterations, which are kept out of `timings`.
     pub(crate) provoked_timings: BTreeMap<Phase, Timings>,
-    reproduction: Option<(Vec<String>, Rate)>,
+    /// What a hunt has found to bring its failure on, and how often that did.
+    pub reproduction: Option<(Vec<String>, Rate)>,
     seed: Option<u64>,
     shard: Option<String>,
     /// The latest slow limit of each phase that had one.
     pub(crate) slow_limits: BTreeMap<Phase, f64>,
     pub(crate) observes: Vec<String>,
-    pub(crate) locked: Vec<String>,
-    unlocked: Vec<String>,
+    /// The contexts that refuse writes because of the run's freeze.
+    pub locked: Vec<String>,
+    /// Why its freeze did not lock the others.
+    pub unlocked: Vec<String>,
     findings: Vec<Finding>,
-    bundles: Vec<String>,
+    /// The bundles' paths from the run directory.
+    pub bundles: Vec<String>,
     /// Each note, and each trouble, is listed once.
     pub(crate) notes: Vec<String>,
     pub(crate) troubles: Vec<String>,
@@ -89,10 +94,7 @@ impl Tally {
             }
             Event::BaselineTaken { observes } => self.observes.clone_from(observes),
             Event::IterationStarted { number, worker } => {
-                self.open.insert(
-                    *number,
-                    OpenIteration { worker: *worker, ..OpenIteration::new(*number, at) },
-                );
+                self.open.insert(*number, OpenIteration::new(*number, at, *worker));
             }
             Event::Provoked { iteration, provocations } => {
                 self.open.get_mut(iteration)?.provocations.clone_from(provocations);
@@ -123,8 +125,10 @@ impl Tally {
             Event::Found { finding } => self.add_finding(finding),
             Event::IterationEnded { number, seconds, outcome } => {
                 self.count_iteration(*number, *outcome);
-                let open =
-                    self.open.remove(number).unwrap_or_else(|| OpenIteration::new(*number, at));
+                let open = self
+                    .open
+                    .remove(number)
+                    .unwrap_or_else(|| OpenIteration::new(*number, at, None));
                 return Some(open.end(at, *seconds, *outcome));
             }
             Event::BundleWritten { path } => add_once(&mut self.bundles, path),
@@ -225,11 +229,6 @@ impl Tally {
         &self.run_id
     }
 
-    /// The scenario's name.
-    pub fn scenario(&self) -> &str {
-        &self.scenario
-    }
-
     /// Where the run stands.
     pub fn state(&self) -> State {
         self.ended.unwrap_or(State::Running)
@@ -240,29 +239,9 @@ impl Tally {
         self.ended.map(|_| self.worst.unwrap_or(Verdict::Clean))
     }
 
-    /// The contexts that refuse writes because of the run's freeze.
-    pub fn locked(&self) -> &[String] {
-        &self.locked
-    }
-
-    /// Why its freeze did not lock the others.
-    pub fn unlocked(&self) -> &[String] {
-        &self.unlocked
-    }
-
     /// The findings, in the order in which they were raised.
     pub fn findings(&self) -> &[Finding] {
         &self.findings
-    }
-
-    /// The bundles' paths from the run directory.
-    pub fn bundles(&self) -> &[String] {
-        &self.bundles
-    }
-
-    /// What a hunt has found to bring its failure on, and how often that did.
-    pub fn reproduction(&self) -> Option<&(Vec<String>, Rate)> {
-        self.reproduction.as_ref()
     }
 
     /// How many iterations have ended, in whatever way.

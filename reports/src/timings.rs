@@ -67,7 +67,7 @@ impl Percentile {
 /// An HDR histogram of durations, with their exact extremes and mean. All values are seconds.
 #[derive(Clone, Debug)]
 pub struct Timings {
-    micros: Histogram<u32>,
+    pub(crate) micros: Histogram<u32>,
     min: f64,
     max: f64,
     sum: f64,
@@ -98,11 +98,6 @@ impl Timings {
             self.max = self.max.max(other.max);
             self.sum += other.sum;
         }
-    }
-
-    /// The histogram itself, in microseconds.
-    pub(crate) fn histogram(&self) -> &Histogram<u32> {
-        &self.micros
     }
 
     /// The number of samples.

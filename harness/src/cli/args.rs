@@ -84,7 +84,7 @@ pub enum Command {
     },
     /// Go on with a run that was frozen or killed, from the same baseline
     #[command(after_help = EXIT_CODES)]
-    Resume(super::resume::ResumeArgs),
+    Resume(ResumeArgs),
     /// Lift the lock and end everything that a run still owns, running no phase
     Stop {
         /// The run directory, or the id that `status` shows
@@ -217,6 +217,21 @@ pub struct ChartArgs {
     /// A value for the chart; may be repeated
     #[arg(long, value_name = "K=V", conflicts_with_all = ["scenario", "up"])]
     pub set: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct ResumeArgs {
+    /// The run directory, or the id that `status` shows
+    pub run: PathBuf,
+    /// A new count for the whole run
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub iterations: Option<u64>,
+    /// A new duration for the whole run
+    #[arg(long, value_parser = parse_duration)]
+    pub duration: Option<Duration>,
+    /// Wait this long for controllers that a lock made back off [default: as long as it lasted, up to 1000s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub wait: Option<Duration>,
 }
 
 #[derive(Args)]

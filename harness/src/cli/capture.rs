@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{anyhow, bail};
+use anyhow::{Context, bail};
 use chrono::Utc;
 use clap::Args;
 use soakloop_reports::model::text::count;
@@ -15,6 +15,7 @@ use crate::observe::kubernetes::Kubernetes;
 use crate::private_file::write_private;
 use crate::process::Shell;
 use crate::redact::Redactor;
+use crate::runner::Refusal;
 use crate::settings::{Cluster, Overrides};
 use crate::{drivers, scenario};
 
@@ -43,12 +44,10 @@ pub async fn capture(args: CaptureArgs) -> anyhow::Result<()> {
         no_cluster: args.no_cluster,
         ..Overrides::default()
     };
-    let scenario = args
-        .scenario
-        .as_deref()
-        .map(|path| scenario::load(path, &overrides))
-        .transpose()?
-        .map(|loaded| loaded.scenario);
+    let scenario = match &args.scenario {
+        Some(path) => Some(scenario::load(path, &overrides)?.scenario),
+        None => None,
+    };
     let current = [Cluster::external(args.kubeconfig, args.context)];
     let wanted = match &scenario {
         Some(scenario) => &scenario.clusters[..],
@@ -72,7 +71,7 @@ pub async fn capture(args: CaptureArgs) -> anyhow::Result<()> {
     for cluster in wanted {
         let (name, driver) = (cluster.name.clone(), drivers::of(cluster));
         if driver.capabilities().is_private {
-            return Err(bad_input(anyhow!(
+            bail!(Refusal(format!(
                 "the cluster {name} is embedded; pass the --kubeconfig that `soakloop status` shows for its run"
             )));
         }
@@ -83,14 +82,10 @@ pub async fn capture(args: CaptureArgs) -> anyhow::Result<()> {
         if clusters.is_empty() {
             shell.env.insert("KUBECONFIG".into(), pinned.into());
         }
-        let source = Kubernetes::follow(
-            &name,
-            connection.api.clone(),
-            cluster.namespaces.clone(),
-            redactor.clone(),
-            Feed::default(),
-        );
-        clusters.push(bundle::Cluster { name, api: connection.api, source, logs: None });
+        let (api, namespaces) = (connection.api, cluster.namespaces.clone());
+        let source =
+            Kubernetes::follow(&name, api.clone(), namespaces, redactor.clone(), Feed::default());
+        clusters.push(bundle::Cluster { name, api, source, logs: None });
     }
     let now = Utc::now();
     let request = Request {
@@ -103,18 +98,16 @@ pub async fn capture(args: CaptureArgs) -> anyhow::Result<()> {
         shell,
         redactor: &redactor,
     };
-    let written = bundle::write(request).await.map_err(|error| {
-        error.context(format!("cannot write a bundle in {}", args.out.display()))
-    })?;
+    let written = bundle::write(request)
+        .await
+        .with_context(|| format!("cannot write a bundle in {}", args.out.display()))?;
     print(&format!("{}\n", args.out.join(&written.file).display()));
     if let Some(why) = written.unreachable.first() {
         bail!("the bundle lacks a whole cluster: {why}");
     }
     if written.problems > 0 {
-        tell(&format!(
-            "{} could not be collected; see manifest.json\n",
-            count(written.problems, "part")
-        ));
+        let parts = count(written.problems, "part");
+        tell(&format!("{parts} could not be collected; see manifest.json\n"));
     }
     Ok(())
 }

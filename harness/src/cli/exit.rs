@@ -30,12 +30,6 @@ impl From<Option<Verdict>> for Exit {
     }
 }
 
-impl From<Exit> for std::process::ExitCode {
-    fn from(exit: Exit) -> Self {
-        Self::from(exit as u8)
-    }
-}
-
 /// Marks an error as the user's to put right.
 pub fn bad_input(error: impl Into<anyhow::Error>) -> anyhow::Error {
     Refusal(format!("{:#}", error.into())).into()

@@ -11,8 +11,8 @@ use super::{print, tell};
 
 /// The word that turns workflow commands back on. Absent elsewhere than in GitHub Actions.
 static TOKEN: LazyLock<Option<String>> = LazyLock::new(|| {
-    let is_there = std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true");
-    is_there.then(|| format!("{:032x}", rand::random::<u128>()))
+    let in_actions = std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true");
+    in_actions.then(|| format!("{:032x}", rand::random::<u128>()))
 });
 
 /// Turns workflow commands off: a quoted line of a log could look like one.

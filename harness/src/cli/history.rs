@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use chrono::{DateTime, Utc};
 use serde_json::Value;
 use soakloop_reports::model::text::count;
-use soakloop_reports::model::{Edit, Finding, Id, Phase, Record};
+use soakloop_reports::model::{Edit, Finding, Id, Phase, Record, json};
 use soakloop_reports::render::one_line;
 use soakloop_reports::tally::Tally;
 
@@ -15,6 +15,7 @@ use super::{bad_input, print};
 use crate::judge::{FieldChange, changed_fields};
 use crate::record::playback::{self, States};
 use crate::replay::Bundle;
+use crate::runner::Refusal;
 
 /// The most fields that one change lists.
 const FIELDS_SHOWN: usize = 12;
@@ -27,17 +28,9 @@ struct Wanted<'a> {
 }
 
 pub fn history(run: &Path, object: &str) -> anyhow::Result<()> {
-    let wanted = match object.split('/').collect::<Vec<_>>()[..] {
-        [kind, name] if !kind.is_empty() && !name.is_empty() => {
-            Wanted { kind, namespace: None, name }
-        }
-        [kind, namespace, name] if !kind.is_empty() && !name.is_empty() => {
-            Wanted { kind, namespace: Some(namespace), name }
-        }
-        _ => bail!(bad_input(anyhow!(
-            "`{object}` does not name one object; write KIND/NAME or KIND/NAMESPACE/NAME, such as ds/kube-system/agent"
-        ))),
-    };
+    let wanted = Wanted::parse(object).ok_or_else(|| Refusal(format!(
+        "`{object}` does not name one object; write KIND/NAME or KIND/NAMESPACE/NAME, such as ds/kube-system/agent"
+    )))?;
     // A run may also be named by the id that `status` shows, which is no path.
     let is_bundle = run.is_file()
         || ["manifest.json", "cluster-resources"].iter().any(|name| run.join(name).exists());
@@ -45,10 +38,8 @@ pub fn history(run: &Path, object: &str) -> anyhow::Result<()> {
         let bundle = Bundle::open(run).map_err(bad_input)?;
         let kept = bundle.histories();
         let read = |bytes: &&[u8], label: &str| life(label, playback::records(*bytes), &wanted);
-        return bundle
-            .findings()
-            .and_then(|findings| print_lives(object, &kept, &findings, read))
-            .map_err(bad_input);
+        let findings = bundle.findings().map_err(bad_input)?;
+        return print_lives(object, &kept, &findings, read).map_err(bad_input);
     }
     let tally = Tally::load(run).map_err(bad_input)?;
     print_lives(object, &playback::kept(run), tally.findings(), |path, label| {
@@ -65,11 +56,8 @@ fn print_lives<History>(
 ) -> anyhow::Result<()> {
     let mut found = false;
     for (number, history) in kept {
-        let types: BTreeSet<&str> = findings
-            .iter()
-            .filter(|finding| finding.iteration == Some(*number))
-            .map(|finding| finding.type_.name())
-            .collect();
+        let own = findings.iter().filter(|finding| finding.iteration == Some(*number));
+        let types: BTreeSet<&str> = own.map(|finding| finding.type_.name()).collect();
         let label = match Vec::from_iter(types).join(", ") {
             none if none.is_empty() => format!("iteration {number}"),
             types => format!("iteration {number} ({types})"),
@@ -86,7 +74,7 @@ fn print_lives<History>(
         } else {
             format!("the kept histories are of iterations {}", numbers.join(", "))
         };
-        bail!(bad_input(anyhow!("no change to {object} is on record; {place}")));
+        bail!(Refusal(format!("no change to {object} is on record; {place}")));
     }
     Ok(())
 }
@@ -108,15 +96,12 @@ fn life(
                 continue;
             }
             Record::Gap { at, source, kind, reason } => {
-                gaps.push((
-                    source.clone(),
-                    kind.clone(),
-                    (*at, row(*at, None, &format!("gap: {reason}"))),
-                ));
+                let line = row(*at, None, &format!("gap: {reason}"));
+                gaps.push((source.clone(), kind.clone(), (*at, line)));
                 continue;
             }
             Record::Before { id, .. } | Record::Change { id, .. } => id,
-            _ => continue,
+            Record::Kind { .. } | Record::Phase { .. } => continue,
         };
         let is_it = *id.name == *wanted.name
             && wanted.namespace.is_none_or(|namespace| id.namespace.as_deref() == Some(namespace))
@@ -130,19 +115,14 @@ fn life(
             let by = writer.as_ref().map_or("by an unknown writer".to_owned(), |writer| {
                 format!("by {} ({})", writer.name, writer.evidence)
             });
-            lines.entry(id.clone()).or_default().push((
-                *at,
-                change(*at, *phase, &by, uid.as_deref(), edit, before.zip(states.get(id))),
-            ));
+            let line = change(*at, *phase, &by, uid.as_deref(), edit, before.zip(states.get(id)));
+            lines.entry(id.clone()).or_default().push((*at, line));
         } else if let Some(event) =
             states.get(id).filter(|event| event["involvedObject"]["name"] == wanted.name)
         {
-            let word = |key: &str| event[key].as_str().unwrap_or_default();
-            let line = row(
-                *at,
-                Some(*phase),
-                &format!("event {} {}: {}", word("type"), word("reason"), word("message")),
-            );
+            let [type_, reason, message] =
+                ["type", "reason", "message"].map(|key| json::text(&event[key]));
+            let line = row(*at, Some(*phase), &format!("event {type_} {reason}: {message}"));
             events.push((id.source.clone(), event["involvedObject"].clone(), (*at, line)));
         }
     }
@@ -166,7 +146,7 @@ fn life(
         let mut others: Vec<_> = events.chain(gaps).collect();
         others.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
         text += &format!("{label}: {} in {}\n", one_line(&id.to_string()), one_line(&id.source));
-        // Its own changes keep the order in which they were committed, which their times need not have.
+        // Its own changes stay in commit order, which can differ from the order of their times.
         for (at, line) in &own {
             while let Some((_, earlier)) = others.pop_if(|(other, _)| other < at) {
                 text += earlier;
@@ -202,11 +182,8 @@ fn change(
         let ties = serde_json::json!({"metadata": {"ownerReferences": object["metadata"]["ownerReferences"], "finalizers": object["metadata"]["finalizers"]}});
         fields = changed_fields(&serde_json::json!({}), &ties);
     }
-    let more = fields
-        .len()
-        .checked_sub(FIELDS_SHOWN)
-        .filter(|more| *more > 0)
-        .map(|more| format!("and {}", count(more, "more field")));
+    let left_out = fields.len().saturating_sub(FIELDS_SHOWN);
+    let more = (left_out > 0).then(|| format!("and {}", count(left_out, "more field")));
     let details = fields.iter().take(FIELDS_SHOWN).map(ToString::to_string).chain(more);
     row(at, Some(phase), &head)
         + &details.map(|line| format!("{:26}{}\n", "", one_line(&line))).collect::<String>()
@@ -216,17 +193,18 @@ fn row(at: DateTime<Utc>, phase: Option<Phase>, text: &str) -> String {
     format!("  {}  {:<8}{}\n", at.format("%T%.3f"), phase.map_or("", Phase::name), one_line(text))
 }
 
-impl Wanted<'_> {
+impl<'a> Wanted<'a> {
+    fn parse(object: &'a str) -> Option<Self> {
+        let (kind, rest) = object.split_once('/')?;
+        let (namespace, name) = rest.split_once('/').unzip();
+        let name = name.unwrap_or(rest);
+        let is_valid = !kind.is_empty() && !name.is_empty() && !name.contains('/');
+        is_valid.then_some(Self { kind, namespace, name })
+    }
+
     fn is_kind(&self, group: &str, kind: &str, names: &[String]) -> bool {
-        let (name, in_group) = self
-            .kind
-            .split_once('.')
-            .map_or((self.kind, true), |(name, rest)| (name, rest == group));
-        in_group
-            && names
-                .iter()
-                .map(String::as_str)
-                .chain([kind])
-                .any(|known| known.eq_ignore_ascii_case(name))
+        let (name, wanted_group) = self.kind.split_once('.').unwrap_or((self.kind, group));
+        let mut known = names.iter().map(String::as_str).chain([kind]);
+        wanted_group == group && known.any(|known| known.eq_ignore_ascii_case(name))
     }
 }

@@ -2,7 +2,6 @@
 
 mod args;
 mod capture;
-mod diverge;
 mod exit;
 mod github;
 mod history;
@@ -19,6 +18,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use soakloop_reports::model::text::printable;
+use tokio::runtime;
 
 use self::args::{Cli, Command};
 use self::exit::{Exit, bad_input};
@@ -26,23 +26,20 @@ use crate::settings::Overrides;
 use crate::{embedded, keeper, pages, provoke, scenario};
 
 pub fn main() -> ExitCode {
+    ExitCode::from(execute().unwrap_or_else(|error| exit::report(&error)) as u8)
+}
+
+fn execute() -> anyhow::Result<Exit> {
     // A keeper starts for every command of a run, so it skips the parser and the runtime.
     if std::env::args_os().nth(1).is_some_and(|first| first == keeper::ARGUMENT) {
-        return keeper::serve().map_or(Exit::Unknown, |()| Exit::Done).into();
+        return Ok(keeper::serve().map_or(Exit::Unknown, |()| Exit::Done));
     }
     let command = Cli::parse().command;
-    let result = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(2)
-        .enable_all()
-        .build()
-        .map_err(Into::into)
-        .and_then(|runtime| {
-            let result = runtime.block_on(dispatch(command));
-            // A download or a credential plugin may still be blocking a thread.
-            runtime.shutdown_background();
-            result
-        });
-    result.unwrap_or_else(|error| exit::report(&error)).into()
+    let runtime = runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let result = runtime.block_on(dispatch(command));
+    // A download or a credential plugin may still be blocking a thread.
+    runtime.shutdown_background();
+    result
 }
 
 async fn dispatch(command: Command) -> anyhow::Result<Exit> {
@@ -56,11 +53,8 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Pages { dir } => pages::publish(&dir)?,
         Command::Init { dir } => {
             let path = scenario::init(&dir).map_err(bad_input)?;
-            print(&format!(
-                "wrote {0}\nrun it with: soakloop run {1}\n",
-                path.display(),
-                quoted(&path)
-            ));
+            let (shown, typed) = (path.display(), quoted(&path));
+            print(&format!("wrote {shown}\nrun it with: soakloop run {typed}\n"));
         }
         Command::Check { scenario: path } => {
             let loaded = scenario::load(&path, &Overrides::default())?;
@@ -72,7 +66,7 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::History { run, object } => history::history(&run, &object)?,
         Command::Capture(args) => capture::capture(args).await?,
         Command::Serve(args) => serve::serve(&args).await?,
-        Command::Diverge { run, iteration } => diverge::diverge(&run, iteration)?,
+        Command::Diverge { run, iteration } => report::diverge(&run, iteration)?,
         Command::Status => release::status()?,
         Command::Thaw { run: Some(run), .. } => release::thaw(&run).await?,
         Command::Thaw { context, kubeconfig, .. } => {
@@ -91,7 +85,7 @@ fn print(text: &str) {
     let _ = std::io::stdout().write_all(text.as_bytes());
 }
 
-/// Writes a result that is likely bound for a file, where a full disk must not pass unseen.
+/// Writes a result that is often redirected to a file, so an error such as a full disk is reported.
 fn print_whole(text: &str) -> anyhow::Result<()> {
     let mut stdout = std::io::stdout();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{anyhow, bail};
+use anyhow::bail;
 use chrono::Utc;
 use soakloop_reports::model::text::count;
 use soakloop_reports::model::{Entry, Event, State};
@@ -15,11 +15,11 @@ use super::{bad_input, print, quoted, tell};
 use crate::cluster::{kubeconfig, lock};
 use crate::keeper::{Role, RunRecord, StateDir};
 use crate::process::{Process, Signaller};
-use crate::runner::Origin;
+use crate::runner::{Origin, Refusal};
 use crate::{freeze, pages};
 
 /// How long a run may take to scrub its directory before `stop` kills it.
-const SCRUB: Duration = Duration::from_secs(60);
+const SCRUB_LIMIT: Duration = Duration::from_secs(60);
 
 pub fn status() -> anyhow::Result<()> {
     let (mut text, mut readable) = (String::new(), Ok(()));
@@ -29,11 +29,7 @@ pub fn status() -> anyhow::Result<()> {
         };
         let processes = Process::descendants(&state.keepers(|_| true));
         let locked = record.clusters.iter().any(|cluster| cluster.locked);
-        let standing = match Tally::load(&record.run_dir)
-            .ok()
-            .filter(|tally| tally.run_id() == record.id)
-            .map(|tally| tally.state())
-        {
+        let status = match tally_in(&record.run_dir, &record).map(|tally| tally.state()) {
             _ if record.is_running() => "running",
             Some(State::Frozen) => "frozen",
             _ if locked => "frozen",
@@ -50,16 +46,13 @@ pub fn status() -> anyhow::Result<()> {
             _ => "finished",
         };
         let held = processes.iter().filter(|process| process.stopped).count();
-        text += &format!("{}  {standing}  {}\n", record.id, one_line(&record.scenario));
+        text += &format!("{}  {status}  {}\n", record.id, one_line(&record.scenario));
         text += &format!("  run        {}\n", quoted(&record.run_dir));
         text += &format!("  owns       {}, {held} held\n", count(processes.len(), "process"));
         for cluster in record.clusters.iter().filter(|cluster| cluster.kubeconfig.exists()) {
             let lock = if cluster.locked { "locked" } else { "not locked" };
-            text += &format!(
-                "  cluster    {}, {lock}: KUBECONFIG={}\n",
-                cluster.name,
-                quoted(&cluster.kubeconfig)
-            );
+            let (name, file) = (&cluster.name, quoted(&cluster.kubeconfig));
+            text += &format!("  cluster    {name}, {lock}: KUBECONFIG={file}\n");
         }
     }
     let is_empty = text.is_empty() && readable.is_ok();
@@ -71,11 +64,8 @@ pub async fn thaw(run: &Path) -> anyhow::Result<()> {
     let mut loops = find(run)?;
     let Some((_, first)) = loops.first().cloned() else { return nothing_held(run) };
     if first.is_running() {
-        bail!(bad_input(anyhow!(
-            "run {} is still running (pid {}); only a frozen run can be thawed",
-            first.id,
-            first.runner.pid
-        )));
+        let running = format!("run {} is still running (pid {})", first.id, first.runner.pid);
+        bail!(Refusal(running + "; only a frozen run can be thawed"));
     }
     for (state, record) in &mut loops {
         freeze::thaw(state, record).await?;
@@ -83,10 +73,8 @@ pub async fn thaw(run: &Path) -> anyhow::Result<()> {
     close(run, &first)?;
     print(&format!("thawed {}\n", first.id));
     if loops.iter().any(|(state, _)| !state.keepers(|role| role != Role::Step).is_empty()) {
-        print(&format!(
-            "what it started is still running; end that with: soakloop stop {}\n",
-            quoted(run)
-        ));
+        let run = quoted(run);
+        print(&format!("what it started is still running; end that with: soakloop stop {run}\n"));
     }
     Ok(())
 }
@@ -96,11 +84,8 @@ pub async fn thaw_context(file: Option<&Path>, context: Option<&str>) -> anyhow:
     let pinned = private.path().join("kubeconfig");
     kubeconfig::pin(file, context, &pinned).map_err(bad_input)?;
     let connection = kubeconfig::connect(&pinned).await?;
-    let said = if lock::unlock(&connection.api, None).await? {
-        "takes writes again"
-    } else {
-        "was not locked"
-    };
+    let was_locked = lock::unlock(&connection.api, None).await?;
+    let said = if was_locked { "takes writes again" } else { "was not locked" };
     print(&format!("{} {said}\n", one_line(&connection.context)));
     Ok(())
 }
@@ -109,14 +94,14 @@ pub async fn stop(run: &Path) -> anyhow::Result<()> {
     let Some((_, first)) = find(run)?.pop() else { return nothing_held(run) };
     // SIGTERM would make it uninstall, and `stop` runs no phase.
     if first.is_running() {
-        Signaller { sudo: first.sudo }.dismiss(first.runner, SCRUB)?;
+        Signaller { sudo: first.sudo }.dismiss(first.runner, SCRUB_LIMIT)?;
     } else if Tally::load(&first.run_dir).is_ok_and(|tally| tally.state() == State::Running) {
         tell(
             "warning: the run was killed, so secrets that it learned late may still be in its logs\n",
         );
     }
     let mut stopped = Ok(());
-    for (state, mut record) in find(run).unwrap_or_default() {
+    for (state, mut record) in StateDir::of_run(&first.id)? {
         stopped = stopped.and(freeze::stop(&state, &mut record).await);
     }
     stopped?;
@@ -138,9 +123,18 @@ pub fn find(run: &Path) -> anyhow::Result<Vec<(StateDir, RunRecord)>> {
     if loops.is_empty() { logged.map(|_| loops).map_err(bad_input) } else { Ok(loops) }
 }
 
+/// Where a run's journal is: in the directory that the user gave, or else in the recorded one.
+pub fn run_dir<'a>(given: &'a Path, record: &'a RunRecord) -> Option<&'a Path> {
+    [given, &record.run_dir].into_iter().find(|dir| tally_in(dir, record).is_some())
+}
+
+fn tally_in(dir: &Path, record: &RunRecord) -> Option<Tally> {
+    Tally::load(dir).ok().filter(|tally| tally.run_id() == record.id)
+}
+
 fn nothing_held(run: &Path) -> anyhow::Result<()> {
     let tally = Tally::load(run)?;
-    if let (State::Frozen, [context, ..]) = (tally.state(), tally.locked()) {
+    if let (State::Frozen, [context, ..]) = (tally.state(), &tally.locked[..]) {
         bail!(
             "run {} was frozen by another user or on another machine; lift its lock with `soakloop thaw --context {context}`",
             tally.run_id()
@@ -152,8 +146,7 @@ fn nothing_held(run: &Path) -> anyhow::Result<()> {
 
 /// Records in the journal, if it is still there, that the run is over.
 fn close(given: &Path, record: &RunRecord) -> anyhow::Result<()> {
-    let is_its = |dir: &&Path| Tally::load(dir).is_ok_and(|tally| tally.run_id() == record.id);
-    let Some(dir) = [given, &record.run_dir].into_iter().find(is_its) else { return Ok(()) };
+    let Some(dir) = run_dir(given, record) else { return Ok(()) };
     let mut writer = RunWriter::open(dir)?;
     let events = match writer.tally().state() {
         State::Running => vec![Event::Interrupted, Event::Finished],

@@ -1,13 +1,15 @@
-//! `report` and `compare`.
+//! `report`, `compare` and `diverge`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use soakloop_reports::compare::Comparison;
 use soakloop_reports::run::Run;
+use soakloop_reports::tally::Tally;
 use soakloop_reports::{merge, render};
 
 use super::{Exit, bad_input, print, tell};
+use crate::diverge::{examine, failing_iteration};
 use crate::pages;
 
 #[derive(Args)]
@@ -52,7 +54,9 @@ pub struct CompareArgs {
 }
 
 pub fn report(args: &ReportArgs) -> anyhow::Result<()> {
-    let run = load(&args.runs)?;
+    let runs = args.runs.iter().map(|dir| Run::load(dir).map(|run| (dir.clone(), run)));
+    let run =
+        merge::merge(runs.collect::<Result<_, _>>().map_err(bad_input)?).map_err(bad_input)?;
     let text = match args.format {
         Format::Text => render::text(&run),
         Format::Json => render::json(&run),
@@ -71,9 +75,9 @@ pub fn report(args: &ReportArgs) -> anyhow::Result<()> {
 }
 
 pub fn compare(args: &CompareArgs) -> anyhow::Result<Exit> {
-    let [before, after] = [&args.before, &args.after].map(|dir| Run::load(dir).map_err(bad_input));
-    let (before, after) = (before?, after?);
-    let (was, is) = (before.tally.scenario(), after.tally.scenario());
+    let before = Run::load(&args.before).map_err(bad_input)?;
+    let after = Run::load(&args.after).map_err(bad_input)?;
+    let (was, is) = (&before.tally.scenario, &after.tally.scenario);
     if was != is {
         tell(&format!("warning: these are runs of different scenarios, `{was}` and `{is}`\n"));
     }
@@ -93,7 +97,11 @@ pub fn compare(args: &CompareArgs) -> anyhow::Result<Exit> {
     Ok(if comparison.regressions() > 0 { Exit::Anomaly } else { Exit::Done })
 }
 
-fn load(dirs: &[PathBuf]) -> anyhow::Result<Run> {
-    let runs = dirs.iter().map(|dir| Ok((dir.clone(), Run::load(dir).map_err(bad_input)?)));
-    merge::merge(runs.collect::<anyhow::Result<_>>()?).map_err(bad_input)
+pub fn diverge(run: &Path, iteration: Option<u64>) -> anyhow::Result<()> {
+    let tally = Tally::load(run).map_err(bad_input)?;
+    match iteration.or_else(|| failing_iteration(run, &tally)) {
+        Some(number) => print(&examine(run, number, &tally).map_err(bad_input)?.to_string()),
+        None => print("nothing to compare: no iteration has both findings and a kept history\n"),
+    }
+    Ok(())
 }

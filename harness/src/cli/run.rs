@@ -1,18 +1,19 @@
 //! `run` and `hunt`.
 
-use std::fmt::Write;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use anyhow::bail;
 use soakloop_reports::model::{Finding, State};
 use soakloop_reports::render::{self, one_line};
 use soakloop_reports::tally::Tally;
 
 use super::args::{HuntArgs, LoopArgs, RunArgs};
-use super::{Exit, bad_input, github, logging, print, quoted};
+use super::{Exit, bad_input, github, logging, print, quoted, tell};
 use crate::hunt::{Hunt, REPRO};
 use crate::keeper::StateDir;
 use crate::record::playback;
-use crate::runner::{self, KnownFaults, Options, Planner, Proof, Publisher, Session};
+use crate::runner::{self, KnownFaults, Options, Planner, Proof, Publisher, Refusal, Session};
 use crate::scenario::{self, Loaded};
 use crate::settings::{Overrides, ScenarioError};
 use crate::soak::Soak;
@@ -20,7 +21,7 @@ use crate::soak::Soak;
 /// One iteration may have a bundle for `up`, for `down` and for `settle`.
 const BUNDLES_SHOWN: usize = 3;
 
-/// Enough to try each idea that a small operator suggests, and then to shrink.
+/// Enough to try each candidate provocation for a small operator, and then to shrink the set.
 const HUNT_ITERATIONS: u64 = 200;
 
 pub async fn run(args: RunArgs) -> anyhow::Result<Exit> {
@@ -48,7 +49,7 @@ pub async fn hunt(args: HuntArgs) -> anyhow::Result<Exit> {
     let flags = Overrides { default_iterations: Some(HUNT_ITERATIONS), ..args.common.overrides() };
     if let Some(base) = scenario::base_of(&args.scenario) {
         let base = quoted(&base);
-        return Err(bad_input(anyhow::anyhow!(
+        bail!(Refusal(format!(
             "this file only adds provocations to {base}; hunt that, or run this"
         )));
     }
@@ -64,7 +65,7 @@ pub async fn run_to_end<P: Planner + 'static>(
     planner: impl Fn() -> P,
 ) -> Exit {
     github::begin();
-    // A run directory that cannot be written shows in the journal, which ends the run in good order.
+    // If the run directory cannot be written, the journal reports that and ends the run.
     let _log = logging::start(session.journal.dir(), &session.redactor);
     runner::run(session, planner).await;
     session.conclude().await;
@@ -89,13 +90,14 @@ fn options(args: &LoopArgs) -> anyhow::Result<Options> {
     })
 }
 
-fn proof(dir: &std::path::Path) -> anyhow::Result<Proof> {
-    Proof::against(&Tally::load(dir).map_err(bad_input)?).ok_or_else(|| {
-        bad_input(anyhow::anyhow!(
+fn proof(dir: &Path) -> anyhow::Result<Proof> {
+    let Some(proof) = Proof::against(&Tally::load(dir).map_err(bad_input)?) else {
+        bail!(Refusal(format!(
             "--prove-fixed {}: that run has no failure, so no rate can be lower; name a run that had the fault",
             dir.display()
-        ))
-    })
+        )));
+    };
+    Ok(proof)
 }
 
 pub fn load(args: &RunArgs) -> Result<Loaded, ScenarioError> {
@@ -138,48 +140,36 @@ fn conclude(publisher: &Publisher) -> Exit {
 }
 
 /// Where the evidence is, and the commands that the user is likely to want.
-fn next_steps(tally: &Tally, dir: &std::path::Path) -> String {
+fn next_steps(tally: &Tally, dir: &Path) -> String {
     let run = quoted(dir);
-    let records = StateDir::of_run(tally.run_id()).unwrap_or_default();
-    let mut rows = Vec::new();
-    let mut text = String::new();
-    let latest = &tally.bundles()[tally.bundles().len().saturating_sub(BUNDLES_SHOWN)..];
-    rows.extend(latest.iter().map(|bundle| ("bundle", quoted(&dir.join(bundle)))));
+    let records = StateDir::of_run(tally.run_id()).unwrap_or_else(|error| {
+        tell(&format!("warning: {error:#}\n"));
+        Vec::new()
+    });
+    let latest = &tally.bundles[tally.bundles.len().saturating_sub(BUNDLES_SHOWN)..];
+    let mut rows: Vec<_> = latest.iter().map(|path| ("bundle", quoted(&dir.join(path)))).collect();
     rows.push(("report", format!("soakloop report {run}")));
     rows.push(("page", quoted(&dir.join("report.html"))));
-    rows.extend(
-        tally
-            .reproduction()
-            .map(|_| ("repeat", format!("soakloop run {}", quoted(&dir.join(REPRO))))),
-    );
-    let is_recorded = |finding: &&Finding| {
-        finding.uid.is_some()
-            && finding.iteration.is_some_and(|number| playback::kept(dir).contains_key(&number))
-    };
+    if tally.reproduction.is_some() {
+        rows.push(("repeat", format!("soakloop run {}", quoted(&dir.join(REPRO)))));
+    }
     let last = tally.findings().last().and_then(|finding| finding.iteration);
-    let object = tally
-        .findings()
-        .iter()
-        .filter(|finding| finding.iteration == last && finding.writer.is_some())
-        .find(is_recorded)
-        .and_then(Finding::id);
-    rows.extend(object.map(|id| {
-        let parts = [
-            Some(id.kind.to_lowercase()),
-            id.namespace.as_deref().map(str::to_owned),
-            Some(id.name.to_string()),
-        ];
-        let object: std::path::PathBuf = parts.into_iter().flatten().collect();
-        ("history", format!("soakloop history {run} {}", quoted(&object)))
-    }));
+    let recorded = last.filter(|number| playback::kept(dir).contains_key(number));
+    let has_history = |finding: &&Finding| {
+        finding.iteration == recorded && finding.writer.is_some() && finding.uid.is_some()
+    };
+    if let Some(id) = recorded.and_then(|_| tally.findings().iter().find(has_history)?.id()) {
+        let mut object = PathBuf::from(id.kind.to_lowercase());
+        object.extend(id.namespace.as_deref().into_iter().chain([&*id.name]));
+        rows.push(("history", format!("soakloop history {run} {}", quoted(&object))));
+    }
+    let mut text = String::new();
     if tally.state() == State::Frozen {
-        let _ = match tally.locked() {
-            [] => writeln!(text, "frozen: nothing was uninstalled"),
-            locked => {
-                writeln!(text, "frozen: writes to {} are blocked", one_line(&locked.join(", ")))
-            }
+        text = match &tally.locked[..] {
+            [] => "frozen: nothing was uninstalled\n".to_owned(),
+            locked => format!("frozen: writes to {} are blocked\n", one_line(&locked.join(", "))),
         };
-        text.extend(tally.unlocked().iter().map(|why| format!("  {}\n", one_line(why))));
+        text.extend(tally.unlocked.iter().map(|why| format!("  {}\n", one_line(why))));
         let clusters = records.iter().flat_map(|(_, record)| &record.clusters);
         rows.extend(clusters.map(|cluster| {
             ("look", format!("kubectl --kubeconfig {} get all -A", quoted(&cluster.kubeconfig)))

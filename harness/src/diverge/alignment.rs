@@ -142,10 +142,8 @@ impl<'a> Alignment<'a> {
                 };
             if is_due {
                 let at = change.at.checked_add_signed(lag).unwrap_or(change.at);
-                missing.push(Difference {
-                    at,
-                    ..Difference::new(DifferenceKind::Missing { had }, entry)
-                });
+                let kind = DifferenceKind::Missing { had };
+                missing.push(Difference { at, ..Difference::new(kind, entry) });
             } else {
                 // If an object was never created, its later changes and its removal are not missing.
                 excused.insert(if change.creates { entry.subject } else { entry.key.slot });

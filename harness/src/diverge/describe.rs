@@ -9,18 +9,18 @@ use super::{Difference, DifferenceKind};
 /// With `sources`, each object's cluster is named.
 pub fn line(difference: &Difference<'_>, sources: bool) -> String {
     let fact = difference.fact;
+    let what = clause(fact, sources);
     let (label, text) = match difference.kind {
-        DifferenceKind::Extra { usual: 0 } => ("new", clause(fact, sources)),
+        DifferenceKind::Extra { usual: 0 } => ("new", what),
         DifferenceKind::Extra { usual } => {
-            ("new", format!("{}, again (usually {})", clause(fact, sources), count(usual, "time")))
+            ("new", format!("{what}, again (usually {})", count(usual, "time")))
         }
-        DifferenceKind::Missing { had: 0 } => ("missing", clause(fact, sources)),
+        DifferenceKind::Missing { had: 0 } => ("missing", what),
         DifferenceKind::Missing { had } => {
-            ("missing", format!("{}, again (only {})", clause(fact, sources), count(had, "time")))
+            ("missing", format!("{what}, again (only {})", count(had, "time")))
         }
         DifferenceKind::Early { other, .. } => {
-            let (early, late) = (clause(fact, sources), clause(other, sources));
-            ("order", format!("{early} before, not after, {late}"))
+            ("order", format!("{what} before, not after, {}", clause(other, sources)))
         }
     };
     let (at, phase) = (difference.at.format("%T%.3f"), fact.change.phase.name());

@@ -1,7 +1,7 @@
 //! Chooses the iterations of a run to compare, and reads their histories.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::Path;
 
 use anyhow::{Context, bail};
 use soakloop_reports::journal;
@@ -35,7 +35,12 @@ pub fn examine(run: &Path, iteration: u64, tally: &Tally) -> anyhow::Result<Dive
     };
     let findings: Vec<&Finding> =
         tally.findings().iter().filter(|one| one.iteration == Some(iteration)).collect();
-    let mut passed = passed(run, &kept)?;
+    let mut passed = BTreeSet::new();
+    for entry in journal::read(run)? {
+        if let Event::IterationEnded { number, outcome: IterationOutcome::Ok, .. } = entry?.event {
+            passed.extend(kept.contains_key(&number).then_some(number));
+        }
+    }
     passed.remove(&iteration);
     let warned: BTreeSet<u64> = tally.findings().iter().filter_map(|one| one.iteration).collect();
     // Iterations with warnings are left out, unless an anomaly has no others to be compared with.
@@ -46,12 +51,8 @@ pub fn examine(run: &Path, iteration: u64, tally: &Tally) -> anyhow::Result<Dive
         return Ok(Divergence { iteration, ..Divergence::default() });
     }
     let masks = passed.len() == 1;
-    let passing = kept
-        .iter()
-        .filter(|(number, _)| passed.contains(number))
-        .skip(passed.len().saturating_sub(MOST_PASSING))
-        .map(|(number, path)| read(*number, path, masks))
-        .collect::<anyhow::Result<Vec<_>>>()?;
+    let latest = passed.iter().skip(passed.len().saturating_sub(MOST_PASSING));
+    let passing: Vec<_> = latest.map(|n| read(*n, &kept[n], masks)).collect::<Result<_, _>>()?;
     Ok(compare(&read(iteration, path, masks)?, &passing, &findings))
 }
 
@@ -60,16 +61,6 @@ pub fn top_line(run: &Path, iteration: u64, tally: &Tally) -> Option<String> {
     let divergence = examine(run, iteration, tally).ok()?;
     let line = divergence.likely.first()?;
     Some(format!("first difference from {}: {line}", divergence.compared_with()))
-}
-
-fn passed(run: &Path, kept: &BTreeMap<u64, PathBuf>) -> anyhow::Result<BTreeSet<u64>> {
-    let mut passed = BTreeSet::new();
-    for entry in journal::read(run)? {
-        if let Event::IterationEnded { number, outcome: IterationOutcome::Ok, .. } = entry?.event {
-            passed.extend(kept.contains_key(&number).then_some(number));
-        }
-    }
-    Ok(passed)
 }
 
 fn read(number: u64, path: &Path, masks: bool) -> anyhow::Result<Trace> {

@@ -48,10 +48,8 @@ fn search<'a>(alignment: &Alignment<'a>, facts: &[&Shared<'a, '_>]) -> Vec<Diffe
             .filter(|early| is_reversed(early, late))
             .min_by_key(|early| !are_related(early))?;
         let (other, subject) = (late.entry.fact, late.entry.subject);
-        Some(Difference::new(
-            DifferenceKind::Early { other, subject, related: are_related(early) },
-            early.entry,
-        ))
+        let kind = DifferenceKind::Early { other, subject, related: are_related(early) };
+        Some(Difference::new(kind, early.entry))
     };
     facts.iter().enumerate().filter_map(pair).collect()
 }

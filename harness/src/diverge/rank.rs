@@ -29,13 +29,9 @@ pub fn arrange<'a>(
             DifferenceKind::Early { subject, .. } => subject,
             DifferenceKind::Extra { .. } | DifferenceKind::Missing { .. } => one.subject,
         };
-        let is_new = !is_listed(one.subject)
-            && !is_listed(other)
-            && !alignment
-                .subjects
-                .with_owners(one.subject)
-                .iter()
-                .any(|owner| created_or_deleted.contains(owner));
+        let owners = alignment.subjects.with_owners(one.subject);
+        let is_new =
+            !is_listed(one.subject) && !is_listed(other) && owners.is_disjoint(&created_or_deleted);
         listed.extend([(one.subject, weight), (other, weight)]);
         if weight == 0 && !matches!(one.fact.what, FactKind::Owner(_)) {
             created_or_deleted.insert(one.subject);
@@ -66,14 +62,13 @@ fn rank(alignment: &Alignment<'_>, gaps: &Gaps<'_>, difference: &Difference<'_>)
             is_near |= subjects.is_near(subject);
             !related
         }
-        // How often a field is rewritten depends on the timing of its writer's reconcile loop.
-        DifferenceKind::Extra { usual: times } | DifferenceKind::Missing { had: times }
-            if fact.is_field() =>
-        {
-            times > 0 || fact.is_incidental()
-        }
-        DifferenceKind::Extra { .. } | DifferenceKind::Missing { .. } => {
-            fact.is_built_in() && !is_near
+        DifferenceKind::Extra { usual: times } | DifferenceKind::Missing { had: times } => {
+            // How often a field is rewritten depends on the timing of its writer's reconcile loop.
+            if fact.is_field() {
+                times > 0 || fact.is_incidental()
+            } else {
+                fact.is_built_in() && !is_near
+            }
         }
     };
     let (source, kind) = (Some(&*fact.change.id.source), Some(&*fact.change.id.kind));

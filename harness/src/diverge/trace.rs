@@ -141,9 +141,8 @@ impl TraceBuilder {
             Record::Before { id, object } => {
                 self.states.play(record);
                 self.note_incarnation(id, object);
-                self.trace
-                    .ownership
-                    .extend(owners(object).iter().flat_map(|owner| ownership(id, owner)));
+                let owners = owners(object);
+                self.trace.ownership.extend(owners.iter().flat_map(|owner| ownership(id, owner)));
             }
             Record::Change { at, phase, id, uid, writer, edit } => {
                 let kinds = self.facts_of(record, id, edit);
@@ -256,15 +255,11 @@ fn ownership(id: &Id, owner: &Owner) -> impl Iterator<Item = (Id, Id)> {
 }
 
 fn owner_changes(before: &[Owner], after: &[Owner]) -> Vec<FactKind> {
+    let is_same_name = |a: &Owner, b: &Owner| a.kind == b.kind && a.name == b.name;
     let added = after.iter().filter(|new| !before.iter().any(|old| old.uid == new.uid));
-    let dropped = before
-        .iter()
-        .filter(|old| !after.iter().any(|new| (&new.kind, &new.name) == (&old.kind, &old.name)));
-    let all = added
-        .map(|new| (new, OwnerState::Live))
-        .chain(dropped.map(|old| (old, OwnerState::Dropped)));
-    all.map(|(owner, owner_state)| FactKind::Owner(Box::new((owner.clone(), owner_state))))
-        .collect()
+    let dropped = before.iter().filter(|old| !after.iter().any(|new| is_same_name(old, new)));
+    let fact = |state| move |owner: &Owner| FactKind::Owner(Box::new((owner.clone(), state)));
+    added.map(fact(OwnerState::Live)).chain(dropped.map(fact(OwnerState::Dropped))).collect()
 }
 
 /// Takes a new list item apart, so that the time in a condition does not hide its status.

@@ -1,6 +1,6 @@
 //! Releasing what a run holds: its locks, its processes and its private folder.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -77,10 +77,9 @@ fn end_keepers(
     Ok(())
 }
 
-/// Removes the private folder of a run that is over, but for what `stop` needs to find its processes.
+/// Removes a finished run's private folder. If processes remain, what `stop` needs to find them stays.
 pub fn tidy(state: &StateDir) {
-    let keepers = state.keepers(|_| true);
-    if Process::descendants(&keepers).is_empty() {
+    if Process::descendants(&state.keepers(|_| true)).is_empty() {
         return state.remove();
     }
     state.remove_all_but(&["run.json", "keepers"]);
@@ -95,17 +94,10 @@ async fn lift_locks(
     let private_too = private_too && !state.keepers(|role| role == Role::Cluster).is_empty();
     let mut result = Ok(());
     for cluster in record.clusters.iter_mut().filter(|cluster| cluster.locked) {
-        let lifted = async {
-            if private_too || !cluster.is_private {
-                lock::unlock(
-                    &kubeconfig::connect(&cluster.kubeconfig).await?.api,
-                    Some(&record.id),
-                )
-                .await?;
-            }
-            anyhow::Ok(())
-        };
-        let lifted = lifted.await.with_context(|| format!("cannot lift the lock on cluster {}; try again when it answers, or if it is gone for good, delete {}", cluster.name, state.path().display()));
+        let needs_unlock = private_too || !cluster.is_private;
+        let lifted =
+            if needs_unlock { unlock(&cluster.kubeconfig, &record.id).await } else { Ok(()) };
+        let lifted = lifted.with_context(|| format!("cannot lift the lock on cluster {}; try again when it answers, or if it is gone for good, delete {}", cluster.name, state.path().display()));
         cluster.locked = lifted.is_err();
         result = result.and(lifted);
     }
@@ -113,8 +105,13 @@ async fn lift_locks(
     result
 }
 
+async fn unlock(file: &Path, run: &str) -> anyhow::Result<()> {
+    lock::unlock(&kubeconfig::connect(file).await?.api, Some(run)).await?;
+    Ok(())
+}
+
 async fn release_leases(state: &StateDir, record: &RunRecord) {
-    // The folders tell, and not the record: a run can be killed between taking a Lease and recording it.
+    // A run can be killed between taking a Lease and recording it, so this goes by the folders.
     let folders = std::fs::read_dir(state.path().join("clusters")).into_iter().flatten().flatten();
     let is_private =
         |file: &PathBuf| record.clusters.iter().any(|it| it.is_private && it.kubeconfig == *file);

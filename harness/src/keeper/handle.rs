@@ -1,4 +1,4 @@
-//! The run's side of a keeper: start one, and hear its output and its exit.
+//! The run's side of a keeper: start one, and receive its output and its exit.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -19,8 +19,8 @@ use super::protocol::{Frame, Order, Role};
 use super::state::StateDir;
 use crate::process::{Process, blocking};
 
-/// After this much silence an unfinished line is taken to be all there is.
-const LULL: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
+/// After this long without output, an unfinished line is flushed as it is.
+const FLUSH_AFTER: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 
 /// A command to run under a keeper.
 pub struct Launch<'a> {
@@ -77,7 +77,7 @@ impl Exit {
     pub fn was_asked_to_end(&self) -> bool {
         let signal =
             self.status.and_then(|status| status.signal().or_else(|| Some(status.code()? - 128)));
-        [Signal::TERM, Signal::INT].iter().any(|polite| signal == Some(polite.as_raw()))
+        [Signal::TERM, Signal::INT].iter().any(|asking| signal == Some(asking.as_raw()))
     }
 }
 
@@ -92,7 +92,7 @@ impl std::fmt::Display for Exit {
 }
 
 /// A running command. Dropping this leaves it running.
-pub struct Kept {
+pub struct RunningCommand {
     /// The root of the command's tree of processes. Absent if all of them are gone already.
     pub keeper: Option<Process>,
     /// The command's own process. Absent if it is gone already.
@@ -100,7 +100,7 @@ pub struct Kept {
     exit: oneshot::Receiver<Exit>,
 }
 
-impl Kept {
+impl RunningCommand {
     /// Waits for the command's own process. Its output is complete by then.
     pub async fn exit(self) -> Exit {
         self.exit.await.unwrap_or(Exit { status: None, at: Instant::now() })
@@ -108,11 +108,11 @@ impl Kept {
 }
 
 /// Starts a command, and returns once it runs.
-pub fn spawn(launch: Launch<'_>, output: impl Output) -> anyhow::Result<Kept> {
+pub fn spawn(launch: Launch<'_>, output: impl Output) -> anyhow::Result<RunningCommand> {
     blocking(|| start(launch, output))
 }
 
-fn start(launch: Launch<'_>, output: impl Output) -> anyhow::Result<Kept> {
+fn start(launch: Launch<'_>, output: impl Output) -> anyhow::Result<RunningCommand> {
     let (mut socket, theirs) = UnixStream::pair()?;
     let mut keeper = Command::new(own_binary()?)
         .arg0("soakloop")
@@ -125,12 +125,8 @@ fn start(launch: Launch<'_>, output: impl Output) -> anyhow::Result<Kept> {
         .spawn()
         .with_context(|| format!("cannot start a process in {}", launch.folder.display()))?;
     let process = Process::find(keeper.id().cast_signed());
-    let order = Order {
-        argv: launch.argv,
-        role: launch.role,
-        state: launch.state.path().to_owned(),
-        sudo: launch.sudo,
-    };
+    let Launch { argv, role, sudo, .. } = launch;
+    let order = Order { argv, role, state: launch.state.path().to_owned(), sudo };
     let answer = socket
         .write_all(format!("{}\n", serde_json::to_string(&order)?).as_bytes())
         .and_then(|()| Frame::read(&mut socket));
@@ -147,7 +143,7 @@ fn start(launch: Launch<'_>, output: impl Output) -> anyhow::Result<Kept> {
         listen(socket, output, exited);
         let _ = keeper.wait();
     })?;
-    Ok(Kept { keeper: process, command: Process::find(pid), exit })
+    Ok(RunningCommand { keeper: process, command: Process::find(pid), exit })
 }
 
 /// On Linux this stays the running program even if a rebuild replaces its file during the run.
@@ -161,7 +157,7 @@ fn listen(mut socket: UnixStream, mut output: impl Output, exited: oneshot::Send
         match frame {
             Frame::Output(bytes) => {
                 output.write(&bytes);
-                if poll(&mut [PollFd::new(&socket, PollFlags::IN)], Some(&LULL)) == Ok(0) {
+                if poll(&mut [PollFd::new(&socket, PollFlags::IN)], Some(&FLUSH_AFTER)) == Ok(0) {
                     output.flush();
                 }
             }

@@ -7,11 +7,9 @@ use tokio::sync::mpsc;
 
 use super::{Launch, Output, Role, StateDir, own_binary, spawn};
 
-struct Relay(mpsc::UnboundedSender<Vec<u8>>);
-
-impl Output for Relay {
+impl Output for mpsc::UnboundedSender<Vec<u8>> {
     fn write(&mut self, bytes: &[u8]) {
-        let _ = self.0.send(bytes.to_vec());
+        let _ = self.send(bytes.to_vec());
     }
 }
 
@@ -26,11 +24,8 @@ pub fn start_helper(
     let argv = [&own_binary()?, Path::new(subcommand), dir]
         .map(|word| word.to_string_lossy().into_owned());
     let (sender, mut said) = mpsc::unbounded_channel();
-    let env = &Default::default();
-    spawn(
-        Launch { argv: argv.into(), role: Role::Cluster, folder: dir, env, state, sudo: false },
-        Relay(sender),
-    )?;
+    let (argv, env) = (argv.into(), &Default::default());
+    spawn(Launch { argv, role: Role::Cluster, folder: dir, env, state, sudo: false }, sender)?;
     Ok(async move {
         let mut text = String::new();
         while let Some(bytes) = said.recv().await {

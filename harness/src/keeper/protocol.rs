@@ -42,18 +42,11 @@ pub enum Frame {
 
 impl Frame {
     pub fn write(&self, to: &mut impl Write) -> io::Result<()> {
-        let number;
         let (tag, payload): (u8, &[u8]) = match self {
-            Self::Started(pid) => {
-                number = pid.to_le_bytes();
-                (0, &number)
-            }
+            Self::Started(pid) => (0, &pid.to_le_bytes()),
             Self::Refused(why) => (1, why.as_bytes()),
             Self::Output(bytes) => (2, bytes),
-            Self::Exited(raw) => {
-                number = raw.to_le_bytes();
-                (3, &number)
-            }
+            Self::Exited(raw) => (3, &raw.to_le_bytes()),
         };
         to.write_all(&[&[tag], &(payload.len() as u32).to_le_bytes()[..], payload].concat())
     }

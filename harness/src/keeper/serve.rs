@@ -29,20 +29,15 @@ pub fn serve() -> io::Result<()> {
     let mut line = String::new();
     BufReader::new(&socket).read_line(&mut line)?;
     let order: Order = serde_json::from_str(&line)?;
-    let state = StateDir::at(order.state.clone());
+    let state = StateDir(order.state.clone());
 
     // The record comes first, so that `stop` can find everything that was ever started.
     let started = state.add_keeper(Process::this(), order.role).and_then(|()| start(&order.argv));
     let result = match started {
         Ok((pid, output)) => {
-            let mut keeper = Keeper {
-                order: &order,
-                state: &state,
-                run: Some(socket),
-                output: Some(output),
-                exited: false,
-            };
-            keeper.tell(&Frame::Started(pid.cast_signed()));
+            let (run, output) = (Some(socket), Some(output));
+            let mut keeper = Keeper { order: &order, state: &state, run, output, exited: false };
+            keeper.send(&Frame::Started(pid.cast_signed()));
             keeper.relay(pid)
         }
         Err(error) => Frame::Refused(error.to_string()).write(&mut socket),
@@ -104,10 +99,10 @@ impl Keeper<'_> {
                     return Ok(());
                 }
                 self.exited = true;
-                self.tell(&Frame::Exited(i32::from_le_bytes(status)));
+                self.send(&Frame::Exited(i32::from_le_bytes(status)));
             }
             if run_gone {
-                self.lose_run();
+                self.on_run_gone();
             }
         }
     }
@@ -131,20 +126,20 @@ impl Keeper<'_> {
         match self.output.as_mut().map(|output| output.read(&mut bytes)) {
             Some(Ok(length)) if length > 0 => {
                 bytes.truncate(length);
-                self.tell(&Frame::Output(bytes));
+                self.send(&Frame::Output(bytes));
             }
             _ => self.output = None,
         }
     }
 
     /// With the run gone nobody can redact output, so it is read and dropped.
-    fn tell(&mut self, frame: &Frame) {
+    fn send(&mut self, frame: &Frame) {
         if self.run.as_mut().is_some_and(|run| frame.write(run).is_err()) {
-            self.lose_run();
+            self.on_run_gone();
         }
     }
 
-    fn lose_run(&mut self) {
+    fn on_run_gone(&mut self) {
         let ends_with_run = self.order.role != Role::Step || !self.exited;
         let is_held = self.order.role != Role::Load && self.state.is_held();
         if self.run.take().is_some() && ends_with_run && !is_held {

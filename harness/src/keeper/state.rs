@@ -39,26 +39,22 @@ impl RunRecord {
 pub struct ClusterRecord {
     pub name: String,
     pub kubeconfig: PathBuf,
-    /// Whether it ends with the run. A frozen run of any release has these two keys.
+    /// Whether it ends with the run. The renamed keys keep earlier releases' records readable.
     #[serde(rename = "embedded")]
     pub is_private: bool,
     #[serde(rename = "transient")]
     pub comes_and_goes: bool,
     /// Set before the lock is asked for, so that a run killed in between is still released.
     pub locked: bool,
-    /// Set likewise, and left set by `thaw`.
+    /// Set together with `locked`, and not cleared by `thaw`.
     pub was_locked: bool,
 }
 
 /// The private folder of one run.
 #[derive(Clone, Debug)]
-pub struct StateDir(PathBuf);
+pub struct StateDir(pub(super) PathBuf);
 
 impl StateDir {
-    pub(super) fn at(path: PathBuf) -> Self {
-        Self(path)
-    }
-
     /// Makes the folder for one of a run's loops, which are numbered from 1.
     pub fn create(run: &str, worker: u64) -> anyhow::Result<Self> {
         let path =
@@ -128,7 +124,7 @@ impl StateDir {
         load(&self.0.join(name))
     }
 
-    /// The key of this run's marks, which is `fresh` at the first call.
+    /// The key for this run's redaction marks. The first call stores `fresh` as that key.
     pub fn redaction_key(&self, fresh: &[u8]) -> io::Result<Vec<u8>> {
         let path = self.0.join("redaction.key");
         if !path.exists() {
@@ -168,7 +164,7 @@ impl StateDir {
             .collect()
     }
 
-    /// Makes all that is ever below a keeper a part of the baseline.
+    /// Counts a keeper's processes, present and future, as part of the baseline.
     pub fn excuse(&self, keeper: Process) -> io::Result<()> {
         fs::write(self.folder("excused")?.join(format!("{}-{}", keeper.pid, keeper.started)), "")
     }
@@ -201,7 +197,7 @@ impl StateDir {
         }
     }
 
-    /// The name says it all, so that `down` can still be started on a disk with no block free.
+    /// The file is empty and its name holds the data, so that `down` can start on a full disk.
     fn keeper_file(&self, Process { pid, started }: Process, role: Role) -> PathBuf {
         self.0.join(format!("keepers/{pid}_{started}_{role:?}_{}", boot_id()))
     }
@@ -209,14 +205,13 @@ impl StateDir {
 
 /// Reads a JSON file that soakloop wrote. Only one that does not exist is absent.
 pub fn load<T: DeserializeOwned>(path: &Path) -> anyhow::Result<Option<T>> {
-    match fs::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        read => serde_json::from_slice(
-            &read.with_context(|| format!("cannot read {}", path.display()))?,
-        )
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        read => read.with_context(|| format!("cannot read {}", path.display()))?,
+    };
+    serde_json::from_slice(&bytes)
         .map(Some)
-        .with_context(|| format!("{} is damaged", path.display())),
-    }
+        .with_context(|| format!("{} is damaged", path.display()))
 }
 
 fn make_private(path: &Path) -> io::Result<()> {
@@ -232,10 +227,8 @@ fn root() -> anyhow::Result<PathBuf> {
         return Ok(std::path::absolute(chosen)?);
     }
     let usual = variable("XDG_STATE_HOME").or_else(|| Some(variable("HOME")?.join(".local/state")));
-    if let Some(usual) = usual
-        .map(|base| base.join("soakloop"))
-        .filter(|path| path.is_absolute() && make_private(path).is_ok())
-    {
+    let usual = usual.map(|base| base.join("soakloop"));
+    if let Some(usual) = usual.filter(|path| path.is_absolute() && make_private(path).is_ok()) {
         return Ok(usual);
     }
     // Containers often run as a user with no home.

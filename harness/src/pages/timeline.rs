@@ -94,22 +94,16 @@ impl Reader {
         let (drafts, has_finding) = (&mut self.drafts, self.with_finding.contains(&id));
         let position = self.positions.entry((id, uid)).or_insert_with_key(|(id, _)| {
             let alike = drafts.iter().filter(|draft| draft.life.has_finding == has_finding).count();
-            (alike < if has_finding { OBJECTS_WITH_FINDING } else { OBJECTS_WITHOUT_FINDING }).then(
-                || {
-                    let place = if &*id.source == "main" {
-                        "".into()
-                    } else {
-                        format!(" in {}", id.source)
-                    };
-                    let life = Lifetime {
-                        name: format!("{id}{place}"),
-                        has_finding,
-                        ..Lifetime::default()
-                    };
-                    drafts.push(Draft { life, ..Draft::default() });
-                    drafts.len() - 1
-                },
-            )
+            if alike >= if has_finding { OBJECTS_WITH_FINDING } else { OBJECTS_WITHOUT_FINDING } {
+                return None;
+            }
+            let name = match &*id.source {
+                "main" => id.to_string(),
+                source => format!("{id} in {source}"),
+            };
+            let life = Lifetime { name, has_finding, ..Lifetime::default() };
+            drafts.push(Draft { life, ..Draft::default() });
+            Some(drafts.len() - 1)
         });
         drafts.get_mut((*position)?)
     }

@@ -16,7 +16,7 @@ pub fn annotations(tally: &Tally) -> String {
         (if finding.is_warning() { &mut warnings } else { &mut errors }).push(message);
     }
     errors.extend(tally.troubles.iter().map(|trouble| one_line(trouble)));
-    let title = escaped(&format!("soakloop {}", one_line(tally.scenario())));
+    let title = escaped(&format!("soakloop {}", one_line(&tally.scenario)));
     let title = title.replace(':', "%3A").replace(',', "%2C");
     let lines = |level: &str, messages: Vec<String>| -> String {
         let line = |message: &String| format!("::{level} title={title}::{}\n", escaped(message));

@@ -1,10 +1,11 @@
 //! An HdrHistogram interval log, with a tag for each phase and step. Values are microseconds.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use hdrhistogram::serialization::V2DeflateSerializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
 
+use super::duration;
 use crate::iteration::seconds_between;
 use crate::run::Run;
 use crate::timings::{Key, Timings};
@@ -15,7 +16,6 @@ const INTERVALS: usize = 200;
 /// The log.
 pub fn hdr(run: &Run) -> String {
     let start = run.tally.started_at.unwrap_or_default().max(chrono::DateTime::UNIX_EPOCH);
-    let span = |seconds: f64| Duration::try_from_secs_f64(seconds).unwrap_or_default();
     let (mut bytes, mut serializer) = (Vec::new(), V2DeflateSerializer::new());
     let mut log = IntervalLogWriterBuilder::new()
         .add_comment("Durations in microseconds; the Interval_Max column is in seconds")
@@ -29,14 +29,14 @@ pub fn hdr(run: &Run) -> String {
     iterations.sort_by_key(|iteration| iteration.started_at);
     for interval in iterations.chunks(iterations.len().div_ceil(INTERVALS).max(1)) {
         let (first, last) = (interval[0], interval[interval.len() - 1]);
-        let from = span(seconds_between(start, first.started_at));
-        let length = span(seconds_between(first.started_at, last.started_at) + last.seconds);
+        let from = duration(seconds_between(start, first.started_at));
+        let length = duration(seconds_between(first.started_at, last.started_at) + last.seconds);
         for (tag, one) in &series {
             let mut timings = Timings::default();
             let samples = interval.iter().flat_map(|it| it.samples(one.key));
             samples.for_each(|seconds| timings.record(seconds));
             if timings.count() > 0 {
-                log.write_histogram(timings.histogram(), from, length, Tag::new(tag))
+                log.write_histogram(&timings.micros, from, length, Tag::new(tag))
                     .expect("writing to memory cannot fail");
             }
         }

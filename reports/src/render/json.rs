@@ -73,7 +73,7 @@ pub(crate) fn head(tally: &Tally) -> String {
     let fields = [
         field("run", tally.run_id()),
         field("version", &tally.version),
-        field("scenario", tally.scenario()),
+        field("scenario", &tally.scenario),
         field("seed", tally.seed()),
         field("shard", tally.shard()),
         field("state", tally.state()),
@@ -90,11 +90,13 @@ pub(crate) fn head(tally: &Tally) -> String {
 
 /// Everything after the last finding.
 pub(crate) fn tail(tally: &Tally, extra: &str) -> String {
-    let repro =
-        tally.reproduction().map(|(all, of)| json!({"provocations": all, "rate": rate(*of)}));
+    let repro = tally
+        .reproduction
+        .as_ref()
+        .map(|(all, of)| json!({"provocations": all, "rate": rate(*of)}));
     let fields = [
         field("repro", repro),
-        field("bundles", tally.bundles()),
+        field("bundles", &tally.bundles),
         field("notes", &tally.notes),
         field("troubles", &tally.troubles),
     ];

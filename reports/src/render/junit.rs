@@ -3,14 +3,12 @@
 //! Prow calls a test flaky when one name both passes and fails in a file. Jenkins does when a
 //! passing test holds `flakyFailure` elements. A phase that failed only at times gets both.
 
-use std::time::Duration;
-
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
 
 use super::findings::{block, finding_line};
 use super::summary::{by_iteration, listed, verdict_line};
 use super::text::unfinished_note;
-use super::{one_line, summary};
+use super::{duration, one_line, summary};
 use crate::model::text::count;
 use crate::model::{Outcome, Phase, Verdict};
 use crate::run::Run;
@@ -25,12 +23,12 @@ const FINDINGS_SHOWN: usize = 20;
 /// The content of `junit.xml`.
 pub fn junit(run: &Run) -> String {
     let tally = &run.tally;
-    let mut suite = TestSuite::new(one_line(tally.scenario()));
+    let mut suite = TestSuite::new(one_line(&tally.scenario));
     suite.set_time(duration(tally.seconds()));
     suite.timestamp = tally.started_at.map(Into::into);
     suite.add_property(("verdict", tally.verdict().map_or("none", Verdict::name)));
     suite.add_property(("iterations", tally.iterations_done().to_string().as_str()));
-    let class = format!("soakloop.{}", one_line(tally.scenario()));
+    let class = format!("soakloop.{}", one_line(&tally.scenario));
     let phases = [Phase::Setup, Phase::Up, Phase::Test, Phase::Down, Phase::Settle, Phase::Reset];
     for mut case in phases.into_iter().flat_map(|phase| cases(run, phase)).chain([whole(tally)]) {
         case.set_classname(class.as_str());
@@ -92,8 +90,4 @@ fn whole(tally: &Tally) -> TestCase {
         status.set_description(unfinished_note(tally) + &listed("", &tally.troubles));
     }
     TestCase::new("the run is complete", status)
-}
-
-fn duration(seconds: f64) -> Duration {
-    Duration::try_from_secs_f64(seconds).unwrap_or_default()
 }

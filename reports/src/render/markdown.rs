@@ -1,11 +1,11 @@
 //! A report to paste in an issue. Outside text stands only in code, where nothing is markup.
 
 use super::findings::block;
-use super::summary::{failure_bound, reproduction, verdict};
+use super::summary::{extent, failure_bound, reproduction, verdict};
 use super::table::Table;
 use super::text::unfinished_note;
 use super::{one_line, paragraphs, tables};
-use crate::model::text::{count, printable, seconds, shortened};
+use crate::model::text::{printable, shortened};
 use crate::run::Run;
 
 /// With these limits the whole fits the 65,536 characters of a GitHub comment.
@@ -17,9 +17,8 @@ const CELL_CHARACTERS: usize = 140;
 /// The verdict, each signature with its first finding, and the times.
 pub fn markdown(run: &Run) -> String {
     let tally = &run.tally;
-    let head = format!("## soakloop: {} in {}\n", verdict(tally), span(tally.scenario()));
-    let iterations = count(tally.iterations_done() as usize, "iteration");
-    let mut lead = format!("{iterations} in {}.", seconds(tally.seconds()));
+    let head = format!("## soakloop: {} in {}\n", verdict(tally), span(&tally.scenario));
+    let mut lead = extent(tally) + ".";
     let first = tally.findings().iter().find(|finding| finding.is_anomaly());
     if let Some(number) = first.and_then(|finding| finding.iteration) {
         lead += &format!(" The first bad one is iteration {number}.");
@@ -28,7 +27,7 @@ pub fn markdown(run: &Run) -> String {
     parts.extend(failure_bound(tally).map(|line| line + "\n"));
     parts.push(table("Findings", tables::rates(tally), 1));
     parts.extend(tally.groups().iter().take(BLOCKS_SHOWN).map(|group| fenced(&block(group.first))));
-    parts.extend(tally.reproduction().map(|_| fenced(&reproduction(tally))));
+    parts.extend(tally.reproduction.as_ref().map(|_| fenced(&reproduction(tally))));
     if !tally.troubles.is_empty() {
         parts.extend(["### Troubles\n".to_owned(), fenced(&tally.troubles.join("\n"))]);
     }

@@ -16,6 +16,8 @@ mod tables;
 mod text;
 mod trace;
 
+use std::time::Duration;
+
 pub use comparison::{comparison_json, comparison_text};
 pub use csv::csv;
 pub use findings::{finding_line, findings};
@@ -42,6 +44,10 @@ pub fn labelled(label: &str, text: &str) -> String {
     let indent = format!("\n{:1$}", "", label.chars().count());
     let lines = format!("{label}{}", printable(text.trim_end()).replace('\n', &indent));
     lines.lines().flat_map(|line| [line.trim_end(), "\n"]).collect()
+}
+
+fn duration(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or_default()
 }
 
 /// Joins the paragraphs that are not empty with blank lines.

@@ -8,7 +8,7 @@ use crate::timings::Percentile;
 /// The metrics. Each has the label `scenario`.
 pub fn prometheus(run: &Run) -> String {
     let tally = &run.tally;
-    let mut out = Metrics { text: String::new(), scenario: tally.scenario(), family: "" };
+    let mut out = Metrics { text: String::new(), scenario: &tally.scenario, family: "" };
     let flag = |is: bool| f64::from(u8::from(is));
 
     out.family("verdict", "gauge", "1 for the run's verdict. A run that was killed has none");

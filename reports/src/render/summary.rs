@@ -35,16 +35,23 @@ pub(super) fn verdict(tally: &Tally) -> String {
 }
 
 pub(super) fn verdict_line(tally: &Tally) -> String {
-    let verdict = verdict(tally);
-    let iterations = count(tally.iterations_done() as usize, "iteration");
     let warnings = match tally.findings().iter().filter(|f| f.is_warning()).count() {
         0 => String::new(),
         warnings => format!(", {}", count(warnings, "warning")),
     };
-    let (scenario, took) = (one_line(tally.scenario()), seconds(tally.seconds()));
+    let scenario = one_line(&tally.scenario);
     let shard =
         tally.shard().map(|shard| format!(" (only shard {})", one_line(shard))).unwrap_or_default();
-    format!("{verdict}: {scenario}{shard}, {iterations} in {took}{warnings}\n")
+    format!("{}: {scenario}{shard}, {}{warnings}\n", verdict(tally), extent(tally))
+}
+
+/// `12 iterations in 3m 05s`.
+pub(super) fn extent(tally: &Tally) -> String {
+    format!(
+        "{} in {}",
+        count(tally.iterations_done() as usize, "iteration"),
+        seconds(tally.seconds())
+    )
 }
 
 /// The bound on the failure rate that a run with no failure supports.
@@ -58,7 +65,7 @@ pub(super) fn failure_bound(tally: &Tally) -> Option<String> {
 
 /// The provocations that a hunt found, and how often they reproduced the failure.
 pub(super) fn reproduction(tally: &Tally) -> String {
-    let Some((provocations, rate)) = tally.reproduction() else { return String::new() };
+    let Some((provocations, rate)) = &tally.reproduction else { return String::new() };
     let how_often = match rate.trials {
         0 => "was not tried again before the hunt ended".to_owned(),
         _ => format!("reproduced it in {rate}"),

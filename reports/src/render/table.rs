@@ -2,27 +2,6 @@
 
 use crate::model::text::seconds;
 
-/// Lays out rows. The first `left` columns are aligned left and the rest, the numbers, right.
-fn table(rows: &[Vec<String>], left: usize) -> String {
-    let mut widths = vec![0; rows.iter().map(Vec::len).max().unwrap_or(0)];
-    for row in rows {
-        for (width, cell) in widths.iter_mut().zip(row) {
-            *width = cell.chars().count().max(*width);
-        }
-    }
-    let mut out = String::new();
-    for row in rows {
-        let mut line = String::new();
-        for (column, (cell, width)) in row.iter().zip(&widths).enumerate() {
-            let padding = " ".repeat(width - cell.chars().count());
-            let parts = if column < left { [cell, &padding] } else { [&padding, cell] };
-            line.extend([parts[0], parts[1], "  "]);
-        }
-        out.extend([line.trim_end(), "\n"]);
-    }
-    out
-}
-
 /// A cell that holds a duration, or a dash.
 pub fn time(value: Option<f64>) -> String {
     value.map_or_else(|| "-".to_owned(), seconds)
@@ -63,6 +42,24 @@ impl Table {
         if self.rows.is_empty() {
             return String::new();
         }
-        table(&[std::slice::from_ref(&self.header), &self.rows].concat(), self.left)
+        let all = || [&self.header].into_iter().chain(&self.rows);
+        let width = |column: usize| {
+            all()
+                .filter_map(|row| row.get(column))
+                .map(|cell| cell.chars().count())
+                .fold(0, usize::max)
+        };
+        let widths: Vec<usize> = (0..self.header.len()).map(width).collect();
+        let mut out = String::new();
+        for row in all() {
+            let mut line = String::new();
+            for (column, (cell, width)) in row.iter().zip(&widths).enumerate() {
+                let padding = " ".repeat(width - cell.chars().count());
+                let parts = if column < self.left { [cell, &padding] } else { [&padding, cell] };
+                line.extend([parts[0], parts[1], "  "]);
+            }
+            out.extend([line.trim_end(), "\n"]);
+        }
+        out
     }
 }

@@ -2,13 +2,16 @@
 
 use std::collections::HashSet;
 
+use chrono::TimeDelta;
+
 use super::COLUMNS;
 use super::table::{Table, time};
 use crate::iteration::timestamp;
 use crate::model::text::amount;
-use crate::run::Run;
+use crate::run::{Part, Run};
+use crate::stats::Rate;
 use crate::tally::Tally;
-use crate::timings::Percentile;
+use crate::timings::{Percentile, Timings};
 
 /// Each signature with its rate.
 pub fn rates(tally: &Tally) -> Table {
@@ -59,15 +62,33 @@ pub fn parts(run: &Run) -> Table {
     Table::new(["run", "verdict", "iterations here"], 3, rows)
 }
 
-/// The trend of a merged run.
+/// The trend of a merged run: a row for each run, or for runs that overlap in time, as shards do.
 pub fn nights(run: &Run) -> Table {
-    let nights = run.nights();
+    let start = |part: &Part| part.tally.started_at.unwrap_or_default();
+    let end =
+        |part: &Part| start(part) + TimeDelta::milliseconds((part.tally.seconds() * 1e3) as i64);
+    let mut nights: Vec<Vec<&Part>> = Vec::new();
+    for part in run.parts.iter().filter(|_| run.parts.len() > 1) {
+        match nights.last_mut() {
+            Some(night) if night.iter().any(|other| start(part) <= end(other)) => night.push(part),
+            Some(_) | None => nights.push(vec![part]),
+        }
+    }
     let mut seen = HashSet::new();
     let rows = nights.iter().map(|night| {
-        let mut row = vec![timestamp(night.started_at()), night.failures().to_string()];
-        row.push(night.0.len().to_string());
-        row.push(night.signatures().into_iter().filter(|s| seen.insert(*s)).count().to_string());
-        row.extend(COLUMNS.map(|phase| time(night.median(phase))));
+        let tallies = || night.iter().map(|part| &part.tally);
+        let (hits, trials) = tallies()
+            .map(Tally::failure_rate)
+            .fold((0, 0), |sum, rate| (sum.0 + rate.hits, sum.1 + rate.trials));
+        let new = tallies().flat_map(Tally::findings).filter(|f| seen.insert(&f.signature)).count();
+        let median = |phase| {
+            let mut all = Timings::default();
+            tallies().filter_map(|tally| tally.timings.get(&phase)).for_each(|one| all.add(one));
+            time(all.percentile(Percentile::P50))
+        };
+        let mut row = vec![timestamp(start(night[0])), Rate { hits, trials }.to_string()];
+        row.extend([night.len().to_string(), new.to_string()]);
+        row.extend(COLUMNS.map(median));
         row
     });
     let medians = ["up p50", "test p50", "down p50", "settle p50"];

@@ -27,7 +27,7 @@ pub fn text(run: &Run) -> String {
         reproduction(tally),
         listed("trouble: ", &tally.troubles)
             + &listed("note: ", &tally.notes)
-            + &listed("bundle: ", tally.bundles()),
+            + &listed("bundle: ", &tally.bundles),
     ])
 }
 

@@ -28,7 +28,7 @@ pub fn trace(run: &Run) -> String {
     for (pid, (part, worker)) in (1..).zip(&all) {
         let id = run.parts.get(*part).map_or(run.tally.run_id(), |part| part.tally.run_id());
         let worker = worker.map(|worker| format!(" worker {worker}")).unwrap_or_default();
-        let name = one_line(&format!("{} {id}{worker}", run.tally.scenario()));
+        let name = one_line(&format!("{} {id}{worker}", run.tally.scenario));
         trace.name("process_name", pid, 0, &name);
         (0..).zip(TRACKS).for_each(|(track, name)| trace.name("thread_name", pid, track, name));
     }

@@ -24,11 +24,6 @@ pub struct Rate {
 }
 
 impl Rate {
-    /// The observed share.
-    pub fn share(self) -> f64 {
-        self.hits as f64 / self.trials.max(1) as f64
-    }
-
     /// The two-sided 95% interval of Clopper and Pearson.
     pub fn interval(self) -> (f64, f64) {
         let misses = Self { hits: self.trials - self.hits, ..self };
@@ -84,7 +79,8 @@ impl fmt::Display for Rate {
             (0, _) => write!(f, ": below {}", percent(self.at_most())),
             _ => {
                 let (low, high) = self.interval();
-                write!(f, ": {} ({} to {})", percent(self.share()), percent(low), percent(high))
+                let share = self.hits as f64 / self.trials as f64;
+                write!(f, ": {} ({} to {})", percent(share), percent(low), percent(high))
             }
         }
     }

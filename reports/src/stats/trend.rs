@@ -70,12 +70,8 @@ impl Trend {
         let is_full = self.recent.len() > POINTS && self.recent.pop_front().is_some();
         let is_due = !is_full || self.seen.is_multiple_of(STRIDE);
         let lately = is_due.then(|| climb(self.recent.make_contiguous(), 1, self.floor)).flatten();
-        let ended_block = self.fill(value);
-        lately.or_else(|| (ended_block && is_full).then(|| self.overall_climb()).flatten())
-    }
-
-    fn overall_climb(&self) -> Option<Climb> {
-        climb(&self.whole, self.block, self.floor)
+        let is_whole_due = self.fill(value) && is_full;
+        lately.or_else(|| is_whole_due.then(|| climb(&self.whole, self.block, self.floor))?)
     }
 
     /// Says whether the sample ended a block.

@@ -7,13 +7,8 @@ use crate::model::Finding;
 
 impl Tally {
     /// Adds the run in `dir` to a merged run, in which `shift` renumbers its iterations.
-    pub(crate) fn absorb(
-        &mut self,
-        other: &Self,
-        dir: &Path,
-        shift: impl Fn(u64) -> u64,
-        is_first: bool,
-    ) {
+    pub(crate) fn absorb(&mut self, other: &Self, dir: &Path, shift: impl Fn(u64) -> u64) {
+        let is_first = self.summed_seconds.is_none();
         if is_first {
             self.scenario.clone_from(&other.scenario);
             (self.started_at, self.ended) = (other.started_at, other.ended);

@@ -104,11 +104,10 @@ impl Incident {
         let raised = tally.findings().iter().zip(&run.found_at);
         let raised: Vec<_> =
             raised.filter(|(finding, _)| finding.iteration == Some(number)).collect();
+        let first_raised = raised.first().map(|(_, at)| **at).unwrap_or_default();
         let axis = match &iteration {
             Some(one) => Axis { start: one.started_at, length: one.seconds.max(1e-6) },
-            None => {
-                Axis { start: raised.first().map(|(_, at)| **at).unwrap_or_default(), length: 1.0 }
-            }
+            None => Axis { start: first_raised, length: 1.0 },
         };
         let phases = iteration.iter().flat_map(|one| &one.phases).map(|time| Span {
             phase: time.name,

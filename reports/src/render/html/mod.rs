@@ -10,13 +10,13 @@ use askama::Template;
 use self::charts::{Gauge, Histogram, StackedChart};
 use self::incident::Incident;
 use super::findings::{block, title};
-use super::summary::{by_iteration, failure_bound, headline, reproduction, verdict};
+use super::summary::{by_iteration, extent, failure_bound, headline, reproduction, verdict};
 use super::table::Table;
 use super::text::{iterations, unfinished_note};
 use super::{one_line, tables};
 use crate::groups::Group;
 use crate::iteration::timestamp;
-use crate::model::text::{count, printable, seconds, shortened};
+use crate::model::text::{printable, shortened};
 use crate::model::{Finding, FindingType, Verdict};
 use crate::run::Run;
 use crate::timeline::Timeline;
@@ -76,22 +76,21 @@ pub fn html(run: &Run, timeline: impl Fn(u64, &[&Finding]) -> Timeline) -> Strin
     let incident = |&number: &u64| {
         Incident::new(run, number, &found[&Some(number)], timeline(number, &found[&Some(number)]))
     };
-    let iterations_done = count(tally.iterations_done() as usize, "iteration");
     let started = tally.started_at.map(timestamp).unwrap_or_default();
     let remarks =
         failure_bound(tally).into_iter().chain([unfinished_note(tally), reproduction(tally)]);
     let troubles = tally.troubles.iter().map(|trouble| format!("trouble: {}", printable(trouble)));
     let footnotes =
-        [("observed", &tally.observes[..]), ("note", &tally.notes), ("bundle", tally.bundles())];
+        [("observed", &tally.observes[..]), ("note", &tally.notes), ("bundle", &tally.bundles)];
     let page = Page {
-        scenario: one_line(tally.scenario()),
+        scenario: one_line(&tally.scenario),
         verdict: verdict(tally),
         tone: match tally.verdict().or(tally.worst) {
             Some(Verdict::Clean) => "good",
             Some(Verdict::Anomaly) => "bad",
             Some(Verdict::Unknown | Verdict::Interrupted) | None => "doubt",
         },
-        facts: format!("{iterations_done} in {}, from {started}", seconds(tally.seconds())),
+        facts: format!("{}, from {started}", extent(tally)),
         first_bad: first_bad.map(|n| (n, headline(tally, Some(n), &found[&Some(n)]))),
         remarks: remarks.chain(troubles).filter(|remark| !remark.is_empty()).collect(),
         cards: groups.iter().take(GROUPS_SHOWN).map(|group| Card::new(group, &shown)).collect(),
