@@ -15,6 +15,7 @@ use soakloop_reports::model::{Gap, Id, Resource, Snapshot};
 pub use self::attacher::{Attached, Attacher, answering, claimant};
 use crate::cluster::{Api, ApiError};
 use crate::drivers::{self, Driver};
+use crate::keeper::StateDir;
 use crate::observe::{Look, News, Source};
 use crate::private_file::write_private;
 use crate::process::Shell;
@@ -33,8 +34,15 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(spec: settings::Cluster, dir: PathBuf, attacher: Arc<Attacher>) -> Self {
-        Self { spec, dir, attacher, attached: Mutex::default(), checked: Default::default() }
+    pub fn new(spec: &settings::Cluster, state: &StateDir, attacher: &Arc<Attacher>) -> Self {
+        let (dir, attacher) = (drivers::folder(state, spec), Arc::clone(attacher));
+        Self {
+            spec: spec.clone(),
+            dir,
+            attacher,
+            attached: None.into(),
+            checked: Default::default(),
+        }
     }
 
     pub fn driver(&self) -> &dyn Driver {

@@ -13,7 +13,7 @@ use super::{Exit, bad_input, github, logging, print, quoted, tell};
 use crate::hunt::{Hunt, REPRO};
 use crate::keeper::StateDir;
 use crate::record::playback;
-use crate::runner::{self, KnownFaults, Options, Planner, Proof, Publisher, Refusal, Session};
+use crate::runner::{self, KnownFaults, Options, Planner, Proof, Refusal, Session};
 use crate::scenario::{self, Loaded};
 use crate::settings::{Overrides, ScenarioError};
 use crate::soak::Soak;
@@ -69,7 +69,7 @@ pub async fn run_to_end<P: Planner + 'static>(
     let _log = logging::start(session.journal.dir(), &session.redactor);
     runner::run(session, planner).await;
     session.conclude().await;
-    conclude(&session.publisher)
+    conclude(session)
 }
 
 fn options(args: &LoopArgs) -> anyhow::Result<Options> {
@@ -122,14 +122,14 @@ pub fn load(args: &RunArgs) -> Result<Loaded, ScenarioError> {
     }
 }
 
-pub fn exit_now(publisher: &Publisher) -> ! {
-    std::process::exit(conclude(publisher) as i32)
+pub fn exit_now(session: &Session) -> ! {
+    std::process::exit(conclude(session) as i32)
 }
 
 /// Prints the result, and returns the exit code.
-fn conclude(publisher: &Publisher) -> Exit {
-    let journal = &publisher.journal;
-    publisher.publish();
+fn conclude(session: &Session) -> Exit {
+    let journal = &session.journal;
+    session.publisher.publish();
     journal.close();
     let verdict = journal.read(|tally| {
         print(&format!("{}\n{}", render::summary(tally), next_steps(tally, journal.dir())));

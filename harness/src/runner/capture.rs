@@ -1,6 +1,6 @@
 //! Gathers what the run knows for a bundle.
 
-use soakloop_reports::model::Event;
+use soakloop_reports::model::{Event, Finding};
 use soakloop_reports::render;
 
 use super::Runner;
@@ -22,35 +22,25 @@ impl Runner<'_> {
         }
         let processes = self.processes();
         self.observer.catch_up();
-        let (dir, iteration) = (self.worker.journal.dir(), self.machine.latest());
+        let (Self { worker, observer, .. }, iteration) = (&*self, self.machine.latest());
+        let (journal, dir) = (&worker.journal, worker.journal.dir());
         let placed = |number: u64| (number, dir.join(folder_name(number)));
+        let is_its = |finding: &&Finding| finding.iteration == iteration;
         let run = bundle::Run {
-            id: &self.worker.id,
-            seed: self.worker.seed,
+            id: &worker.id,
+            seed: worker.seed,
             dir,
-            worker: self.worker.number().map(|_| self.worker.log_folder(None)),
+            worker: worker.number().map(|_| worker.log_folder(None)),
             iteration: iteration.map(placed),
             passing: self.last_passing.filter(|passing| Some(*passing) != iteration).map(placed),
-            findings: self.worker.journal.read(|tally| {
-                tally
-                    .findings()
-                    .iter()
-                    .filter(|finding| finding.iteration == iteration)
-                    .cloned()
-                    .collect()
-            }),
+            findings: journal.read(|it| it.findings().iter().filter(is_its).cloned().collect()),
             difference: match iteration {
-                Some(_) => {
-                    self.observer.judge.since_baseline(&self.observer.look(Look::Glance).await)
-                }
+                Some(_) => observer.judge.since_baseline(&observer.look(Look::Glance).await),
                 None => Vec::new(),
             },
             processes,
-            pod_logs: self.observer.pod_logs.saved(),
-            artifacts: (
-                self.worker.artifacts(None),
-                iteration.map(|number| self.worker.artifacts(Some(number))),
-            ),
+            pod_logs: observer.pod_logs.saved(),
+            artifacts: (worker.artifacts(None), iteration.map(|_| worker.artifacts(iteration))),
         };
         let clusters = self.clusters.present().into_iter().map(|cluster| bundle::Cluster {
             name: cluster.record.name.clone(),
@@ -69,29 +59,19 @@ impl Runner<'_> {
             redactor: &self.worker.redactor,
         };
         match bundle::write(request).await {
-            Ok(written) => self
-                .worker
-                .journal
-                .emit(Event::BundleWritten { path: format!("bundles/{}", written.file) }),
-            Err(error) => {
-                self.worker.journal.cannot_write(&format!("cannot write the bundle: {error:#}"))
-            }
+            Ok(it) => journal.emit(Event::BundleWritten { path: format!("bundles/{}", it.file) }),
+            Err(error) => journal.cannot_write(&format!("cannot write the bundle: {error:#}")),
         }
     }
 
     /// Whether earlier iterations had all the faults of this one.
     fn has_happened_before(&self) -> bool {
-        let iteration = self.machine.latest();
-        let mut faults =
-            self.iteration.review.findings.iter().filter(|finding| finding.is_anomaly()).peekable();
-        faults.peek().is_some()
+        let faults = || self.iteration.review.findings.iter().filter(|it| it.is_anomaly());
+        faults().next().is_some()
             && self.worker.journal.read(|tally| {
-                faults.all(|new| {
-                    tally
-                        .findings()
-                        .iter()
-                        .any(|old| old.signature == new.signature && old.iteration != iteration)
-                })
+                let earlier =
+                    tally.findings().iter().filter(|it| it.iteration != self.machine.latest());
+                faults().all(|new| earlier.clone().any(|old| old.signature == new.signature))
             })
     }
 
@@ -117,11 +97,8 @@ impl Runner<'_> {
 
     /// The run's processes with what they wait on, as they were before any hold.
     pub(super) fn processes(&self) -> String {
-        let describe = || {
-            bundle::process_tree(
-                &self.worker.state.keepers(|role| matches!(role, Role::Step | Role::Service)),
-            )
-        };
-        self.iteration.held_processes.clone().unwrap_or_else(describe)
+        let keepers =
+            || self.worker.state.keepers(|role| matches!(role, Role::Step | Role::Service));
+        self.iteration.held_processes.clone().unwrap_or_else(|| bundle::process_tree(&keepers()))
     }
 }

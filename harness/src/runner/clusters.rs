@@ -30,19 +30,9 @@ pub struct Clusters {
 impl Clusters {
     pub fn new(worker: &Worker, observer: &Observer) -> Self {
         let attacher = Arc::new(observer.attacher());
-        let all = worker.scenario.clusters.iter().map(|spec| {
-            Arc::new(Cluster::new(
-                spec.clone(),
-                drivers::folder(&worker.state, spec),
-                attacher.clone(),
-            ))
-        });
-        Self {
-            all: all.collect(),
-            record: worker.record(),
-            env: BTreeMap::new(),
-            worker: worker.clone(),
-        }
+        let new = |spec| Arc::new(Cluster::new(spec, &worker.state, &attacher));
+        let all = worker.scenario.clusters.iter().map(new).collect();
+        Self { all, record: worker.record(), env: BTreeMap::new(), worker: worker.clone() }
     }
 
     pub fn all(&self) -> &[Arc<Cluster>] {
@@ -135,15 +125,14 @@ impl Clusters {
                     self.worker.state.save(&self.record)?;
                     provoker.kubeconfig_for_commands(position, &cluster).await
                 };
-                let file = for_commands
-                    .await
-                    .or_else(|error| creators.filter(|_| may_be_created).ok_or(error));
-                gaps.extend(
-                    file.as_ref()
-                        .err()
-                        .map(|error| Gap::whole(&cluster.spec.name, format!("{error:#}"))),
-                );
-                self.env.insert(variable, file.unwrap_or(pinned).into());
+                let file = match (for_commands.await, creators.filter(|_| may_be_created)) {
+                    (Ok(file), _) | (Err(_), Some(file)) => file,
+                    (Err(error), None) => {
+                        gaps.push(Gap::whole(&cluster.spec.name, format!("{error:#}")));
+                        pinned
+                    }
+                };
+                self.env.insert(variable, file.into());
             }
         }
         gaps
@@ -164,20 +153,16 @@ impl Clusters {
         }
         self.release().await;
         let (run, since) = (&self.record.id, Utc::now());
-        let attempts = clusters.iter().map(|cluster| async move {
-            match cluster.no_lock {
-                Some(why) => Err(why.to_owned()),
-                None => lock::lock(&cluster.connection.api, run, since)
-                    .await
-                    .map_err(|error| format!("{error:#}")),
-            }
+        let attempts = clusters.iter().map(async |cluster| match cluster.no_lock {
+            Some(why) => anyhow::bail!(why),
+            None => lock::lock(&cluster.connection.api, run, since).await,
         });
         let (mut locked, mut unlocked) = (Vec::new(), Vec::new());
         for (attempt, cluster) in join_all(attempts).await.into_iter().zip(&clusters) {
             let context = &cluster.connection.context;
             match attempt {
                 Ok(()) => locked.push(context.clone()),
-                Err(why) => unlocked.push(format!("{context} is not locked: {why}")),
+                Err(why) => unlocked.push(format!("{context} is not locked: {why:#}")),
             }
         }
         Event::Frozen { locked, unlocked }

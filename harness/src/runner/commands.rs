@@ -42,13 +42,11 @@ impl Commands {
         plan: &Plan,
         clusters: &Clusters,
     ) -> Arc<Job> {
-        let worker = &self.worker;
+        let (worker, journal) = (&self.worker, &self.worker.journal);
         let (logs, artifacts) = (worker.log_folder(number), worker.artifacts(number));
         for folder in [&logs, &artifacts] {
             if let Err(error) = std::fs::create_dir_all(folder) {
-                worker
-                    .journal
-                    .cannot_write(&format!("cannot create {}: {error}", folder.display()));
+                journal.cannot_write(&format!("cannot create {}: {error}", folder.display()));
             }
         }
         self.services.enter(phase, &logs);
@@ -60,18 +58,13 @@ impl Commands {
         Arc::new(Job {
             phase,
             iteration,
-            timeout: worker
-                .scenario
-                .phases
-                .get(&phase)
-                .map(|spec| spec.timeout)
-                .unwrap_or_default(),
+            timeout: worker.scenario.phases[&phase].timeout,
             shell,
             sudo: worker.scenario.sudo,
             clusters: clusters.all().to_vec(),
             log: logs.join(format!("{phase}.log")),
             state: worker.state.clone(),
-            journal: worker.journal.clone(),
+            journal: journal.clone(),
             services: self.services.clone(),
             log_rules: self.log_rules.clone(),
             redactor: worker.redactor.clone(),
@@ -87,22 +80,18 @@ impl Commands {
             .lasting()
             .map(|(cluster, it)| (cluster.variable(), it.record.kubeconfig.clone().into()));
         shell.env.extend(direct);
-        clusters.all().iter().take(1).for_each(|first| first.make_current(&mut shell));
+        clusters.all().first().inspect(|first| first.make_current(&mut shell));
         shell
     }
 
     fn shell(&self, plan: &Plan, clusters: &Clusters) -> Shell {
         let (worker, mut shell) = (&self.worker, self.worker.scenario.shell());
-        let own = [
-            ("SOAKLOOP_SEED", Some(worker.seed.to_string())),
-            ("SOAKLOOP_WORKER", Some((worker.position + 1).to_string())),
-            ("SOAKLOOP_SHARD", worker.shard.clone()),
-            ("SOAKLOOP_VARIANT", plan.variant.clone()),
-        ];
-        shell.env.extend(plan.variables.iter().map(|(name, value)| (name.clone(), value.into())));
-        shell
-            .env
-            .extend(own.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into()))));
+        let mut set = |name: &str, value: &str| drop(shell.env.insert(name.into(), value.into()));
+        plan.variables.iter().for_each(|(name, value)| set(name, value));
+        plan.variant.iter().for_each(|variant| set("SOAKLOOP_VARIANT", variant));
+        worker.shard.iter().for_each(|shard| set("SOAKLOOP_SHARD", shard));
+        set("SOAKLOOP_SEED", &worker.seed.to_string());
+        set("SOAKLOOP_WORKER", &(worker.position + 1).to_string());
         shell.env.extend(clusters.env().clone());
         shell
     }

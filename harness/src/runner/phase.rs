@@ -25,20 +25,14 @@ struct Running {
 impl Running {
     fn start(job: &Arc<Job>, phases: &Arc<Phases>) -> Self {
         let (own, phases) = (Arc::clone(job), Arc::clone(phases));
-        Self {
-            job: Arc::clone(job),
-            task: tokio::spawn(async move { phases[&own.phase].run(&own).await }),
-        }
+        let task = tokio::spawn(async move { phases[&own.phase].run(&own).await });
+        Self { job: Arc::clone(job), task }
     }
 
     async fn ended(&mut self) -> Ended {
         (&mut self.task).await.unwrap_or_else(|error| {
-            let fault = Fault {
-                is_timeout: false,
-                step: None,
-                why: format!("soakloop itself failed: {error}"),
-            };
-            Ended { at: Instant::now(), fault: Some(fault) }
+            let why = format!("soakloop itself failed: {error}");
+            Ended { at: Instant::now(), fault: Some(Fault { is_timeout: false, step: None, why }) }
         })
     }
 
@@ -88,7 +82,7 @@ impl Runner<'_> {
     }
 
     /// Records that a phase begins, and returns its slow limit. A provoked phase is meant to be slow.
-    fn begin_phase(&mut self, phase: Phase, setting: Slow) -> Option<Duration> {
+    pub(super) fn begin_phase(&mut self, phase: Phase, setting: Slow) -> Option<Duration> {
         self.observer.recorder.enter(phase);
         let (iteration, learner) = (self.machine.iteration(), self.timings.learner(phase));
         let (slow, learning) = match setting {
@@ -99,13 +93,8 @@ impl Runner<'_> {
             Slow::After(_) | Slow::Learned | Slow::Off => (None, None),
         };
         let [usual_s, slow_s] = [learner.usual(), slow].map(|time| Some(time?.as_secs_f64()));
-        self.worker.journal.emit(Event::PhaseStarted {
-            iteration,
-            phase,
-            usual_s,
-            slow_s,
-            learning,
-        });
+        let started = Event::PhaseStarted { iteration, phase, usual_s, slow_s, learning };
+        self.worker.journal.emit(started);
         slow
     }
 
@@ -136,16 +125,11 @@ impl Runner<'_> {
             let happening = supervisor.next(running.ended(), interrupt, alarm).await;
             let at =
                 if let Happening::Ended(ended) = &happening { ended.at } else { Instant::now() };
-            let action = match happening {
-                Happening::Interrupt | Happening::StartOver => Action::Warn,
-                Happening::Ended(_)
-                | Happening::Timeout
-                | Happening::Alarm
-                | Happening::Slow(_) => {
-                    let finding = self.finding(&happening, &running.job, supervisor);
-                    self.respond(finding, &mut running).await
-                }
-            };
+            let mut action = Action::Warn;
+            if !matches!(happening, Happening::Interrupt | Happening::StartOver) {
+                let finding = self.finding(&happening, &running.job, supervisor.timeout);
+                action = self.respond(finding, &mut running).await;
+            }
             match supervisor.decide(&happening, action) {
                 Decision::GoOn => {}
                 Decision::StartOver => running = self.start_over(running).await,
@@ -159,50 +143,31 @@ impl Runner<'_> {
     }
 
     /// The phase's own fault, if `happening` is one.
-    fn finding(
-        &mut self,
-        happening: &Happening,
-        job: &Job,
-        supervisor: &Supervisor,
-    ) -> Option<Finding> {
-        let step = job.status.lock().step.as_ref().map(|(name, _)| name.clone());
-        let doing =
-            job.status.lock().progress.get().map(|doing| format!(", {doing}")).unwrap_or_default();
+    fn finding(&mut self, happening: &Happening, job: &Job, timeout: Duration) -> Option<Finding> {
+        let mut step = job.status.lock().step.as_ref().map(|(name, _)| name.clone());
+        let doing = String::from_iter(job.status.lock().progress.get().map(|it| format!(", {it}")));
         let words = |time: Duration| seconds(time.as_secs_f64());
-        let (type_, step, message) = match happening {
+        let (type_, message) = match happening {
             Happening::Ended(Ended { fault, .. }) => {
-                let Fault { is_timeout, step, why } = fault.as_ref()?;
-                (
-                    if *is_timeout { FindingType::Timeout } else { FindingType::Failed },
-                    step.clone(),
-                    why.clone(),
-                )
+                let Fault { is_timeout, step: failed, why } = fault.as_ref()?;
+                step.clone_from(failed);
+                (if *is_timeout { FindingType::Timeout } else { FindingType::Failed }, why.clone())
             }
-            Happening::Timeout => (
-                FindingType::Timeout,
-                step,
-                format!("did not finish in {}{doing}", words(supervisor.timeout)),
-            ),
+            Happening::Timeout => {
+                (FindingType::Timeout, format!("did not finish in {}{doing}", words(timeout)))
+            }
             Happening::Slow(limit) => {
+                let kind = if self.is_learned(job.phase) { "learned " } else { "" };
+                let mut text =
+                    format!("is still running after its {kind}limit of {}", words(*limit));
                 let usual = self.timings.learner(job.phase).usual();
-                let usual = usual
-                    .map(|usual| format!("; it usually takes {}", words(usual)))
-                    .unwrap_or_default();
-                let (kind, limit) =
-                    (if self.is_learned(job.phase) { "learned " } else { "" }, words(*limit));
-                (
-                    FindingType::Slow,
-                    step,
-                    format!("is still running after its {kind}limit of {limit}{usual}{doing}"),
-                )
+                text.extend(usual.map(|usual| format!("; it usually takes {}", words(usual))));
+                (FindingType::Slow, text + &doing)
             }
             Happening::Interrupt | Happening::StartOver | Happening::Alarm => return None,
         };
-        Some(Finding {
-            step,
-            details: tail(&job.log).unwrap_or_default(),
-            ..Finding::new(type_, job.phase, message)
-        })
+        let details = tail(&job.log).unwrap_or_default();
+        Some(Finding { step, details, ..Finding::new(type_, job.phase, message) })
     }
 
     fn is_learned(&self, phase: Phase) -> bool {
@@ -212,7 +177,9 @@ impl Runner<'_> {
     /// Raises the alarms and the phase's own finding, then holds or captures as they ask.
     async fn respond(&mut self, finding: Option<Finding>, running: &mut Running) -> Action {
         let phase = running.job.phase;
-        finding.iter().for_each(|_| self.observer.catch_up());
+        if finding.is_some() {
+            self.observer.catch_up();
+        }
         let action = self.raise_alarms(phase);
         let action = finding.map_or(action, |finding| action.max(self.raise_in_phase(finding)));
         match action {
@@ -267,8 +234,7 @@ impl Runner<'_> {
     }
 
     async fn end_processes(&self, running: &mut Running) {
-        if let Err(unreached) = self.worker.signaller().end(&running.stop_steps().await, GRACE) {
-            self.worker.journal.note(unreached.to_string());
-        }
+        let keepers = running.stop_steps().await;
+        self.worker.note_unreached(self.worker.signaller().end(&keepers, GRACE));
     }
 }

@@ -13,12 +13,12 @@ use tokio::time::sleep;
 
 use super::worker::Worker;
 use crate::attach::Cluster;
+use crate::drivers;
 use crate::keeper::Role;
 use crate::process::GRACE;
 use crate::provoke::proxy::{Order, Proxy};
 use crate::provoke::{self, Call, Effect, Provocation, Site, load};
 use crate::steps::Job;
-use crate::{drivers, freeze};
 
 /// A proxy's folder, in that of its cluster.
 pub const PROXY: &str = "proxy";
@@ -93,11 +93,8 @@ impl Provoker {
     }
 
     pub fn begin(&mut self, provocations: &[Provocation]) {
-        self.iteration = Provoked {
-            all: provocations.to_vec(),
-            due: provocations.to_vec(),
-            ..Provoked::default()
-        };
+        self.iteration.all = provocations.to_vec();
+        self.iteration.due = provocations.to_vec();
     }
 
     /// Returns the requests that passed the proxies in the iteration.
@@ -179,12 +176,7 @@ impl Provoker {
     pub fn end_load(&self) {
         if self.is_provoked() {
             let state = &self.worker.state;
-            let _ = freeze::end_processes(
-                state,
-                |role| role == Role::Load,
-                self.worker.signaller(),
-                Duration::ZERO,
-            );
+            self.worker.end_processes(state, |role| role == Role::Load, Duration::ZERO);
             let _ = std::fs::remove_dir_all(state.path().join(load::FOLDER));
         }
     }
@@ -210,9 +202,8 @@ impl Provoker {
             // Of what came before the iteration, only who watches is of interest.
             let calls =
                 report.calls.into_iter().filter(|call| before.is_some() || call.verb == "watch");
-            self.iteration
-                .calls
-                .extend(calls.map(|call| (before.unwrap_or(Phase::Setup), position, call)));
+            let made_in = before.unwrap_or(Phase::Setup);
+            self.iteration.calls.extend(calls.map(|call| (made_in, position, call)));
         }
         Ok(waiting)
     }

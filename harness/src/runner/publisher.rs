@@ -1,7 +1,6 @@
 //! Keeps `junit.xml` and `report.html` up with the journal.
 
 use std::path::Path;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -13,17 +12,15 @@ use crate::process::blocking;
 /// The pages are renewed this often at most, and so that it takes a hundredth of the time at most.
 const PAUSE: Duration = Duration::from_secs(10);
 
-/// Clones share it.
-#[derive(Clone)]
 pub struct Publisher {
-    pub journal: Journal,
+    journal: Journal,
     /// When the pages are next due. Its lock keeps an older version from replacing a newer.
-    due: Arc<Mutex<Instant>>,
+    due: Mutex<Instant>,
 }
 
 impl Publisher {
     pub fn new(journal: &Journal) -> Self {
-        Self { journal: journal.clone(), due: Arc::new(Mutex::new(Instant::now())) }
+        Self { journal: journal.clone(), due: Mutex::new(Instant::now()) }
     }
 
     pub fn publish(&self) {

@@ -5,9 +5,9 @@ use soakloop_reports::render;
 
 use super::Runner;
 use super::machine::Input;
+use crate::judge;
 use crate::keeper::Role;
 use crate::process::{GRACE, Process};
-use crate::{freeze, judge};
 
 impl Runner<'_> {
     /// Records findings, and returns the strongest of their actions.
@@ -58,9 +58,7 @@ impl Runner<'_> {
         self.iteration.held_processes = Some(self.processes());
         let (worker, state) = (&self.worker, &self.worker.state);
         let services = state.keepers(|role| role == Role::Service);
-        if let Err(unreached) = worker.signaller().suspend(&[keepers, &services].concat()) {
-            worker.journal.note(unreached.to_string());
-        }
+        worker.note_unreached(worker.signaller().suspend(&[keepers, &services].concat()));
         self.provoker.end_load();
         if let Err(error) = state.hold().and_then(|()| worker.checkpoint().mark_frozen()) {
             worker.journal.cannot_write(&format!(
@@ -90,13 +88,6 @@ impl Runner<'_> {
         }
         self.clusters.close().await;
         self.observer.close();
-        if let Err(unreached) = freeze::end_processes(
-            &worker.state,
-            |role| role != Role::Step,
-            worker.signaller(),
-            GRACE,
-        ) {
-            worker.journal.note(unreached.to_string());
-        }
+        worker.end_processes(&worker.state, |role| role != Role::Step, GRACE);
     }
 }

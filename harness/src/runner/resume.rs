@@ -1,22 +1,20 @@
 //! Opens the session of a run that was frozen or killed.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use soakloop_reports::journal;
 use soakloop_reports::model::{Entry, Event};
 use soakloop_reports::run::Run;
 
 use super::budget::Budget;
 use super::checkpoint::Checkpoint;
-use super::precedent::{KnownFaults, Proof};
 use super::publisher::Publisher;
-use super::session::{Earlier, Session};
+use super::session::{Earlier, Origin, Session};
 use super::signals::Signals;
 use super::vet::{Refusal, refuse_if_taken};
 use crate::journal::Journal;
@@ -24,22 +22,6 @@ use crate::keeper::{RunRecord, StateDir};
 use crate::redact::Redactor;
 use crate::scenario::Scenario;
 use crate::{attach, drivers, freeze};
-
-/// How a run was started. Its arguments may hold secrets, so this stays in the private folder.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Origin {
-    pub folder: PathBuf,
-    pub arguments: Vec<std::ffi::OsString>,
-    pub jobs: u64,
-    /// The variables that looked secret. The shell that resumes may lack them, and files may still have them.
-    pub secrets: Vec<(String, String)>,
-    pub known: KnownFaults,
-    pub proof: Option<Proof>,
-}
-
-impl Origin {
-    pub const FILE: &str = "origin.json";
-}
 
 /// What `resume` may change.
 pub struct Changes {
@@ -55,7 +37,7 @@ impl Session {
         loops: Vec<(StateDir, RunRecord)>,
         (origin, scenario): (Origin, Scenario),
         changes: Changes,
-        exit: fn(&Publisher) -> !,
+        exit: fn(&Session) -> !,
     ) -> anyhow::Result<Arc<Self>> {
         let entries: Vec<Entry> = journal::read(dir)?.collect::<Result<_, _>>()?;
         let (planned, refused) = (length(&entries), refused_for(&entries));
@@ -71,19 +53,13 @@ impl Session {
         let (mut states, mut backoffs) = (Vec::new(), Vec::new());
         for worker in 1..=origin.jobs {
             let state = StateDir::create(&id, worker)?;
-            let record = loops
-                .iter()
-                .find(|(own, _)| own.path() == state.path())
-                .map(|(_, record)| record.clone());
-            let outlives =
-                record.iter().flat_map(|it| &it.clusters).any(|it| it.was_locked && !it.is_private);
-            backoffs.push(Checkpoint(&state).backoff(if outlives {
-                refused
-            } else {
-                Duration::ZERO
-            })?);
-            if let Some(mut record) = record {
-                freeze::clear_for_resume(&state, &mut record, Checkpoint(&state).has_baseline())
+            let (checkpoint, own) =
+                (Checkpoint(&state), loops.iter().find(|it| it.0.path() == state.path()));
+            let mut clusters = own.iter().flat_map(|(_, record)| &record.clusters);
+            let outlives = clusters.any(|it| it.was_locked && !it.is_private);
+            backoffs.push(checkpoint.backoff(if outlives { refused } else { Duration::ZERO })?);
+            if let Some((_, record)) = own {
+                freeze::clear_for_resume(&state, &mut record.clone(), checkpoint.has_baseline())
                     .await?;
             }
             state.redaction_key(&key)?;
@@ -115,7 +91,7 @@ impl Session {
             time.saturating_sub(Duration::try_from_secs_f64(spent).unwrap_or_default())
         });
         let is_closed = duration.is_some_and(|left| left.is_zero());
-        let session = Self {
+        let session = Arc::new(Self {
             id,
             interrupt: signals.interrupt(),
             scenario: Arc::new(scenario),
@@ -132,15 +108,10 @@ impl Session {
             born: Instant::now(),
             unused_rules: Mutex::default(),
             past: Some(Earlier { run, backoffs, wait: changes.wait }),
-        };
+        });
         session.states.iter().try_for_each(|state| state.save(&session.record()))?;
-        signals.handle(
-            session.publisher.clone(),
-            session.states.clone(),
-            session.signaller(),
-            exit,
-        );
-        Ok(Arc::new(session))
+        signals.handle(Arc::clone(&session), exit);
+        Ok(session)
     }
 }
 
@@ -172,21 +143,14 @@ fn refused_for(entries: &[Entry]) -> Duration {
 
 /// The scenario is read again, so that a fix takes effect. Its clusters have to be those of the baseline.
 fn check_clusters(scenario: &Scenario, state: &StateDir, record: &RunRecord) -> anyhow::Result<()> {
-    let lasting = scenario
-        .clusters
-        .iter()
-        .filter(|cluster| !drivers::of(cluster).capabilities().comes_and_goes);
-    let is_pinned = |cluster| drivers::kubeconfig(&drivers::folder(state, cluster)).exists();
+    let is_pinned = scenario.clusters.iter().all(|cluster| {
+        drivers::of(cluster).capabilities().comes_and_goes
+            || drivers::kubeconfig(&drivers::folder(state, cluster)).exists()
+    });
     let is_named = |name: &str| scenario.clusters.iter().any(|cluster| cluster.name == name);
-    if Checkpoint(state).has_baseline()
-        && !(lasting.into_iter().all(is_pinned)
-            && record.clusters.iter().all(|cluster| is_named(&cluster.name)))
-    {
-        bail!(Refusal(
-            "the scenario's clusters are not those that the run began with; undo that change"
-                .into()
-        ));
-    }
+    let is_same = is_pinned && record.clusters.iter().all(|cluster| is_named(&cluster.name));
+    let why = "the scenario's clusters are not those that the run began with; undo that change";
+    ensure!(is_same || !Checkpoint(state).has_baseline(), Refusal(why.into()));
     Ok(())
 }
 

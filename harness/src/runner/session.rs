@@ -6,18 +6,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
+use serde::{Deserialize, Serialize};
 use soakloop_reports::model::{Event, State};
 use soakloop_reports::render;
 use soakloop_reports::run::Run;
 
 use super::budget::Budget;
+use super::interrupt::Interrupt;
 use super::precedent::{KnownFaults, Proof};
 use super::publisher::Publisher;
-use super::signals::Interrupt;
 use crate::freeze;
 use crate::journal::Journal;
-use crate::keeper::{RunRecord, StateDir};
-use crate::process::{Process, Signaller, boot_id};
+use crate::keeper::{Role, RunRecord, StateDir};
+use crate::process::{Process, Signaller, Unreached, boot_id};
 use crate::redact::Redactor;
 use crate::scenario::Scenario;
 
@@ -44,6 +45,22 @@ pub struct Session {
     pub(super) unused_rules: Mutex<Option<Vec<usize>>>,
 }
 
+/// How a run was started. Its arguments may hold secrets, so this stays in the private folder.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Origin {
+    pub folder: PathBuf,
+    pub arguments: Vec<std::ffi::OsString>,
+    pub jobs: u64,
+    /// The variables that looked secret. The shell that resumes may lack them, and files may still have them.
+    pub secrets: Vec<(String, String)>,
+    pub known: KnownFaults,
+    pub proof: Option<Proof>,
+}
+
+impl Origin {
+    pub const FILE: &str = "origin.json";
+}
+
 /// What the run was before it was resumed.
 pub struct Earlier {
     pub run: Run,
@@ -60,6 +77,15 @@ impl Session {
 
     pub(super) fn signaller(&self) -> Signaller {
         Signaller { sudo: self.scenario.sudo }
+    }
+
+    /// Ends the processes of a loop that have one of these roles.
+    pub(super) fn end_processes(&self, state: &StateDir, roles: fn(Role) -> bool, grace: Duration) {
+        self.note_unreached(freeze::end_processes(state, roles, self.signaller(), grace));
+    }
+
+    pub(super) fn note_unreached(&self, signalled: Result<(), Unreached>) {
+        signalled.unwrap_or_else(|unreached| self.journal.note(unreached.to_string()));
     }
 
     /// What later commands need to know of a loop, before it has any cluster.

@@ -13,6 +13,7 @@ use super::observer::Settled;
 use crate::gauges;
 use crate::judge::{Judge, Past};
 use crate::observe::Look;
+use crate::settings::Slow;
 
 impl Runner<'_> {
     /// Connects to the clusters that are still missing, and says whether the loop can go on into `before`.
@@ -56,16 +57,8 @@ impl Runner<'_> {
     }
 
     pub(super) async fn settle(&mut self, patience: Patience) {
-        let (iteration, phase, began) = (self.machine.iteration(), Phase::Settle, Instant::now());
-        self.observer.recorder.enter(phase);
-        let usual_s = self.timings.learner(phase).usual().map(|usual| usual.as_secs_f64());
-        self.worker.journal.emit(Event::PhaseStarted {
-            iteration,
-            phase,
-            usual_s,
-            slow_s: None,
-            learning: None,
-        });
+        let (phase, began) = (Phase::Settle, Instant::now());
+        self.begin_phase(phase, Slow::Off);
         let settled = self.worker.interrupt.unless(self.observer.wait_for_baseline(patience)).await;
         let (outcome, took) = match settled.as_ref().map(|settled| settled.clean_since) {
             None => (Outcome::Interrupted, began.elapsed()),

@@ -14,8 +14,7 @@ use soakloop_reports::model::{Event, FORMAT};
 use super::budget::Budget;
 use super::precedent::{KnownFaults, Proof};
 use super::publisher::Publisher;
-use super::resume::Origin;
-use super::session::Session;
+use super::session::{Origin, Session};
 use super::signals::Signals;
 use super::vet::{self, Refusal};
 use crate::journal::Journal;
@@ -39,7 +38,7 @@ pub struct Options {
     /// Whether a Helm release that exists already is refused.
     pub fresh_release: bool,
     /// Ends the program after a second signal.
-    pub exit: fn(&Publisher) -> !,
+    pub exit: fn(&Session) -> !,
 }
 
 impl Session {
@@ -57,7 +56,7 @@ impl Session {
         let states: Vec<StateDir> =
             (1..=loops).map(|worker| StateDir::create(&id, worker)).collect::<Result<_, _>>()?;
         let session = Self::assemble(loaded, options, id, states.clone()).await;
-        session.map(Arc::new).inspect_err(|_| states.iter().for_each(StateDir::remove))
+        session.inspect_err(|_| states.iter().for_each(StateDir::remove))
     }
 
     async fn assemble(
@@ -65,7 +64,7 @@ impl Session {
         options: Options,
         id: String,
         states: Vec<StateDir>,
-    ) -> anyhow::Result<Self> {
+    ) -> anyhow::Result<Arc<Self>> {
         let Loaded { scenario, warnings } = loaded;
         vet::clusters(&scenario, &states[0], options.fresh_release).await?;
         let signals = Signals::catch()?;
@@ -106,7 +105,7 @@ impl Session {
             duration: scenario.duration,
             ..Budget::default()
         };
-        let session = Self {
+        let session = Arc::new(Self {
             id,
             scenario: Arc::new(scenario),
             interrupt: signals.interrupt(),
@@ -123,7 +122,7 @@ impl Session {
             born: Instant::now(),
             unused_rules: Mutex::default(),
             past: None,
-        };
+        });
         // These come first, so that any run with a line in its journal can be stopped and resumed.
         for state in &session.states {
             state.save(&session.record())?;
@@ -131,7 +130,7 @@ impl Session {
                 state.replace(Origin::FILE, &origin)?;
             }
         }
-        let Self { journal, redactor, .. } = &session;
+        let Self { journal, redactor, .. } = &*session;
         journal.emit(first);
         warnings.into_iter().for_each(|warning| journal.note(warning));
         session.proof.iter().for_each(|proof| journal.note(proof.announcement()));
@@ -139,12 +138,7 @@ impl Session {
             journal.note("warning: REDACTION IS OFF. The run directory will hold Secret values and credentials; do not share it");
         }
         session.publisher.publish();
-        signals.handle(
-            session.publisher.clone(),
-            session.states.clone(),
-            session.signaller(),
-            options.exit,
-        );
+        signals.handle(Arc::clone(&session), options.exit);
         Ok(session)
     }
 }

@@ -1,0 +1,39 @@
+//! How a loop hears of signals.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tokio::sync::watch;
+
+/// Set when `stop` has been heard.
+pub static IS_STOPPED: AtomicBool = AtomicBool::new(false);
+
+/// Tells whether the first signal has come.
+#[derive(Clone)]
+pub struct Interrupt(pub watch::Receiver<bool>);
+
+impl Interrupt {
+    pub fn has_come(&self) -> bool {
+        *self.0.borrow()
+    }
+
+    /// Keeps the loop from beginning anything once `stop` has been heard.
+    pub async fn stay_if_stopped(&self) {
+        if IS_STOPPED.load(Ordering::Relaxed) {
+            std::future::pending().await
+        }
+    }
+
+    /// The result of `work`, unless the signal comes first.
+    pub async fn unless<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            value = work => Some(value),
+            () = self.comes() => None,
+        }
+    }
+
+    pub async fn comes(&self) {
+        if self.0.clone().wait_for(|come| *come).await.is_err() {
+            std::future::pending().await
+        }
+    }
+}
