@@ -5,14 +5,9 @@ use std::io::{self, Read};
 use std::path::Path;
 
 /// Bytes that are no text, from this line on.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("is not UTF-8 text at line {0}")]
 pub struct NotText(usize);
-
-impl std::fmt::Display for NotText {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "is not UTF-8 text at line {}", self.0)
-    }
-}
 
 /// At most `limit` bytes of a file, so that an endless one does no harm.
 pub fn read_start(path: &Path, limit: u64) -> io::Result<Vec<u8>> {

@@ -34,7 +34,7 @@ impl Tally {
     /// The groups: failures before gaps before warnings, and then in the order of their first findings.
     pub fn groups(&self) -> Vec<Group<'_>> {
         let (mut groups, mut positions) = (Vec::new(), HashMap::new());
-        for finding in self.findings() {
+        for finding in &self.findings {
             let position = *positions.entry(&finding.signature).or_insert_with(|| {
                 let iterations = BTreeSet::new();
                 groups.push(Group { first: finding, iterations, fails: false, rate: None });
@@ -55,7 +55,7 @@ impl Tally {
 
     /// How many iterations failed, or would have but for `--known`.
     pub fn failure_rate(&self) -> Rate {
-        let failures = self.findings().iter().filter(|finding| finding.is_failure());
+        let failures = self.findings.iter().filter(|finding| finding.is_failure());
         self.rate_of(&failures.filter_map(|finding| finding.iteration).collect())
     }
 

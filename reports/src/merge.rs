@@ -55,7 +55,7 @@ pub fn merge(mut runs: Vec<(PathBuf, Run)>) -> Result<Run, Error> {
 /// Shards that do not make up a whole leave its verdict in doubt.
 fn missing_shards(parts: &[Part]) -> Vec<String> {
     let numbers = |part: &Part| {
-        let (index, count) = part.tally.shard()?.split_once('/')?;
+        let (index, count) = part.tally.shard.as_deref()?.split_once('/')?;
         Some((count.parse::<u32>().ok()?, index.parse::<u32>().ok()?))
     };
     let mut present = BTreeMap::<u32, BTreeMap<u32, usize>>::new();
@@ -76,7 +76,7 @@ fn check(parts: &[Part], dir: &std::path::Path, tally: &Tally) -> Result<(), Err
             let [a, b] = [other, tally].map(|tally| printable(&tally.scenario).into_owned());
             return Err(Error::Scenarios(earlier.clone(), dir.to_owned(), a, b));
         }
-        if other.run_id() == tally.run_id() {
+        if other.run_id == tally.run_id {
             return Err(Error::Twice(earlier.clone(), dir.to_owned()));
         }
     }
@@ -99,7 +99,7 @@ mod tests {
         let leaky = leaky.end(IterationOutcome::Anomaly).passing(1).then(Event::Finished);
         let run = merged([Script::new().passing(2).then(Event::Finished), leaky]).unwrap();
         assert_eq!(Vec::from_iter(run.iterations.iter().map(|one| one.number)), [1, 2, 3, 4]);
-        assert_eq!(run.tally.findings()[0].iteration, Some(3));
+        assert_eq!(run.tally.findings[0].iteration, Some(3));
         assert_eq!(run.tally.verdict(), Some(Verdict::Anomaly));
         assert_eq!(run.tally.timings[&Phase::Up].count(), 3);
         assert_eq!(run.tally.failure_rate().trials, 4);

@@ -20,7 +20,8 @@ use crate::timings::{Key, Series, Timings};
 /// The running totals of a run. It grows only with findings, bundles and distinct notes.
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
-    run_id: String,
+    /// What tells this run from every other.
+    pub run_id: String,
     /// The scenario's name.
     pub scenario: String,
     pub(crate) version: String,
@@ -49,8 +50,10 @@ pub struct Tally {
     pub(crate) provoked_timings: BTreeMap<Phase, Timings>,
     /// What a hunt has found to bring its failure on, and how often that did.
     pub reproduction: Option<(Vec<String>, Rate)>,
-    seed: Option<u64>,
-    shard: Option<String>,
+    /// The seed of every random choice in the run. A merged run has none.
+    pub seed: Option<u64>,
+    /// Which shard of how many it is.
+    pub shard: Option<String>,
     /// The latest slow limit of each phase that had one.
     pub(crate) slow_limits: BTreeMap<Phase, f64>,
     pub(crate) observes: Vec<String>,
@@ -58,7 +61,8 @@ pub struct Tally {
     pub locked: Vec<String>,
     /// Why its freeze did not lock the others.
     pub unlocked: Vec<String>,
-    findings: Vec<Finding>,
+    /// In the order in which they were raised.
+    pub findings: Vec<Finding>,
     /// The bundles' paths from the run directory.
     pub bundles: Vec<String>,
     /// Each note, and each trouble, is listed once.
@@ -178,16 +182,6 @@ impl Tally {
         self.open.values().map(end).collect()
     }
 
-    /// The seed of every random choice in the run. A merged run has none.
-    pub fn seed(&self) -> Option<u64> {
-        self.seed
-    }
-
-    /// Which shard of how many it is.
-    pub fn shard(&self) -> Option<&str> {
-        self.shard.as_deref()
-    }
-
     fn phases(&mut self, iteration: Option<u64>) -> Option<&mut Phases> {
         match iteration {
             Some(number) => self.open.get_mut(&number).map(|open| &mut open.phases),
@@ -224,11 +218,6 @@ impl Tally {
         self.worst = self.worst.max(Some(verdict));
     }
 
-    /// What tells this run from every other.
-    pub fn run_id(&self) -> &str {
-        &self.run_id
-    }
-
     /// Where the run stands.
     pub fn state(&self) -> State {
         self.ended.unwrap_or(State::Running)
@@ -237,11 +226,6 @@ impl Tally {
     /// The result. A run that is still going, or was killed, has none.
     pub fn verdict(&self) -> Option<Verdict> {
         self.ended.map(|_| self.worst.unwrap_or(Verdict::Clean))
-    }
-
-    /// The findings, in the order in which they were raised.
-    pub fn findings(&self) -> &[Finding] {
-        &self.findings
     }
 
     /// How many iterations have ended, in whatever way.

@@ -16,7 +16,7 @@ pub use self::attacher::{Attached, Attacher, answering, claimant};
 use crate::cluster::{Api, ApiError};
 use crate::drivers::{self, Driver};
 use crate::keeper::StateDir;
-use crate::observe::{Look, News, Source};
+use crate::observe::{Look, Source, Update};
 use crate::private_file::write_private;
 use crate::process::Shell;
 use crate::settings;
@@ -119,7 +119,7 @@ impl Cluster {
     fn detach(&self) {
         if self.attached.lock().take().is_some() {
             let (source, reason) = (self.spec.name.as_str().into(), "the cluster has gone".into());
-            self.attacher.feed.announce(News::Gap { source, kind: None, reason });
+            self.attacher.feed.announce(Update::Gap { source, kind: None, reason });
         }
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 
-use crate::process::{Process, Seen, blocking};
+use crate::process::{Process, ProcessInfo, blocking};
 
 /// Reading a file of /proc, or asking a dead network mount for its size, can block for ever.
 const TIME_LIMIT: Duration = Duration::from_secs(5);
@@ -58,7 +58,7 @@ pub async fn read(output: &Path) -> Vec<(String, Result<String, String>)> {
 /// that, so a freeze calls this first.
 pub fn process_tree(roots: &[Process]) -> String {
     let all = Process::descendants(roots);
-    let is_top = |seen: &&Seen| roots.iter().any(|root| root.pid == seen.parent);
+    let is_top = |seen: &&ProcessInfo| roots.iter().any(|root| root.pid == seen.parent);
     let mut pending: Vec<_> = all.iter().filter(is_top).map(|seen| (seen, 0)).collect();
     let mut text = String::new();
     while let Some((seen, depth)) = pending.pop() {
@@ -69,7 +69,7 @@ pub fn process_tree(roots: &[Process]) -> String {
     text
 }
 
-fn describe(seen: &Seen, indent: &str) -> String {
+fn describe(seen: &ProcessInfo, indent: &str) -> String {
     let pid = seen.process.pid;
     let read = |file: &str| proc(&format!("{pid}/{file}")).unwrap_or_default();
     let [status, command, place, stack] = ["status", "cmdline", "wchan", "stack"].map(read);

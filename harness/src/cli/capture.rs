@@ -61,10 +61,8 @@ pub async fn capture(args: CaptureArgs) -> anyhow::Result<()> {
         eprintln!("warning: REDACTION IS OFF. The bundle will hold secrets; do not share it");
     }
     redactor.learn_environment(&variables);
-    let mut shell = Shell {
-        folder: scenario.as_ref().map_or(".".into(), |scenario| scenario.folder.clone()),
-        env: variables.into_iter().map(|(name, value)| (name, value.into())).collect(),
-    };
+    let here = Shell { folder: ".".into(), env: Default::default() };
+    let mut shell = scenario.as_ref().map_or(here, |scenario| scenario.shell());
 
     let private = tempfile::tempdir()?;
     let mut clusters = Vec::new();

@@ -7,8 +7,8 @@ use anyhow::{Context, bail};
 use chrono::{DateTime, Utc};
 use serde_json::Value;
 use soakloop_reports::model::text::count;
+use soakloop_reports::model::text::one_line;
 use soakloop_reports::model::{Edit, Finding, Id, Phase, Record, json};
-use soakloop_reports::render::one_line;
 use soakloop_reports::tally::Tally;
 
 use super::{bad_input, print};
@@ -42,7 +42,7 @@ pub fn history(run: &Path, object: &str) -> anyhow::Result<()> {
         return print_lives(object, &kept, &findings, read).map_err(bad_input);
     }
     let tally = Tally::load(run).map_err(bad_input)?;
-    print_lives(object, &playback::kept(run), tally.findings(), |path, label| {
+    print_lives(object, &playback::kept(run), &tally.findings, |path, label| {
         life(label, playback::open(path)?, &wanted)
     })
 }

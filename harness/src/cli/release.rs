@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::bail;
 use chrono::Utc;
 use soakloop_reports::model::text::count;
+use soakloop_reports::model::text::one_line;
 use soakloop_reports::model::{Entry, Event, State};
-use soakloop_reports::render::one_line;
 use soakloop_reports::tally::Tally;
 use soakloop_reports::writer::RunWriter;
 
@@ -94,7 +94,7 @@ pub async fn stop(run: &Path) -> anyhow::Result<()> {
     let Some((_, first)) = find(run)?.pop() else { return nothing_held(run) };
     // SIGTERM would make it uninstall, and `stop` runs no phase.
     if first.is_running() {
-        Signaller { sudo: first.sudo }.dismiss(first.runner, SCRUB_LIMIT)?;
+        Signaller { sudo: first.sudo }.end_one(first.runner, SCRUB_LIMIT)?;
     } else if Tally::load(&first.run_dir).is_ok_and(|tally| tally.state() == State::Running) {
         tell(
             "warning: the run was killed, so secrets that it learned late may still be in its logs\n",
@@ -113,8 +113,8 @@ pub async fn stop(run: &Path) -> anyhow::Result<()> {
 /// Finds what each of a run's loops owns, by the run's directory or its id.
 pub fn find(run: &Path) -> anyhow::Result<Vec<(StateDir, RunRecord)>> {
     let logged = Tally::load(run);
-    if let Some(tally) = logged.as_ref().ok().filter(|tally| !tally.run_id().is_empty()) {
-        return StateDir::of_run(tally.run_id());
+    if let Some(tally) = logged.as_ref().ok().filter(|tally| !tally.run_id.is_empty()) {
+        return StateDir::of_run(&tally.run_id);
     }
     let place = std::path::absolute(run).ok();
     let mut records = StateDir::all()?.into_iter().filter_map(|state| state.record().ok()?);
@@ -129,7 +129,7 @@ pub fn run_dir<'a>(given: &'a Path, record: &'a RunRecord) -> Option<&'a Path> {
 }
 
 fn tally_in(dir: &Path, record: &RunRecord) -> Option<Tally> {
-    Tally::load(dir).ok().filter(|tally| tally.run_id() == record.id)
+    Tally::load(dir).ok().filter(|tally| tally.run_id == record.id)
 }
 
 fn nothing_held(run: &Path) -> anyhow::Result<()> {
@@ -137,10 +137,10 @@ fn nothing_held(run: &Path) -> anyhow::Result<()> {
     if let (State::Frozen, [context, ..]) = (tally.state(), &tally.locked[..]) {
         bail!(
             "run {} was frozen by another user or on another machine; lift its lock with `soakloop thaw --context {context}`",
-            tally.run_id()
+            tally.run_id
         );
     }
-    print(&format!("run {} holds nothing\n", one_line(tally.run_id())));
+    print(&format!("run {} holds nothing\n", one_line(&tally.run_id)));
     Ok(())
 }
 

@@ -142,7 +142,7 @@ fn conclude(session: &Session) -> Exit {
 /// Where the evidence is, and the commands that the user is likely to want.
 fn next_steps(tally: &Tally, dir: &Path) -> String {
     let run = quoted(dir);
-    let records = StateDir::of_run(tally.run_id()).unwrap_or_else(|error| {
+    let records = StateDir::of_run(&tally.run_id).unwrap_or_else(|error| {
         tell(&format!("warning: {error:#}\n"));
         Vec::new()
     });
@@ -153,12 +153,12 @@ fn next_steps(tally: &Tally, dir: &Path) -> String {
     if tally.reproduction.is_some() {
         rows.push(("repeat", format!("soakloop run {}", quoted(&dir.join(REPRO)))));
     }
-    let last = tally.findings().last().and_then(|finding| finding.iteration);
+    let last = tally.findings.last().and_then(|finding| finding.iteration);
     let recorded = last.filter(|number| playback::kept(dir).contains_key(number));
     let has_history = |finding: &&Finding| {
         finding.iteration == recorded && finding.writer.is_some() && finding.uid.is_some()
     };
-    if let Some(id) = recorded.and_then(|_| tally.findings().iter().find(has_history)?.id()) {
+    if let Some(id) = recorded.and_then(|_| tally.findings.iter().find(has_history)?.id()) {
         let mut object = PathBuf::from(id.kind.to_lowercase());
         object.extend(id.namespace.as_deref().into_iter().chain([&*id.name]));
         rows.push(("history", format!("soakloop history {run} {}", quoted(&object))));

@@ -1,17 +1,17 @@
 //! `serve`: a bundle as a read-only API server, until a signal ends it.
 
 use anyhow::Context;
-use soakloop_reports::render::one_line;
+use soakloop_reports::model::text::one_line;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::args::ServeArgs;
 use super::{bad_input, quoted, tell};
-use crate::replay::{Bundle, Kubeconfig, Server, World};
+use crate::replay::{Bundle, Kubeconfig, ServedCluster, Server};
 
 pub async fn serve(args: &ServeArgs) -> anyhow::Result<()> {
     Kubeconfig::check(&args.write_kubeconfig).map_err(bad_input)?;
     let world = Bundle::open(&args.bundle)
-        .and_then(|bundle| World::new(bundle, args.cluster.as_deref(), args.at.as_deref()))
+        .and_then(|bundle| ServedCluster::new(bundle, args.cluster.as_deref(), args.at.as_deref()))
         .map_err(bad_input)?;
     world.notes.iter().for_each(|note| tell(&format!("warning: {}\n", one_line(note))));
     let shown = format!("cluster {} as of {}", one_line(&world.name), world.moment());

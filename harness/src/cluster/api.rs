@@ -52,7 +52,7 @@ impl ApiError {
     }
 
     /// Whether the same request may well succeed in a moment.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         self.code().is_none_or(|code| matches!(code, 401 | 429 | 500..))
     }
 

@@ -97,7 +97,7 @@ pub struct Catalogue {
     /// Each kind in each version, in the server's order of preference.
     pub served: Vec<Kind>,
     /// The groups that could not say what they serve, each with the reason.
-    pub dead_groups: Vec<(String, String)>,
+    pub unavailable_groups: Vec<(String, String)>,
 }
 
 impl Catalogue {
@@ -134,7 +134,7 @@ impl Catalogue {
             let version = text(&served["version"]);
             if served["freshness"] == "Stale" {
                 let why = format!("the server behind {name}/{version} does not answer");
-                self.dead_groups.push((name.into(), why));
+                self.unavailable_groups.push((name.into(), why));
                 continue;
             }
             let names = ["/responseKind/kind", "/resource", "/singularResource"];
@@ -158,7 +158,7 @@ impl Catalogue {
             match answer {
                 Ok(list) => self.served.extend(Kind::listed(group, version, &list)),
                 Err(error) if error.code() == Some(404) => {}
-                Err(error) => self.dead_groups.push((group.into(), error.to_string())),
+                Err(error) => self.unavailable_groups.push((group.into(), error.to_string())),
             }
         }
     }

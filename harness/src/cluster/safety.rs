@@ -6,7 +6,7 @@ use serde_json::Value;
 use url::{Host, Url};
 
 use super::kubeconfig::Connection;
-pub use crate::net::is_loopback;
+use crate::net::is_loopback;
 
 /// Whether the endpoint is local and kind, k3d or minikube made every node. A tunnel makes any
 /// cluster look local, so the endpoint alone is not enough, and any doubt means no.

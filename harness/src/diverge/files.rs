@@ -18,7 +18,7 @@ const MOST_PASSING: usize = 5;
 /// The last anomalous iteration whose history is kept, or else the last with findings.
 pub fn failing_iteration(run: &Path, tally: &Tally) -> Option<u64> {
     let kept = playback::kept(run);
-    let found = tally.findings().iter().filter_map(|one| Some((one.is_anomaly(), one.iteration?)));
+    let found = tally.findings.iter().filter_map(|one| Some((one.is_anomaly(), one.iteration?)));
     found.filter(|(_, number)| kept.contains_key(number)).max().map(|(_, number)| number)
 }
 
@@ -34,7 +34,7 @@ pub fn examine(run: &Path, iteration: u64, tally: &Tally) -> anyhow::Result<Dive
         bail!("no history of iteration {iteration} is kept; {choice}");
     };
     let findings: Vec<&Finding> =
-        tally.findings().iter().filter(|one| one.iteration == Some(iteration)).collect();
+        tally.findings.iter().filter(|one| one.iteration == Some(iteration)).collect();
     let mut passed = BTreeSet::new();
     for entry in journal::read(run)? {
         if let Event::IterationEnded { number, outcome: IterationOutcome::Ok, .. } = entry?.event {
@@ -42,7 +42,7 @@ pub fn examine(run: &Path, iteration: u64, tally: &Tally) -> anyhow::Result<Dive
         }
     }
     passed.remove(&iteration);
-    let warned: BTreeSet<u64> = tally.findings().iter().filter_map(|one| one.iteration).collect();
+    let warned: BTreeSet<u64> = tally.findings.iter().filter_map(|one| one.iteration).collect();
     // Iterations with warnings are left out, unless an anomaly has no others to be compared with.
     if !passed.is_subset(&warned) || !findings.iter().any(|one| one.is_anomaly()) {
         passed = &passed - &warned;

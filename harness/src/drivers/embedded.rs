@@ -37,7 +37,8 @@ impl Driver for Embedded {
             let (Start { name, dir, is_fresh, controllers_in }, given) =
                 (start, self.assets.clone());
             let assets =
-                tokio::task::spawn_blocking(move || embedded::provide(given.as_deref())).await??;
+                tokio::task::spawn_blocking(move || embedded::find_or_download(given.as_deref()))
+                    .await??;
             if is_fresh {
                 let _ = tokio::fs::remove_dir_all(dir).await;
                 embedded::prepare(

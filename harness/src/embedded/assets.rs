@@ -36,7 +36,7 @@ impl Assets {
 
 /// Takes each program from `setting`, else from `KUBEBUILDER_ASSETS`, else from the cache, and
 /// downloads what the cache lacks.
-pub fn provide(setting: Option<&Path>) -> Result<Assets> {
+pub fn find_or_download(setting: Option<&Path>) -> Result<Assets> {
     let own = setting.map(|folder| check_folder(folder, "the cluster's `assets` setting"));
     let shared = variable("KUBEBUILDER_ASSETS").map(|it| check_folder(&it, "KUBEBUILDER_ASSETS"));
     let folders: Vec<_> = own.into_iter().chain(shared).collect::<Result<_>>()?;

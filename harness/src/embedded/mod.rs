@@ -1,6 +1,6 @@
 //! A real control plane on loopback, with simulated nodes. It needs no root and no containers.
 //!
-//! [`provide`] finds the programs, [`prepare`] fills a private folder, and [`serve`] runs the
+//! [`find_or_download`] finds the programs, [`prepare`] fills a private folder, and [`serve`] runs the
 //! cluster that the folder describes.
 
 mod assets;
@@ -13,7 +13,7 @@ mod nodes;
 mod packages;
 mod readiness;
 
-pub use assets::{Assets, provide};
+pub use assets::{Assets, find_or_download};
 pub use control_plane::{restart_api_server, serve};
 pub use credentials::controller_kubeconfigs;
 pub use folder::{audit_log, kubeconfig, logs, prepare};

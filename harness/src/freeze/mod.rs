@@ -41,7 +41,7 @@ pub async fn clear_for_resume(
 ) -> anyhow::Result<()> {
     let signaller = Signaller { sudo: record.sudo };
     let mut ending = state.keepers(|role| role == Role::Step);
-    ending.retain(|keeper| !(keeps_setup && state.is_excused(*keeper)));
+    ending.retain(|keeper| !(keeps_setup && state.is_in_baseline(*keeper)));
     ending.extend(state.keepers(|role| matches!(role, Role::Service | Role::Load)));
     end_keepers(&ending, signaller, GRACE)?;
     // A private cluster is unlocked once it has started again, unless that can be done now.
@@ -78,7 +78,7 @@ fn end_keepers(
 }
 
 /// Removes a finished run's private folder. If processes remain, what `stop` needs to find them stays.
-pub fn tidy(state: &StateDir) {
+pub fn remove_finished_state(state: &StateDir) {
     if Process::descendants(&state.keepers(|_| true)).is_empty() {
         return state.remove();
     }

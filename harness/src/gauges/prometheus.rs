@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 
-use crate::cluster::{Api, safety};
+use crate::cluster::Api;
 use crate::net;
 use crate::settings::Series;
 
@@ -21,7 +21,7 @@ pub async fn scrape(place: &str, api: Option<&Api>, limit: Duration) -> anyhow::
     let url = place.to_owned();
     let fetch = move || {
         let mut request = net::http_agent().get(&url).config().timeout_global(Some(limit));
-        if safety::is_loopback(&url) {
+        if net::is_loopback(&url) {
             request = request.proxy(None);
         }
         let mut response = request.build().header("Accept", "text/plain").call()?;

@@ -9,12 +9,7 @@ use std::time::Duration;
 use soakloop_reports::model::Phase;
 
 use crate::judge::stable;
-use crate::provoke::kinds::break_watch::BreakWatch;
-use crate::provoke::kinds::delay::Delay;
-use crate::provoke::kinds::hold::Hold;
-use crate::provoke::kinds::lag::Lag;
-use crate::provoke::kinds::pause::Pause;
-use crate::provoke::kinds::refuse::Refuse;
+use crate::provoke::kinds::{BreakWatch, Delay, Hold, Lag, Pause, Refuse};
 use crate::provoke::{Act, Call, Provocation, Target};
 use crate::runner::Review;
 use crate::scenario::Scenario;
@@ -36,7 +31,7 @@ pub type Candidate = (Provocation, f64);
 type Key = (Phase, usize, Target);
 
 pub fn candidates(scenario: &Scenario, review: &Review) -> Vec<Candidate> {
-    let seen = Seen::new(scenario, review);
+    let calm = CalmIteration::new(scenario, review);
     let mut writes = BTreeMap::<Key, Vec<usize>>::new();
     for (at, (phase, cluster, call)) in review.calls.iter().enumerate() {
         if call.is_write() && *phase <= Phase::Down && !call.resource.ends_with("reviews") {
@@ -44,10 +39,10 @@ pub fn candidates(scenario: &Scenario, review: &Review) -> Vec<Candidate> {
         }
     }
     let mut all: Vec<Candidate> =
-        writes.iter().flat_map(|(key, at)| seen.around_write(key, at)).collect();
-    all.extend(seen.holds(&writes));
+        writes.iter().flat_map(|(key, at)| calm.around_write(key, at)).collect();
+    all.extend(calm.holds(&writes));
     for &(phase, _) in review.times.iter().filter(|(phase, _)| *phase <= Phase::Down) {
-        all.extend(seen.in_phase(phase));
+        all.extend(calm.in_phase(phase));
     }
     all
 }
@@ -72,14 +67,14 @@ fn name_pattern(name: &str) -> String {
     }
 }
 
-struct Seen<'a> {
+struct CalmIteration<'a> {
     scenario: &'a Scenario,
     review: &'a Review,
     /// The clients that watch, each with its cluster.
     controllers: HashSet<(usize, &'a str)>,
 }
 
-impl<'a> Seen<'a> {
+impl<'a> CalmIteration<'a> {
     fn new(scenario: &'a Scenario, review: &'a Review) -> Self {
         let watches = review.calls.iter().filter(|(.., call)| {
             call.verb == "watch" && !TOOLS.iter().any(|tool| call.client.eq_ignore_ascii_case(tool))
@@ -89,14 +84,13 @@ impl<'a> Seen<'a> {
         Self { scenario, review, controllers }
     }
 
-    fn time_of(&self, phases: impl Fn(Phase) -> bool) -> Duration {
-        self.review.times.iter().filter(|(phase, _)| phases(*phase)).map(|(_, time)| *time).sum()
+    fn time_of(&self, of: Phase) -> Duration {
+        self.review.times.iter().filter(|(phase, _)| *phase == of).map(|(_, time)| *time).sum()
     }
 
     /// How long to disturb a phase. Whole seconds keep one idea the same from one iteration to the next.
     fn time_for(&self, phase: Phase) -> Duration {
-        Duration::from_secs(self.time_of(|other| other == phase).as_secs() + 1)
-            .clamp(SHORTEST, LONGEST)
+        Duration::from_secs(self.time_of(phase).as_secs() + 1).clamp(SHORTEST, LONGEST)
     }
 
     fn provocation(&self, act: Act, phase: Phase, cluster: usize) -> Provocation {
@@ -129,11 +123,8 @@ impl<'a> Seen<'a> {
         let weight: f64 =
             factors.iter().filter(|(applies, _)| *applies).map(|(_, factor)| factor).product();
         let make = |act| self.provocation(act, *phase, *cluster);
-        let delay = Delay {
-            target: target.clone(),
-            time: self.time_for(*phase),
-            count: at.len().min(3) as u32,
-        };
+        let (time, count) = (self.time_for(*phase), at.len().min(3) as u32);
+        let delay = Delay { target: target.clone(), time, count };
         let mut all = vec![(make(Act::Delay(delay)), weight)];
         let statuses: &[u16] = match (is_controller, call.verb.as_str()) {
             (true, "update" | "patch") => &[409, 429, 500],
@@ -155,7 +146,7 @@ impl<'a> Seen<'a> {
         {
             merged.entry((*cluster, target)).or_insert((*phase, Vec::new())).1.extend(at);
         }
-        let seconds = |of: Phase| self.time_of(|phase| phase == of).as_secs();
+        let seconds = |of: Phase| self.time_of(of).as_secs();
         let hold = |((cluster, target), (phase, at)): ((usize, &Target), (Phase, Vec<usize>))| {
             let (last, _, call) = &self.review.calls[*at.last()?];
             let is_spare = *last == Phase::Test || (at.len() > 1 && !call.name.is_empty());
@@ -186,9 +177,7 @@ impl<'a> Seen<'a> {
     fn in_phase(&self, phase: Phase) -> Vec<Candidate> {
         let mut controllers = Vec::from_iter(&self.controllers);
         controllers.sort();
-        let midway = Duration::from_millis(
-            self.time_of(|other| other == phase).as_millis() as u64 / 200 * 100,
-        );
+        let midway = Duration::from_millis(self.time_of(phase).as_millis() as u64 / 200 * 100);
         let (mut all, time) = (Vec::new(), self.time_for(phase));
         for &(cluster, client) in controllers {
             let target = Target { client: Some(client.to_owned()), ..Target::default() };

@@ -40,13 +40,8 @@ enum Stage {
 
 impl Hunt {
     pub fn new(session: &Arc<Session>, origin: (PathBuf, Overrides), trials: u64) -> Self {
-        Self {
-            session: Arc::clone(session),
-            origin,
-            trials,
-            stage: Stage::Calm,
-            planned: Vec::new(),
-        }
+        let session = Arc::clone(session);
+        Self { session, origin, trials, stage: Stage::Calm, planned: Vec::new() }
     }
 
     /// Records what the hunt has come to, and keeps `repro.toml` in step.
@@ -54,22 +49,19 @@ impl Hunt {
         let (provocations, rate) = shrink.best();
         let (base, flags) = &self.origin;
         let redactor = &self.session.redactor;
-        let (env, secret): (Vec<_>, Vec<_>) =
-            flags.env.iter().cloned().partition(|(name, value)| {
-                let pair = format!("{name}={value}");
-                redactor.text(&pair) == pair
-            });
-        let mut text = match rate.trials {
-            0 => "# Found by `soakloop hunt`, which ended before it could try this again.\n"
-                .to_owned(),
-            _ => format!("# Found by `soakloop hunt`. Reproduced in {rate}.\n"),
+        let mut text = "# Found by `soakloop hunt`".to_owned();
+        text += &match rate.trials {
+            0 => ", which ended before it could try this again.\n".to_owned(),
+            _ => format!(". Reproduced in {rate}.\n"),
         };
-        text.extend(
-            secret
-                .iter()
-                .map(|(name, _)| format!("# It also needs --env {}=...\n", name.escape_debug())),
-        );
-        text += &scenario::write_overlay(base, &Overrides { env, ..flags.clone() }, provocations);
+        let mut flags = flags.clone();
+        let is_secret = |pair: String| redactor.text(&pair) != pair;
+        for (name, _) in
+            flags.env.extract_if(.., |(name, value)| is_secret(format!("{name}={value}")))
+        {
+            text += &format!("# It also needs --env {}=...\n", name.escape_debug());
+        }
+        text += &scenario::write_overlay(base, &flags, provocations);
         let journal = &self.session.journal;
         match pages::replace(&journal.dir().join(REPRO), &redactor.text(&text)) {
             Ok(()) => journal.emit(Event::Reproduced {
@@ -101,16 +93,16 @@ impl Planner for Hunt {
         let failures = review.findings.iter().filter(|finding| finding.is_anomaly());
         let failures: BTreeSet<String> =
             failures.map(|finding| finding.signature.clone()).collect();
-        let session = &self.session;
+        // An iteration that was blind or cut short says nothing either way.
+        if failures.is_empty() && review.outcome != Some(IterationOutcome::Ok) {
+            return then;
+        }
+        let Session { journal, scenario, seed, .. } = &*self.session;
         match &mut self.stage {
-            // An iteration that was blind or cut short says nothing either way.
-            _ if failures.is_empty() && review.outcome != Some(IterationOutcome::Ok) => {
-                return then;
-            }
             Stage::Shrinking(shrink, wanted) => shrink.hear(!wanted.is_disjoint(&failures)),
-            _ if !failures.is_empty() => {
+            Stage::Calm | Stage::Searching(_) if !failures.is_empty() => {
                 let with = count(self.planned.len(), "provocation");
-                session.journal.note(format!(
+                journal.note(format!(
                     "iteration {iteration} failed with {with}; trying fewer, and again"
                 ));
                 self.stage =
@@ -118,14 +110,10 @@ impl Planner for Hunt {
             }
             Stage::Searching(search) => search.hear(&review),
             Stage::Calm => {
-                let search =
-                    Search::new(&session.scenario, &review, provoke::rng(session.seed, "hunt"));
-                let writes = count(
-                    review.calls.iter().filter(|(.., call)| call.is_write()).count(),
-                    "write",
-                );
-                let ideas = count(search.len(), "provocation");
-                session.journal.note(format!(
+                let search = Search::new(scenario, &review, provoke::rng(*seed, "hunt"));
+                let writes = review.calls.iter().filter(|(.., call)| call.is_write()).count();
+                let (writes, ideas) = (count(writes, "write"), count(search.len(), "provocation"));
+                journal.note(format!(
                     "a calm iteration made {writes} through the proxy; {ideas} to try"
                 ));
                 self.stage = Stage::Searching(Box::new(search));

@@ -83,7 +83,7 @@ mod tests {
 
     use super::*;
     use crate::provoke::Act;
-    use crate::provoke::kinds::delay::Delay;
+    use crate::provoke::kinds::Delay;
 
     fn seconds(one: &Provocation) -> u64 {
         one.act.clone().times()[0].as_secs()

@@ -22,7 +22,7 @@ impl Alarms {
     }
 
     /// Resolves when there is something to take.
-    pub async fn ring(&self) {
+    pub async fn raised(&self) {
         while self.queue.lock().is_empty() {
             self.raised.notified().await;
         }

@@ -24,16 +24,9 @@ impl Progress {
 }
 
 /// A wait reached its own timeout.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("timed out after {} {progress}", humantime::format_duration(*.after))]
 pub struct TimedOut {
     pub after: Duration,
     pub progress: String,
 }
-
-impl std::fmt::Display for TimedOut {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "timed out after {} {}", humantime::format_duration(self.after), self.progress)
-    }
-}
-
-impl std::error::Error for TimedOut {}

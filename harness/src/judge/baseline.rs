@@ -188,13 +188,13 @@ impl Baseline {
                 reported.incarnation = now.resources.get(&resource.id).cloned();
             }
         }
-        self.forget_what_is_mended(now);
+        self.forget_repaired(now);
         self.add_newly_visible(now);
         self.reported_gaps.clone_from(&now.gaps);
     }
 
     /// A fault that comes back after it was repaired is a new fault.
-    pub fn forget_what_is_mended(&mut self, now: &Snapshot) {
+    pub fn forget_repaired(&mut self, now: &Snapshot) {
         let original = &self.original.resources;
         self.reported.retain(|id, reported| match (original.get(id), now.resources.get(id)) {
             _ if now.hides(id) => true,

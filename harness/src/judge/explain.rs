@@ -12,7 +12,7 @@ use super::baseline::Deviation;
 use super::fields::{FieldChange, QUOTED};
 use super::fold::Group;
 use super::signature::{signature, stable, stable_name};
-use super::{Attribution, Past, blockers, ownership};
+use super::{Attribution, IterationHistory, blockers, ownership};
 
 /// The most lines of a diff that a finding holds. The bundle has both states whole.
 const DIFF_LINES: usize = 40;
@@ -29,7 +29,7 @@ pub fn gap(gap: &Gap) -> Finding {
     finding
 }
 
-pub fn group(group: &Group<'_>, now: &Snapshot, past: &Past) -> Finding {
+pub fn group(group: &Group<'_>, now: &Snapshot, past: &IterationHistory) -> Finding {
     let Deviation { type_, resource, change } = group.root;
     let mut finding = Finding::new(*type_, Phase::Settle, String::new()).about(&resource.id);
     finding.uid.clone_from(&resource.uid);
@@ -70,7 +70,7 @@ pub fn group(group: &Group<'_>, now: &Snapshot, past: &Past) -> Finding {
         }
     };
     finding.message = message;
-    finding.blame(writer);
+    finding.raise_failure(writer);
     if let Some(chain) = &group.chain {
         if let Some(position) = chain.iter().position(|link| link.id == resource.id) {
             finding.message = blockers::reason(chain[position], now);

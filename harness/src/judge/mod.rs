@@ -27,7 +27,7 @@ use self::allow::Subject;
 pub use self::allow::{AllowRule, Patterns, rule_for};
 use self::baseline::{Baseline, Deviation, SavedBaseline, SavedReports};
 pub use self::fields::{FieldChange, changed_fields, overlap};
-pub use self::history::{AttributedChange, Attribution, KindKey, Past};
+pub use self::history::{AttributedChange, Attribution, IterationHistory, KindKey};
 pub use self::managed::{BUILT_IN, managed_writer};
 pub use self::noise::is_timestamp;
 pub use self::ownership::{defined_by, owner_ids};
@@ -68,7 +68,7 @@ impl Difference {
     }
 
     /// Drops what is still within its grace period, for a verdict that cannot wait for it.
-    pub fn excuse_pending(&mut self, now: DateTime<Utc>) {
+    pub fn drop_pending_deletions(&mut self, now: DateTime<Utc>) {
         self.deviations.retain(|deviation| {
             deviation.type_ != FindingType::Stuck || deviation.resource.deleting <= Some(now)
         });
@@ -80,7 +80,7 @@ impl Difference {
     }
 
     /// Whether the cluster may still repair this by itself: a deletion is under way, or an orphan awaits collection.
-    pub fn is_in_motion(&self, now: &Snapshot) -> bool {
+    pub fn may_resolve_itself(&self, now: &Snapshot) -> bool {
         self.deviations.iter().any(|deviation| {
             deviation.type_ == FindingType::Stuck
                 || (deviation.type_ == FindingType::Leftover
@@ -100,12 +100,12 @@ impl Judge {
     }
 
     /// The baseline as it was taken, to be saved once.
-    pub fn original(&self) -> SavedBaseline {
+    pub fn saved_baseline(&self) -> SavedBaseline {
         self.baseline.to_save()
     }
 
     /// What has joined it since, to be saved after each verdict.
-    pub fn reported(&self) -> SavedReports {
+    pub fn saved_reports(&self) -> SavedReports {
         self.baseline.reports()
     }
 
@@ -116,17 +116,17 @@ impl Judge {
     /// Takes a difference into the working baseline, but for its gaps: the next verdict has to report those.
     pub fn absorb(&mut self, mut difference: Difference, now: &Snapshot) -> Vec<Finding> {
         difference.gaps.clear();
-        let findings = self.conclude(difference, now, &Past::default());
+        let findings = self.conclude(difference, now, &IterationHistory::default());
         self.baseline.reported_gaps.clear();
         findings
     }
 
-    pub fn forget_what_is_mended(&mut self, now: &Snapshot) {
-        self.baseline.forget_what_is_mended(now);
+    pub fn forget_repaired(&mut self, now: &Snapshot) {
+        self.baseline.forget_repaired(now);
     }
 
     /// Counts changes made while no phase ran, and names the fields that are ignored from now on.
-    pub fn count_unrest(&mut self, difference: &Difference) -> Vec<String> {
+    pub fn count_idle_changes(&mut self, difference: &Difference) -> Vec<String> {
         let deviations = difference.deviations.iter();
         deviations.filter_map(|one| self.baseline.count_idle_change(one)).collect()
     }
@@ -173,7 +173,7 @@ impl Judge {
         &mut self,
         difference: Difference,
         now: &Snapshot,
-        past: &Past,
+        past: &IterationHistory,
     ) -> Vec<Finding> {
         let groups = fold::fold(&difference.deviations, now, &self.baseline.original);
         let mut findings: Vec<_> = groups.iter().map(|it| explain::group(it, now, past)).collect();

@@ -69,7 +69,7 @@ proptest! {
     fn a_saved_judge_goes_on_as_it_would_have(first in worlds(), second in worlds(), third in worlds()) {
         let (mut kept, mut restored) = (judge(&first), Judge::default());
         verdict(&mut kept, &snapshot(&second));
-        let saved = serde_json::to_string(&(kept.original(), kept.reported())).unwrap();
+        let saved = serde_json::to_string(&(kept.saved_baseline(), kept.saved_reports())).unwrap();
         let (original, reported) = serde_json::from_str(&saved).unwrap();
         restored.restore(original, reported);
         prop_assert_eq!(verdict(&mut restored, &snapshot(&third)), verdict(&mut kept, &snapshot(&third)));

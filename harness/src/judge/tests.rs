@@ -77,7 +77,7 @@ fn judge(before: &[Value], rules: &[AllowRule]) -> Judge {
 }
 
 pub fn conclude(judge: &mut Judge, now: &Snapshot) -> Vec<Finding> {
-    judge.conclude(judge.compare(now), now, &super::Past::default())
+    judge.conclude(judge.compare(now), now, &super::IterationHistory::default())
 }
 
 fn short(findings: &[Finding]) -> Vec<String> {

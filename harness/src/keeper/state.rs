@@ -164,12 +164,14 @@ impl StateDir {
             .collect()
     }
 
-    /// Counts a keeper's processes, present and future, as part of the baseline.
-    pub fn excuse(&self, keeper: Process) -> io::Result<()> {
-        fs::write(self.folder("excused")?.join(format!("{}-{}", keeper.pid, keeper.started)), "")
+    /// Counts these keepers' processes, present and future, as part of the baseline.
+    pub fn add_to_baseline(&self, keepers: &[Process]) -> io::Result<()> {
+        keepers.iter().try_for_each(|Process { pid, started }| {
+            fs::write(self.folder("excused")?.join(format!("{pid}-{started}")), "")
+        })
     }
 
-    pub fn is_excused(&self, keeper: Process) -> bool {
+    pub fn is_in_baseline(&self, keeper: Process) -> bool {
         self.0.join(format!("excused/{}-{}", keeper.pid, keeper.started)).exists()
     }
 

@@ -17,4 +17,4 @@ pub use file::{RunLog, tail};
 pub use lines::Lines;
 pub use pods::PodLogs;
 pub use rules::{Origin, Rules, service_id};
-pub use saved::{Saved, SavedLog};
+pub use saved::{SavedLog, SavedLogs};

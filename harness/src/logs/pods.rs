@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 
 use super::container::{Container, Status, container_statuses};
 use super::streams::Streams;
-use super::{Rules, Saved, SavedLog};
+use super::{Rules, SavedLog, SavedLogs};
 use crate::cluster::Api;
 use crate::journal::Journal;
 use crate::observe::kubernetes::Kubernetes;
@@ -28,7 +28,7 @@ pub struct PodLogs {
 }
 
 impl PodLogs {
-    pub fn new(rules: &Rules, journal: &Journal, saved: Option<Saved>) -> Self {
+    pub fn new(rules: &Rules, journal: &Journal, saved: Option<SavedLogs>) -> Self {
         Self { streams: Arc::new(Streams::new(rules, journal, saved)), clusters: BTreeMap::new() }
     }
 
@@ -55,12 +55,12 @@ impl PodLogs {
 
     /// The logs that are kept.
     pub fn saved(&self) -> Vec<SavedLog> {
-        self.streams.saved.as_ref().map(Saved::all).unwrap_or_default()
+        self.streams.saved.as_ref().map(SavedLogs::all).unwrap_or_default()
     }
 
     /// Deletes the kept logs of the pods that have gone.
     pub fn forget_ended(&self) {
-        self.streams.saved.iter().for_each(Saved::forget_ended);
+        self.streams.saved.iter().for_each(SavedLogs::forget_ended);
     }
 
     pub fn end(&mut self) {

@@ -36,13 +36,13 @@ impl SavedLog {
 }
 
 /// The kept logs, in the run's private folder.
-pub struct Saved {
+pub struct SavedLogs {
     folder: PathBuf,
     redactor: Redactor,
     logs: Mutex<Vec<SavedLog>>,
 }
 
-impl Saved {
+impl SavedLogs {
     pub fn new(folder: PathBuf, redactor: Redactor) -> Self {
         Self { folder, redactor, logs: Mutex::default() }
     }
@@ -123,7 +123,7 @@ mod tests {
     fn an_endless_log_keeps_its_end_and_goes_with_its_pod() {
         let folder = tempfile::tempdir().unwrap();
         let saved =
-            Saved::new(folder.path().to_owned(), Redactor::new(b"key", &Default::default()));
+            SavedLogs::new(folder.path().to_owned(), Redactor::new(b"key", &Default::default()));
         let pod =
             Resource::plain(Id::new("main", "", "Pod", Some("ns"), "p"), &serde_json::Value::Null);
         let mut output = saved.open(&pod, "c").unwrap();

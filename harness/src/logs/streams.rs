@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use soakloop_reports::model::{Id, Resource};
 use tokio::sync::Semaphore;
 
-use super::{Origin, Rules, Saved};
+use super::{Origin, Rules, SavedLogs};
 use crate::journal::Journal;
 use crate::keeper::Output;
 
@@ -20,13 +20,13 @@ const MOST_NOTES: usize = 20;
 pub struct Streams {
     pub rules: Rules,
     journal: Journal,
-    pub saved: Option<Saved>,
+    pub saved: Option<SavedLogs>,
     pub permits: Semaphore,
     noted: Mutex<BTreeSet<String>>,
 }
 
 impl Streams {
-    pub fn new(rules: &Rules, journal: &Journal, saved: Option<Saved>) -> Self {
+    pub fn new(rules: &Rules, journal: &Journal, saved: Option<SavedLogs>) -> Self {
         let (rules, journal) = (rules.clone(), journal.clone());
         Self {
             rules,

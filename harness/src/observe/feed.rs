@@ -24,7 +24,7 @@ pub struct Change {
 }
 
 /// What the recorder is told.
-pub enum News {
+pub enum Update {
     Change(Change),
     /// A kind is followed from now on. `existing` was there when its cluster came into view.
     Following {
@@ -48,7 +48,7 @@ struct Shared {
     /// For listeners that can afford to fall behind.
     changes: broadcast::Sender<Change>,
     /// For the recorder, which must miss nothing.
-    news: Mutex<VecDeque<(DateTime<Utc>, News)>>,
+    news: Mutex<VecDeque<(DateTime<Utc>, Update)>>,
     arrived: Notify,
     /// One moment by the wall clock and by the steady clock.
     anchor: Mutex<(DateTime<Utc>, Instant)>,
@@ -76,8 +76,8 @@ impl Feed {
         *self.0.anchor.lock() = (Utc::now(), Instant::now());
     }
 
-    pub fn announce(&self, news: News) {
-        if let News::Change(change) = &news
+    pub fn announce(&self, news: Update) {
+        if let Update::Change(change) = &news
             && !change.id.is("", "Event")
         {
             // It is no error that nobody listens.
@@ -92,14 +92,14 @@ impl Feed {
         self.0.changes.subscribe()
     }
 
-    pub async fn has_news(&self) {
+    pub async fn has_updates(&self) {
         while self.0.news.lock().is_empty() {
             self.0.arrived.notified().await;
         }
     }
 
-    /// Takes what was announced up to `until`. News from the future means that the clock was set back.
-    pub fn take_news(&self, until: DateTime<Utc>) -> Vec<(DateTime<Utc>, News)> {
+    /// Takes what was announced up to `until`. An update from the future means that the clock was set back.
+    pub fn take_updates(&self, until: DateTime<Utc>) -> Vec<(DateTime<Utc>, Update)> {
         let mut news = self.0.news.lock();
         let now = self.now();
         let due = news.iter().take_while(|(at, _)| *at <= until || *at > now).count();

@@ -10,7 +10,7 @@ use futures::future::{BoxFuture, join_all};
 use soakloop_reports::model::Snapshot;
 use tokio::sync::broadcast;
 
-pub use self::feed::{Change, Feed, News};
+pub use self::feed::{Change, Feed, Update};
 
 /// How far a look can be trusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -26,7 +26,7 @@ pub fn publish(dir: &Path) -> io::Result<()> {
 }
 
 /// The same in another process, so that a long run does not keep the memory of its whole journal.
-pub fn publish_apart(dir: &Path) -> io::Result<()> {
+pub fn publish_in_subprocess(dir: &Path) -> io::Result<()> {
     let mut command = Command::new(keeper::own_binary()?);
     // In a group of its own it does not get the Ctrl-C that is meant for the run.
     let output = command.arg(ARGUMENT).arg("--").arg(dir).process_group(0).output()?;

@@ -7,5 +7,5 @@ mod tree;
 
 pub use blocking::blocking;
 pub use shell::{Failure, Shell};
-pub use table::{Process, Seen, boot_id};
+pub use table::{Process, ProcessInfo, boot_id};
 pub use tree::{GRACE, Signaller, Unreached};

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::io;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
-use std::{fmt, io};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use soakloop_reports::model::text::escaped;
@@ -31,20 +31,13 @@ pub struct Shell {
 }
 
 /// Why a command did not succeed.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum Failure {
     /// There is no program of this name.
+    #[error("`{0}` was not found; install it")]
     Missing(String),
+    #[error("{0}")]
     Other(String),
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Missing(program) => write!(f, "`{program}` was not found; install it"),
-            Self::Other(reason) => f.write_str(reason),
-        }
-    }
 }
 
 impl Shell {
@@ -62,11 +55,11 @@ impl Shell {
         argv: &[String],
         limit: Duration,
     ) -> Result<Vec<u8>, Failure> {
-        self.feed(label, argv, Stdio::null(), limit).await
+        self.run_with_input(label, argv, Stdio::null(), limit).await
     }
 
     /// Like [`Self::run`], with `input` as its standard input.
-    pub async fn feed(
+    pub async fn run_with_input(
         &self,
         label: &str,
         argv: &[String],

@@ -13,7 +13,7 @@ pub struct Process {
 
 /// A process as it was when the list was read.
 #[derive(Clone, Debug)]
-pub struct Seen {
+pub struct ProcessInfo {
     pub process: Process,
     pub parent: i32,
     pub name: String,
@@ -50,18 +50,18 @@ impl Process {
         self.look().is_some()
     }
 
-    pub fn look(self) -> Option<Seen> {
+    pub fn look(self) -> Option<ProcessInfo> {
         system::one(self.pid).filter(|seen| seen.process == self)
     }
 
     /// Every living descendant of `roots`, parents before their children.
-    pub fn descendants(roots: &[Self]) -> Vec<Seen> {
+    pub fn descendants(roots: &[Self]) -> Vec<ProcessInfo> {
         let mut parents: Vec<i32> =
             roots.iter().filter(|root| root.is_alive()).map(|root| root.pid).collect();
         if parents.is_empty() {
             return Vec::new();
         }
-        let mut children: HashMap<i32, Vec<Seen>> = HashMap::new();
+        let mut children: HashMap<i32, Vec<ProcessInfo>> = HashMap::new();
         for seen in super::blocking(system::all) {
             children.entry(seen.parent).or_default().push(seen);
         }
@@ -90,21 +90,21 @@ fn scope() -> String {
 
 #[cfg(target_os = "linux")]
 mod system {
-    use super::{Process, Seen};
+    use super::{Process, ProcessInfo};
 
-    pub fn one(pid: i32) -> Option<Seen> {
+    pub fn one(pid: i32) -> Option<ProcessInfo> {
         read(procfs::process::Process::new(pid).ok()?)
     }
 
-    pub fn all() -> Vec<Seen> {
+    pub fn all() -> Vec<ProcessInfo> {
         procfs::process::all_processes().into_iter().flatten().flatten().filter_map(read).collect()
     }
 
-    fn read(process: procfs::process::Process) -> Option<Seen> {
+    fn read(process: procfs::process::Process) -> Option<ProcessInfo> {
         let stat = process.stat().ok()?;
         // A process whose first thread has exited reads as a zombie while its other threads run.
         let dead = matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1;
-        (!dead).then_some(Seen {
+        (!dead).then_some(ProcessInfo {
             process: Process { pid: stat.pid, started: stat.starttime },
             parent: stat.ppid,
             stopped: matches!(stat.state, 'T' | 't'),
@@ -115,17 +115,17 @@ mod system {
 
 #[cfg(not(target_os = "linux"))]
 mod system {
-    use super::{Process, Seen};
+    use super::{Process, ProcessInfo};
 
-    pub fn one(pid: i32) -> Option<Seen> {
+    pub fn one(pid: i32) -> Option<ProcessInfo> {
         ps(&["-p", &pid.to_string()]).pop()
     }
 
-    pub fn all() -> Vec<Seen> {
+    pub fn all() -> Vec<ProcessInfo> {
         ps(&["-A"])
     }
 
-    fn ps(selection: &[&str]) -> Vec<Seen> {
+    fn ps(selection: &[&str]) -> Vec<ProcessInfo> {
         let mut ps = std::process::Command::new("ps");
         ps.env("LC_ALL", "C").env("TZ", "UTC").args(selection);
         let output = ps.args(["-o", "pid=,ppid=,stat=,lstart=,comm="]).output();
@@ -133,11 +133,11 @@ mod system {
         String::from_utf8_lossy(&text).lines().filter_map(read).collect()
     }
 
-    fn read(line: &str) -> Option<Seen> {
+    fn read(line: &str) -> Option<ProcessInfo> {
         let words: Vec<&str> = line.split_whitespace().collect();
         let started =
             chrono::NaiveDateTime::parse_from_str(&words.get(3..8)?.join(" "), "%c").ok()?;
-        (!words[2].starts_with('Z')).then_some(Seen {
+        (!words[2].starts_with('Z')).then_some(ProcessInfo {
             process: Process {
                 pid: words[0].parse().ok()?,
                 started: started.and_utc().timestamp().unsigned_abs(),

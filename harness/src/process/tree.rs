@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{Process, Seen, blocking};
+use super::{Process, ProcessInfo, blocking};
 
 /// How long a process has between SIGTERM and SIGKILL. Prow leaves 15 s for all cleaning up.
 pub const GRACE: Duration = Duration::from_secs(5);
@@ -24,7 +24,7 @@ fn pause() {
 #[derive(Debug)]
 pub struct Unreached {
     verb: &'static str,
-    processes: Vec<Seen>,
+    processes: Vec<ProcessInfo>,
     sudo: bool,
 }
 
@@ -76,7 +76,7 @@ impl Signaller {
     }
 
     /// Ends one process, and not its descendants: SIGUSR1, and SIGKILL after `grace`.
-    pub fn dismiss(self, process: Process, grace: Duration) -> Result<(), Unreached> {
+    pub fn end_one(self, process: Process, grace: Duration) -> Result<(), Unreached> {
         let (asked, seen) = (Instant::now(), Vec::from_iter(process.look()));
         let is_reached = self.send(&seen, Signal::USR1).is_empty();
         self.send(&seen, Signal::CONT);
@@ -99,10 +99,10 @@ impl Signaller {
     /// Repeats a signal until no process is `pending`.
     fn repeat(
         self,
-        find: impl Fn() -> Vec<Seen>,
+        find: impl Fn() -> Vec<ProcessInfo>,
         signal: Signal,
         verb: &'static str,
-        pending: fn(&Seen) -> bool,
+        pending: fn(&ProcessInfo) -> bool,
     ) -> Result<(), Unreached> {
         let began = Instant::now();
         loop {
@@ -121,7 +121,7 @@ impl Signaller {
     }
 
     /// Returns the processes that may not be signalled.
-    fn send(self, processes: &[Seen], signal: Signal) -> HashSet<Process> {
+    fn send(self, processes: &[ProcessInfo], signal: Signal) -> HashSet<Process> {
         let is_denied = |process: &Process| {
             Pid::from_raw(process.pid)
                 .is_some_and(|pid| kill_process(pid, signal) == Err(Errno::PERM))

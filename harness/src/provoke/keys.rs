@@ -1,6 +1,5 @@
 //! The keys of a `[[provoke]]` table, and their checks. Each kind takes some of them.
 
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -8,7 +7,7 @@ use serde::Deserialize;
 
 use super::call::Target;
 use crate::settings::shapes::{Strings, Time, Times, words};
-use crate::settings::{Cluster, Key, Problem, Span, Spanned};
+use crate::settings::{Checked, Cluster, Key, Problem, Span, Spanned, in_range};
 use crate::steps::{self, Phases};
 
 /// An API server gives up on a request after this long, so no real one is held for longer.
@@ -96,60 +95,43 @@ pub struct Keys<'a> {
 
 impl Keys<'_> {
     pub fn lacks(&self, what: &str) -> Problem {
-        Problem::at(self.raw.type_.span(), format!("`{}` needs {what}", self.raw.type_.get_ref()))
+        self.raw.type_.problem(format!("`{}` needs {what}", *self.raw.type_))
     }
 
-    pub fn cluster(&self) -> Result<&Cluster, Problem> {
+    pub fn cluster(&self) -> Checked<&Cluster> {
         let Some(key) = &self.raw.cluster else {
             return self.clusters.first().ok_or_else(|| self.lacks("a [cluster]"));
         };
-        self.clusters.iter().find(|cluster| cluster.name == *key.get_ref()).ok_or_else(|| {
-            let known = Vec::from_iter(self.clusters.iter().map(|cluster| cluster.name.as_str()));
-            Problem::unknown(key.span(), "cluster", key.get_ref(), &known)
-        })
+        let known = Vec::from_iter(self.clusters.iter().map(|cluster| &cluster.name));
+        Ok(&self.clusters[key.position("cluster", &known)?])
     }
 
-    pub fn service(&self) -> Result<String, Problem> {
+    pub fn service(&self) -> Checked<String> {
         let key = self.raw.service.as_ref().ok_or_else(|| self.lacks("`service`"))?;
-        let known = Vec::from_iter(steps::services(self.phases).map(|(.., it)| it.name.as_str()));
-        if !known.contains(&key.get_ref().as_str()) {
-            return Err(Problem::unknown(key.span(), "service", key.get_ref(), &known));
-        }
-        Ok(key.get_ref().clone())
+        let known = Vec::from_iter(steps::services(self.phases).map(|(.., it)| &it.name));
+        Ok(known[key.position("service", &known)?].clone())
     }
 
-    pub fn target(&self) -> Result<Target, Problem> {
+    pub fn target(&self) -> Checked<Target> {
         let RawProvoke { client, verb, resource, namespace, name, .. } = self.raw;
-        if let Some(key) = verb.as_ref().filter(|key| !VERBS.contains(&key.get_ref().as_str())) {
-            return Err(Problem::unknown(key.span(), "verb", key.get_ref(), &VERBS));
-        }
+        verb.as_ref().map(|key| key.position("verb", &VERBS)).transpose()?;
         let [client, verb, resource, namespace, name] =
-            [client, verb, resource, namespace, name].map(text);
+            [client, verb, resource, namespace, name].map(|key| key.as_deref().cloned());
         Ok(Target { client, verb, resource, namespace, name })
     }
 
     /// The lower end of `time`.
-    pub fn time_or(&self, seconds: u64) -> Result<Duration, Problem> {
+    pub fn time_or(&self, seconds: u64) -> Checked<Duration> {
         let Some(key) = &self.raw.time else { return Ok(Duration::from_secs(seconds)) };
         if key.get_ref().1 > LONGEST {
-            return Err(Problem::at(key.span(), "`time` may be a minute at most")
+            return Err(key
+                .problem("`time` may be a minute at most")
                 .help("an API server, or a supervisor, would have given up by then"));
         }
         Ok(key.get_ref().0)
     }
 
-    pub fn count_or(&self, default: u32) -> Result<u32, Problem> {
-        number(&self.raw.count, 1..=1000, default)
+    pub fn count_or(&self, default: u32) -> Checked<u32> {
+        Ok(in_range(&self.raw.count, "this", 1..=1000)?.unwrap_or(default))
     }
-}
-
-pub fn text(key: &Key<String>) -> Option<String> {
-    key.as_ref().map(|key| key.get_ref().clone())
-}
-
-pub fn number(key: &Key<i64>, range: RangeInclusive<u32>, default: u32) -> Result<u32, Problem> {
-    let Some(key) = key else { return Ok(default) };
-    u32::try_from(*key.get_ref()).ok().filter(|number| range.contains(number)).ok_or_else(|| {
-        Problem::at(key.span(), format!("this must be from {} to {}", range.start(), range.end()))
-    })
 }

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use super::call::{Call, Target};
 use super::keys::Keys;
-use crate::settings::Problem;
+use crate::settings::Checked;
 use crate::steps::{Job, Phases};
 
 /// What a restarted service or API server may need on a busy machine.
@@ -24,7 +24,7 @@ pub trait Kind: Sized {
     /// The default of `after`.
     const AFTER: Duration = Duration::ZERO;
 
-    fn parse(keys: &Keys) -> Result<Self, Problem>;
+    fn parse(keys: &Keys) -> Checked<Self>;
 
     fn effect(&self) -> Effect<'_>;
 

@@ -6,13 +6,13 @@ use rand::RngExt;
 use rand::rngs::Xoshiro256PlusPlus;
 use soakloop_reports::model::Phase;
 
-use super::keys::{Keys, RawProvoke, text};
+use super::keys::{Keys, RawProvoke};
 use super::kinds::{TYPES, Type};
 use super::provocation::Provocation;
 use super::seed::rng;
 use crate::drivers;
 use crate::settings::shapes::{Table, Times};
-use crate::settings::{Cluster, Key, Problem};
+use crate::settings::{Checked, Cluster, Key, Problem};
 use crate::steps::Phases;
 
 /// A table for one of its phases.
@@ -50,7 +50,7 @@ pub fn parse(
     tables: &[Table<RawProvoke>],
     clusters: &[Cluster],
     phases: &Phases,
-) -> Result<Vec<Provoke>, Problem> {
+) -> Checked<Vec<Provoke>> {
     let mut all = Vec::new();
     for Table(raw) in tables {
         let (type_, keys) = (type_of(raw)?, Keys { raw, clusters, phases });
@@ -60,24 +60,23 @@ pub fn parse(
         let act = (type_.parse)(&keys)?;
         let chance = raw.chance.as_ref().map_or(1.0, |chance| *chance.get_ref());
         if let Some(key) = raw.chance.as_ref().filter(|_| !(0.0..=1.0).contains(&chance)) {
-            return Err(Problem::at(key.span(), "`chance` must be from 0 to 1"));
+            return Err(key.problem("`chance` must be from 0 to 1"));
         }
+        let cluster = raw.cluster.as_deref().cloned();
         let after = raw.after.as_ref().map_or(type_.after, |key| key.get_ref().0);
         let most = [&raw.after, &raw.time].map(|key: &Key<Times>| Some(key.as_ref()?.get_ref().1));
         for phase in phases_of(&keys, type_)? {
-            let least = Provocation { act: act.clone(), phase, cluster: text(&raw.cluster), after };
+            let least = Provocation { act: act.clone(), phase, cluster: cluster.clone(), after };
             all.push(Provoke { chance, least, most });
         }
     }
     Ok(all)
 }
 
-fn type_of(raw: &RawProvoke) -> Result<&'static Type, Problem> {
+fn type_of(raw: &RawProvoke) -> Checked<&'static Type> {
     let word = raw.type_.get_ref();
-    let Some(type_) = TYPES.iter().find(|type_| type_.name == word) else {
-        let known = Vec::from_iter(TYPES.iter().map(|type_| type_.name));
-        return Err(Problem::unknown(raw.type_.span(), "provocation", word, &known));
-    };
+    let type_ = &TYPES
+        [raw.type_.position("provocation", &Vec::from_iter(TYPES.iter().map(|it| it.name)))?];
     let Some((key, span)) = raw.keys().find(|(key, _)| !type_.takes(key)) else { return Ok(type_) };
     let taken =
         Vec::from_iter(["phase", "chance"].into_iter().chain(type_.keys.split_whitespace()));
@@ -86,7 +85,7 @@ fn type_of(raw: &RawProvoke) -> Result<&'static Type, Problem> {
 }
 
 /// By default, every phase in which it can happen.
-fn phases_of(keys: &Keys, type_: &Type) -> Result<Vec<Phase>, Problem> {
+fn phases_of(keys: &Keys, type_: &Type) -> Checked<Vec<Phase>> {
     let mut possible = type_.phases.to_vec();
     possible.retain(|phase| keys.phases.contains_key(phase));
     let Some(key) = &keys.raw.phase else { return Ok(possible) };
@@ -94,7 +93,7 @@ fn phases_of(keys: &Keys, type_: &Type) -> Result<Vec<Phase>, Problem> {
     let phases: Option<Vec<Phase>> = key.get_ref().0.iter().map(named).collect();
     phases.filter(|phases| !phases.is_empty()).ok_or_else(|| {
         let names = Vec::from_iter(possible.iter().map(|phase| phase.name())).join(", ");
-        Problem::at(key.span(), format!("`{}` cannot happen in this phase", type_.name))
+        key.problem(format!("`{}` cannot happen in this phase", type_.name))
             .help(format!("in this scenario it can in: {names}"))
     })
 }
@@ -103,7 +102,7 @@ fn phases_of(keys: &Keys, type_: &Type) -> Result<Vec<Phase>, Problem> {
 mod tests {
     use super::*;
     use crate::provoke::Act;
-    use crate::provoke::kinds::delay::Delay;
+    use crate::provoke::kinds::Delay;
 
     #[test]
     fn the_seed_and_the_number_alone_decide_an_iteration() {

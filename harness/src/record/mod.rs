@@ -20,8 +20,8 @@ use self::requests::UnmatchedRequests;
 use self::retention::KeptHistories;
 use self::writer::HistoryWriter;
 use crate::cluster::Kind;
-use crate::judge::{self, AttributedChange, Attribution, KindKey, Past};
-use crate::observe::{Change, Feed, News};
+use crate::judge::{self, AttributedChange, Attribution, IterationHistory, KindKey};
+use crate::observe::{Change, Feed, Update};
 use crate::process::blocking;
 use crate::redact::Redactor;
 
@@ -46,7 +46,7 @@ struct RecorderState {
     feed: Feed,
     redactor: Redactor,
     report: Box<dyn Fn(Report) + Send>,
-    past: Past,
+    past: IterationHistory,
     kinds: HashMap<KindKey, Kind>,
     audits: HashMap<Arc<str>, (AuditLogReader, UnmatchedRequests)>,
     history: Option<HistoryWriter>,
@@ -60,7 +60,7 @@ impl Recorder {
             feed: feed.clone(),
             redactor,
             report: Box::new(report),
-            past: Past::default(),
+            past: IterationHistory::default(),
             kinds: HashMap::new(),
             audits: HashMap::new(),
             history: None,
@@ -99,7 +99,7 @@ impl Recorder {
     }
 
     /// Records all that has been seen, and gives `work` the iteration's history.
-    pub fn with_past<T>(&self, work: impl FnOnce(&mut Past) -> T) -> T {
+    pub fn with_history<T>(&self, work: impl FnOnce(&mut IterationHistory) -> T) -> T {
         let mut state = self.state();
         state.record_until(DateTime::<Utc>::MAX_UTC);
         work(&mut state.past)
@@ -124,7 +124,7 @@ async fn record_in_background(feed: Feed, state: Weak<Mutex<RecorderState>>) {
     let mut waiting = false;
     loop {
         if !waiting {
-            feed.has_news().await;
+            feed.has_updates().await;
         }
         tokio::time::sleep(AUDIT_LAG).await;
         let Some(recorder) = state.upgrade().map(Recorder) else { return };
@@ -139,7 +139,7 @@ async fn record_in_background(feed: Feed, state: Weak<Mutex<RecorderState>>) {
 
 impl RecorderState {
     fn record_until(&mut self, until: DateTime<Utc>) {
-        let news = self.feed.take_news(until);
+        let news = self.feed.take_updates(until);
         if news.is_empty() && self.kinds.is_empty() {
             return;
         }
@@ -183,15 +183,15 @@ impl RecorderState {
         }
     }
 
-    fn record(&mut self, at: DateTime<Utc>, news: News) {
+    fn record(&mut self, at: DateTime<Utc>, news: Update) {
         match news {
-            News::Following { source, kind, existing } => {
+            Update::Following { source, kind, existing } => {
                 existing.iter().for_each(|object| self.past.set_state(&object.id, Some(object)));
                 let key = (source, Arc::clone(&kind.group), Arc::clone(&kind.kind));
                 self.past.follows(key.clone(), at);
                 self.kinds.insert(key, kind);
             }
-            News::Gap { source, kind, reason } => {
+            Update::Gap { source, kind, reason } => {
                 self.past.note_gap();
                 if kind.is_none() {
                     self.past.forget(&source);
@@ -200,10 +200,10 @@ impl RecorderState {
                 let gap = Record::Gap { at, source, kind, reason };
                 self.history.iter_mut().for_each(|history| history.push(&gap));
             }
-            News::Change(change) if self.history.is_none() || self.phases.is_empty() => {
+            Update::Change(change) if self.history.is_none() || self.phases.is_empty() => {
                 self.past.set_state(&change.id, change.after.as_ref())
             }
-            News::Change(change) => match (&change.before, &change.after) {
+            Update::Change(change) => match (&change.before, &change.after) {
                 // The list that follows a gap may find that another object has taken the name.
                 (Some(before), Some(after)) if before.uid != after.uid => {
                     let Change { at, id, before, after } = change;

@@ -67,7 +67,7 @@ impl Redactor {
     }
 
     /// A redactor with the same marks that does not share what is learned later.
-    pub fn as_of_now(&self) -> Self {
+    pub fn snapshot(&self) -> Self {
         Self(Arc::new(Shared {
             key: self.0.key.clone(),
             settings: self.0.settings.clone(),

@@ -193,7 +193,7 @@ fn a_value_learned_late_leaves_a_log_that_is_still_open() {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("up.log");
     let redactor = redactor();
-    let earlier = redactor.as_of_now();
+    let earlier = redactor.snapshot();
     let mut log = LogFile::open(&path, &redactor).unwrap();
     log.write_all(b"before canary-value\n").unwrap();
     redactor.learn(b"canary-value");

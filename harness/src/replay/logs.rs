@@ -4,11 +4,11 @@ use axum::response::{IntoResponse, Response};
 use http::{StatusCode, header};
 use serde_json::Value;
 
-use super::World;
+use super::ServedCluster;
 use super::reply::{Query, failure, warn};
 use soakloop_reports::model::json::{items, key, text};
 
-pub fn answer(world: &World, pod: &Value, query: &Query) -> Response {
+pub fn answer(world: &ServedCluster, pod: &Value, query: &Query) -> Response {
     let container = match (query.get("container"), items(&pod["spec"]["containers"])) {
         ("", [only]) => text(&only["name"]),
         ("", _) => return failure(StatusCode::BAD_REQUEST, "a container name must be specified"),
@@ -34,7 +34,7 @@ pub fn answer(world: &World, pod: &Value, query: &Query) -> Response {
 }
 
 /// Whether the bundle has a log of the pod with this key.
-pub fn exist(world: &World, pod: &str) -> bool {
+pub fn exist(world: &ServedCluster, pod: &str) -> bool {
     let folder = format!("{pod}/");
     world.logs.range(folder.clone()..).next().is_some_and(|(path, _)| path.starts_with(&folder))
 }

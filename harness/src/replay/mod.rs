@@ -23,4 +23,4 @@ mod world;
 pub use bundle::Bundle;
 pub use kubeconfig::Kubeconfig;
 pub use server::Server;
-pub use world::World;
+pub use world::ServedCluster;

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::reply::{self, LIST_VERSION, Query, failure, warn};
 use super::selector::Selector;
 use super::table::TableLayout;
-use super::{World, discovery, logs};
+use super::{ServedCluster, discovery, logs};
 use crate::cluster::Kind;
 use soakloop_reports::model::json::text;
 
@@ -22,13 +22,13 @@ const READ_ONLY: &str = "this is a bundle served by soakloop, and it is read-onl
 
 /// What a path below a group's version names.
 struct Target<'a> {
-    world: &'a World,
+    world: &'a ServedCluster,
     kind: &'a Kind,
     namespace: Option<&'a str>,
     query: &'a Query,
 }
 
-pub fn answer(world: &World, method: &Method, path: &[&str], query: &Query) -> Response {
+pub fn answer(world: &ServedCluster, method: &Method, path: &[&str], query: &Query) -> Response {
     if method != Method::GET {
         return failure(StatusCode::FORBIDDEN, READ_ONLY);
     }
@@ -59,7 +59,13 @@ fn no_such_path() -> Response {
     failure(StatusCode::NOT_FOUND, "the server could not find the requested resource")
 }
 
-fn resource(world: &World, group: &str, version: &str, path: &[&str], query: &Query) -> Response {
+fn resource(
+    world: &ServedCluster,
+    group: &str,
+    version: &str,
+    path: &[&str],
+    query: &Query,
+) -> Response {
     let (namespace, plural, rest) = match path {
         ["namespaces", namespace, plural, rest @ ..] if *plural != "status" => {
             (Some(*namespace), plural, rest)

@@ -15,7 +15,7 @@ use ring::digest::{SHA256, digest};
 use tokio::net::TcpListener;
 
 use super::reply::{Query, failure};
-use super::{World, routes};
+use super::{ServedCluster, routes};
 use crate::process::blocking;
 
 pub struct Server {
@@ -24,7 +24,7 @@ pub struct Server {
 }
 
 struct Shared {
-    world: World,
+    world: ServedCluster,
     address: SocketAddr,
     /// The first segment of every path. kubectl sends no token over plain HTTP.
     secret: String,
@@ -32,7 +32,7 @@ struct Shared {
 
 impl Server {
     /// Starts to listen. Connections wait from now on, and [`Self::run`] answers them.
-    pub async fn bind(world: World, port: u16) -> io::Result<Self> {
+    pub async fn bind(world: ServedCluster, port: u16) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
         let secret = BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 24]>());
         Ok(Self { shared: Shared { world, address: listener.local_addr()?, secret }, listener })

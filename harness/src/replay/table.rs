@@ -6,13 +6,13 @@ use super::discovery::split;
 use super::printers::{Printer, age};
 use super::reply::LIST_VERSION;
 use super::stored_table::StoredTable;
-use super::{World, events};
+use super::{ServedCluster, events};
 use crate::cluster::Kind;
 use soakloop_reports::model::json::{key, text};
 
 /// The columns of one kind, and how to fill them.
 pub struct TableLayout<'a> {
-    world: &'a World,
+    world: &'a ServedCluster,
     stored: Option<&'a StoredTable>,
     printer: Printer<'a>,
     /// The columns that the printer fills.
@@ -20,7 +20,7 @@ pub struct TableLayout<'a> {
 }
 
 impl<'a> TableLayout<'a> {
-    pub fn new(world: &'a World, kind: &Kind) -> Self {
+    pub fn new(world: &'a ServedCluster, kind: &Kind) -> Self {
         // Both groups of Events have the same table.
         let core = Kind { group: "".into(), version: "v1".into(), ..kind.clone() };
         let kind = if *kind.group == *events::GROUP { &core } else { kind };

@@ -19,7 +19,7 @@ use soakloop_reports::model::json::{items, same_version, text, time};
 const LOGS: &str = "cluster-resources/pods/logs/";
 const DEFINITIONS: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
 
-pub struct World {
+pub struct ServedCluster {
     /// The cluster's name.
     pub name: String,
     /// Warnings about what the bundle lacks.
@@ -40,7 +40,7 @@ pub struct World {
     pub(super) version: Value,
 }
 
-impl World {
+impl ServedCluster {
     pub fn new(
         mut bundle: Bundle,
         cluster: Option<&str>,

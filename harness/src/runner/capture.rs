@@ -3,8 +3,7 @@
 use soakloop_reports::model::{Event, Finding};
 use soakloop_reports::render;
 
-use super::Runner;
-use super::worker::folder_name;
+use super::{Runner, folder_name};
 use crate::bundle::{self, Request};
 use crate::diverge;
 use crate::keeper::Role;
@@ -33,7 +32,7 @@ impl Runner<'_> {
             worker: worker.number().map(|_| worker.log_folder(None)),
             iteration: iteration.map(placed),
             passing: self.last_passing.filter(|passing| Some(*passing) != iteration).map(placed),
-            findings: journal.read(|it| it.findings().iter().filter(is_its).cloned().collect()),
+            findings: journal.read(|it| it.findings.iter().filter(is_its).cloned().collect()),
             difference: match iteration {
                 Some(_) => observer.judge.since_baseline(&observer.look(Look::Glance).await),
                 None => Vec::new(),
@@ -70,7 +69,7 @@ impl Runner<'_> {
         faults().next().is_some()
             && self.worker.journal.read(|tally| {
                 let earlier =
-                    tally.findings().iter().filter(|it| it.iteration != self.machine.latest());
+                    tally.findings.iter().filter(|it| it.iteration != self.machine.latest());
                 faults().all(|new| earlier.clone().any(|old| old.signature == new.signature))
             })
     }

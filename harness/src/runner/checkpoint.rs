@@ -32,11 +32,11 @@ impl Checkpoint<'_> {
 
     pub fn save_baseline(&self, judge: &Judge) -> io::Result<()> {
         self.mark_thawed();
-        self.0.replace(BASELINE, &judge.original())
+        self.0.replace(BASELINE, &judge.saved_baseline())
     }
 
     pub fn save_reported(&self, judge: &Judge) -> io::Result<()> {
-        let reported = judge.reported();
+        let reported = judge.saved_reports();
         if reported.is_empty() && !self.0.has(REPORTED) {
             return Ok(());
         }

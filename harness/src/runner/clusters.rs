@@ -9,9 +9,8 @@ use chrono::Utc;
 use futures::future::{join_all, try_join_all};
 use soakloop_reports::model::{Event, Gap, Phase};
 
-use super::observer::Observer;
 use super::provoker::{PROXY, Provoker};
-use super::worker::Worker;
+use super::{Observer, Worker};
 use crate::attach::{Attached, Cluster};
 use crate::cluster::lock;
 use crate::drivers::{self, Start};

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use soakloop_reports::model::Phase;
 
-use super::clusters::Clusters;
-use super::planner::Plan;
-use super::worker::Worker;
+use super::{Clusters, Plan, Worker};
 use crate::logs::Rules;
 use crate::process::Shell;
 use crate::services::Services;

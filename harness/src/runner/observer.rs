@@ -14,7 +14,7 @@ use super::settling::{LEAST_STILLNESS, Looked, Settling};
 use super::worker::Worker;
 use crate::attach::{self, Attached, Attacher};
 use crate::judge::{Difference, Judge};
-use crate::logs::{PodLogs, Rules, Saved};
+use crate::logs::{PodLogs, Rules, SavedLogs};
 use crate::observe::{Change, Look, Source, World, host};
 use crate::process::Shell;
 use crate::record::{Recorder, Report};
@@ -47,7 +47,8 @@ impl Observer {
                 Report::Found(finding) => alarms.raise(*finding),
                 Report::CannotWrite(what) => journal.cannot_write(&what),
             });
-        let saved = || Saved::new(worker.state.path().join("pod-logs"), worker.redactor.clone());
+        let saved =
+            || SavedLogs::new(worker.state.path().join("pod-logs"), worker.redactor.clone());
         let pod_logs =
             PodLogs::new(log_rules, &worker.journal, worker.scenario.follow_pods.then(saved));
         Self {
@@ -76,8 +77,8 @@ impl Observer {
     pub fn add_host(&mut self, shell: Shell) {
         let worker = &self.worker;
         let (state, run_dir) = (worker.state.clone(), worker.run_dir.clone());
-        let site = host::Site { shell, state, run_dir, redactor: worker.redactor.as_of_now() };
-        host::sources(&worker.scenario.host, &site).into_iter().for_each(|it| self.world.add(it));
+        let run = host::RunContext { shell, state, run_dir, redactor: worker.redactor.snapshot() };
+        host::sources(&worker.scenario.host, &run).into_iter().for_each(|it| self.world.add(it));
     }
 
     pub async fn look(&self, look: Look) -> Snapshot {
@@ -105,14 +106,14 @@ impl Observer {
 
     /// Records all that has been seen, so that the history's findings so far are among the alarms.
     pub fn catch_up(&self) {
-        self.recorder.with_past(|_| ());
+        self.recorder.with_history(|_| ());
     }
 
     /// An iteration's findings, from its last look and its history.
     pub fn conclude(&mut self, difference: Difference, now: &Snapshot) -> Vec<Finding> {
-        self.recorder.with_past(|past| {
-            let mut findings = self.judge.conclude(difference, now, past);
-            findings.extend(past.final_findings(&findings));
+        self.recorder.with_history(|history| {
+            let mut findings = self.judge.conclude(difference, now, history);
+            findings.extend(history.final_findings(&findings));
             findings
         })
     }
@@ -136,7 +137,7 @@ impl Observer {
             sleep(quiet).await;
             let before = std::mem::replace(&mut now, self.world.look(Look::Confirmed).await);
             let difference = self.judge.compare(&now);
-            for field in self.judge.count_unrest(&difference) {
+            for field in self.judge.count_idle_changes(&difference) {
                 self.worker
                     .journal
                     .note(format!("{field} keeps changing by itself, so it is not compared"));
@@ -167,7 +168,7 @@ impl Observer {
             if !difference.is_empty() {
                 let grace_left = difference.last_deadline().map(|at| at - Utc::now());
                 if let Some(until) =
-                    settling.differed(looked, grace_left, || difference.is_in_motion(&now))
+                    settling.differed(looked, grace_left, || difference.may_resolve_itself(&now))
                 {
                     self.wait_for_a_clean_glance(until, &mut changes).await;
                     continue;

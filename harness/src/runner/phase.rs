@@ -7,9 +7,8 @@ use soakloop_reports::model::text::seconds;
 use soakloop_reports::model::{Action, Event, Finding, FindingType, Outcome, Phase};
 use tokio::task::JoinHandle;
 
-use super::Runner;
-use super::machine::Input;
 use super::supervisor::{Decision, Happening, Supervisor};
+use super::{Input, Runner};
 use crate::keeper::Output;
 use crate::logs::tail;
 use crate::process::{GRACE, Process};
@@ -121,7 +120,7 @@ impl Runner<'_> {
         supervisor: &mut Supervisor,
     ) -> (Outcome, Instant) {
         loop {
-            let (interrupt, alarm) = (self.worker.interrupt.comes(), self.worker.alarms.ring());
+            let (interrupt, alarm) = (self.worker.interrupt.comes(), self.worker.alarms.raised());
             let happening = supervisor.next(running.ended(), interrupt, alarm).await;
             let at =
                 if let Happening::Ended(ended) = &happening { ended.at } else { Instant::now() };
@@ -188,7 +187,7 @@ impl Runner<'_> {
                 // No `settle` follows these phases, so the history's last findings are raised now.
                 if matches!(phase, Phase::Up | Phase::Test) {
                     let findings =
-                        self.observer.recorder.with_past(|past| past.final_findings(&[]));
+                        self.observer.recorder.with_history(|history| history.final_findings(&[]));
                     self.raise(findings, false);
                 }
             }
@@ -224,7 +223,7 @@ impl Runner<'_> {
         job.end_step(Outcome::Interrupted, Instant::now());
         let started = std::mem::take(&mut job.status.lock().services);
         for name in started {
-            let _turn = job.services.turn.lock().await;
+            let _turn = job.services.start_stop_lock.lock().await;
             if let Err(error) = job.services.stop(&name, &Default::default()).await {
                 job.journal.note(format!("{error:#}"));
             }

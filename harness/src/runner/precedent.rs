@@ -14,8 +14,7 @@ pub struct KnownFaults(HashSet<String>);
 impl KnownFaults {
     /// Adds a run's signatures. A gap is never known: only an allow rule accepts one.
     pub fn learn(&mut self, tally: &Tally) {
-        let findings =
-            tally.findings().iter().filter(|finding| finding.type_ != FindingType::Blind);
+        let findings = tally.findings.iter().filter(|finding| finding.type_ != FindingType::Blind);
         self.0.extend(findings.map(|finding| finding.signature.clone()));
     }
 
@@ -40,7 +39,7 @@ impl Proof {
     /// Absent if the earlier run had no failure.
     pub fn against(earlier: &Tally) -> Option<Self> {
         let before = earlier.failure_rate();
-        let failures = earlier.findings().iter().filter(|finding| finding.is_failure());
+        let failures = earlier.findings.iter().filter(|finding| finding.is_failure());
         let signatures = failures.map(|finding| finding.signature.clone()).collect();
         let needed = Rate::default().clean_needed_to_beat(before)?.max(1);
         Some(Self { signatures, before, needed })

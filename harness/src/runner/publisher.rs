@@ -30,7 +30,7 @@ impl Publisher {
     /// Keeps the pages of a run that may be killed from being far behind.
     pub fn publish_if_due(&self, is_urgent: bool) {
         if is_urgent || *self.due.lock() <= Instant::now() {
-            self.publish_by(pages::publish_apart);
+            self.publish_by(pages::publish_in_subprocess);
         }
     }
 

@@ -72,13 +72,10 @@ impl Runner<'_> {
             started.push(name);
             let (job, progress) = (self.job(phase), Progress::default());
             let start = tokio::time::timeout(job.timeout, job.start(service, cluster, &progress));
-            start
-                .await
-                .context("it timed out")
-                .flatten()
-                .with_context(|| format!("service {name}"))?;
+            let outcome = start.await.context("it timed out").flatten();
+            outcome.with_context(|| format!("service {name}"))?;
             if phase == Phase::Setup {
-                services.keepers(name).into_iter().try_for_each(|it| job.state.excuse(it))?;
+                job.state.add_to_baseline(&services.keepers(name))?;
             }
         }
         Ok(())
@@ -100,21 +97,13 @@ impl Runner<'_> {
         }
         let findings = self.observer.judge.absorb(settled.difference, &settled.now);
         if !findings.is_empty() {
-            let lines = findings
-                .iter()
-                .take(DIFFERENCES_SHOWN)
-                .map(|finding| format!("\n{}", finding_line(finding)));
             let things = count(findings.len(), "difference");
-            let text = format!(
-                "{things} from before the resume joined the baseline:{}",
-                String::from_iter(lines)
-            );
+            let mut text = format!("{things} from before the resume joined the baseline:");
+            let shown = findings.iter().take(DIFFERENCES_SHOWN);
+            text.extend(shown.map(|finding| format!("\n{}", finding_line(finding))));
             // After a kill it may be a leak that nothing has reported, and that later iterations now hide.
-            worker.journal.emit(if was_frozen {
-                Event::Note { text }
-            } else {
-                Event::Trouble { text }
-            });
+            let event = if was_frozen { Event::Note { text } } else { Event::Trouble { text } };
+            worker.journal.emit(event);
         }
         // What was logged while the world came to rest is no iteration's fault either.
         for alarm in worker.alarms.take() {

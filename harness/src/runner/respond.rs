@@ -3,8 +3,7 @@
 use soakloop_reports::model::{Action, Event, Finding, FindingType, Phase};
 use soakloop_reports::render;
 
-use super::Runner;
-use super::machine::Input;
+use super::{Input, Runner};
 use crate::judge;
 use crate::keeper::Role;
 use crate::process::{GRACE, Process};

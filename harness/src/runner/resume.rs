@@ -48,7 +48,7 @@ impl Session {
             check_reach(record).await?;
         }
         let (id, key) =
-            (run.tally.run_id().to_owned(), first.redaction_key(&rand::random::<[u8; 32]>())?);
+            (run.tally.run_id.clone(), first.redaction_key(&rand::random::<[u8; 32]>())?);
         let signals = Signals::catch()?;
         let (mut states, mut backoffs) = (Vec::new(), Vec::new());
         for worker in 1..=origin.jobs {
@@ -98,12 +98,12 @@ impl Session {
             publisher,
             journal,
             redactor,
-            seed: run.tally.seed().unwrap_or_default(),
+            seed: run.tally.seed.unwrap_or_default(),
             run_dir: std::path::absolute(dir)?,
             states,
             known_faults: origin.known,
             proof: origin.proof,
-            shard: run.tally.shard().map(String::from),
+            shard: run.tally.shard.clone(),
             budget: Mutex::new(Budget { iterations, duration, issued, began: None, is_closed }),
             born: Instant::now(),
             unused_rules: Mutex::default(),

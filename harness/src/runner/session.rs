@@ -13,8 +13,8 @@ use soakloop_reports::run::Run;
 
 use super::budget::Budget;
 use super::interrupt::Interrupt;
-use super::precedent::{KnownFaults, Proof};
 use super::publisher::Publisher;
+use super::{KnownFaults, Proof};
 use crate::freeze;
 use crate::journal::Journal;
 use crate::keeper::{Role, RunRecord, StateDir};
@@ -122,7 +122,7 @@ impl Session {
             self.journal.emit(Event::Finished);
         }
         // Until the journal has its last line, the private folders are what lets a killed run be resumed.
-        self.states.iter().filter(|state| !state.is_held()).for_each(freeze::tidy);
+        self.states.iter().filter(|state| !state.is_held()).for_each(freeze::remove_finished_state);
         self.notify().await;
     }
 
@@ -145,7 +145,9 @@ impl Session {
             file.rewind().map(|()| file)
         });
         let result = match input {
-            Ok(file) => shell.feed("[notify]", &notify.argv, file.into(), notify.timeout).await,
+            Ok(file) => {
+                shell.run_with_input("[notify]", &notify.argv, file.into(), notify.timeout).await
+            }
             Err(error) => return self.journal.note(format!("cannot run [notify]: {error}")),
         };
         if let Err(failure) = result {

@@ -11,7 +11,7 @@ use super::Runner;
 use super::machine::{Input, Patience};
 use super::observer::Settled;
 use crate::gauges;
-use crate::judge::{Judge, Past};
+use crate::judge::{IterationHistory, Judge};
 use crate::observe::Look;
 use crate::settings::Slow;
 
@@ -29,7 +29,7 @@ impl Runner<'_> {
     /// Ends the run before an iteration, because a cluster is out of reach. No allow rule accepts that.
     pub(super) fn give_up(&mut self, gaps: Vec<Gap>) {
         let (mut strict, now) = (Judge::default(), Snapshot { gaps, ..Snapshot::default() });
-        for finding in strict.conclude(strict.compare(&now), &now, &Past::default()) {
+        for finding in strict.conclude(strict.compare(&now), &now, &IterationHistory::default()) {
             let finding = Finding { phase: Phase::Setup, action: Action::Abort, ..finding };
             self.worker.journal.emit(Event::Found { finding: Box::new(finding) });
         }
@@ -42,8 +42,7 @@ impl Runner<'_> {
         }
         let Self { worker, observer, .. } = self;
         // What `setup` has left running belongs to the baseline.
-        let mut keepers = worker.state.keepers(|_| true).into_iter();
-        worker.check_saved(keepers.try_for_each(|keeper| worker.state.excuse(keeper)));
+        worker.check_saved(worker.state.add_to_baseline(&worker.state.keepers(|_| true)));
         observer.add_host(self.commands.observing_shell(&self.iteration.plan, &self.clusters));
         let Some(now) = worker.interrupt.unless(observer.wait_for_stillness()).await else {
             return;
@@ -70,7 +69,7 @@ impl Runner<'_> {
         let Some(Settled { now, mut difference, .. }) = settled else { return };
         self.iteration.review.is_soiled |= outcome != Outcome::Ok;
         if patience != Patience::Full {
-            difference.excuse_pending(Utc::now());
+            difference.drop_pending_deletions(Utc::now());
         }
         if difference.blind {
             self.machine.hear(Input::Blind);
@@ -138,7 +137,7 @@ impl Runner<'_> {
     pub(super) async fn reset(&mut self) {
         self.run_phase(Phase::Reset).await;
         let now = self.observer.look(Look::Confirmed).await;
-        self.observer.judge.forget_what_is_mended(&now);
+        self.observer.judge.forget_repaired(&now);
         self.observer.save_reported();
     }
 }

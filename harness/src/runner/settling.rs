@@ -85,7 +85,7 @@ impl Settling {
         &mut self,
         looked: Looked,
         grace_left: Option<TimeDelta>,
-        is_in_motion: impl FnOnce() -> bool,
+        may_resolve_itself: impl FnOnce() -> bool,
     ) -> Option<Instant> {
         self.clean_since = None;
         let left = grace_left
@@ -97,7 +97,7 @@ impl Settling {
         self.deadline = if may_grow { extended } else { self.deadline.min(extended) };
         let is_at_rest = self.patience == Patience::Brief
             && looked.began >= self.began + LEAST_STILLNESS
-            && !is_in_motion();
+            && !may_resolve_itself();
         (looked.began < self.deadline && !is_at_rest)
             .then(|| self.deadline.min(looked.ended + CONFIRM_EVERY))
     }

@@ -12,11 +12,10 @@ use parking_lot::Mutex;
 use soakloop_reports::model::{Event, FORMAT};
 
 use super::budget::Budget;
-use super::precedent::{KnownFaults, Proof};
 use super::publisher::Publisher;
-use super::session::{Origin, Session};
 use super::signals::Signals;
 use super::vet::{self, Refusal};
+use super::{KnownFaults, Origin, Proof, Session};
 use crate::journal::Journal;
 use crate::keeper::StateDir;
 use crate::provoke;

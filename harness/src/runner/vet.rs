@@ -17,16 +17,9 @@ use crate::settings::Ready;
 use crate::steps::{self, Work};
 
 /// A reason not to start that the user can put right. Nothing has run.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Refusal(pub String);
-
-impl std::fmt::Display for Refusal {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Refusal {}
 
 /// Pins the contexts and applies the safety rules, before anything runs.
 pub async fn clusters(
@@ -59,9 +52,8 @@ pub async fn clusters(
             )));
         }
         refuse_if_taken(&connection, "").await?;
-        for step in
-            scenario.phases.values().flat_map(|phase| &phase.steps).filter(|_| fresh_release)
-        {
+        let steps = scenario.phases.values().flat_map(|phase| &phase.steps);
+        for step in steps.filter(|_| fresh_release) {
             if let Work::Helm(helm) = &step.work
                 && let Some(release) = helm.existing_release(&connection.api).await?
             {
@@ -77,25 +69,21 @@ pub async fn clusters(
 /// Refuses a cluster that a run other than `run` has locked, has frozen or is using.
 pub async fn refuse_if_taken(connection: &Connection, run: &str) -> Result<(), Refusal> {
     let context = &connection.context;
-    if let Some(holder) =
-        lock::holder(&connection.api).await.ok().flatten().filter(|holder| holder.run != run)
-    {
+    let holder = lock::holder(&connection.api).await.ok().flatten();
+    if let Some(holder) = holder.filter(|holder| holder.run != run) {
         return Err(Refusal(format!(
             "{context} has been frozen by run {} since {}; release it with `soakloop thaw --context {context}`",
             holder.run, holder.since
         )));
     }
-    if let Some(id) =
-        frozen_on(&connection.server, run).map_err(|error| Refusal(format!("{error:#}")))?
-    {
+    let frozen = frozen_on(&connection.server, run).map_err(|why| Refusal(format!("{why:#}")))?;
+    if let Some(id) = frozen {
         return Err(Refusal(format!(
             "{context} holds the evidence of the frozen run {id}; go on with `soakloop resume {id}`, or end it with `soakloop stop {id}`"
         )));
     }
-    let claimant = claimant(run, Path::new(""));
-    in_use::check(&connection.api, &claimant)
-        .await
-        .map_err(|error| Refusal(format!("{context}: {error}")))
+    let unused = in_use::check(&connection.api, &claimant(run, Path::new(""))).await;
+    unused.map_err(|error| Refusal(format!("{context}: {error}")))
 }
 
 /// Another of this user's runs that is frozen there. Without a lock, the cluster shows no sign of it.
@@ -106,8 +94,7 @@ fn frozen_on(server: &str, run: &str) -> anyhow::Result<Option<String>> {
     };
     for state in StateDir::all()?.into_iter().filter(StateDir::is_held) {
         let Some(record) = state.record()? else { continue };
-        let is_frozen =
-            |tally: Tally| tally.run_id() == record.id && tally.state() == State::Frozen;
+        let is_frozen = |tally: Tally| tally.run_id == record.id && tally.state() == State::Frozen;
         if record.id != run
             && record.clusters.iter().any(is_there)
             && Tally::load(&record.run_dir).is_ok_and(is_frozen)
@@ -121,8 +108,6 @@ fn frozen_on(server: &str, run: &str) -> anyhow::Result<Option<String>> {
 /// Refuses a scenario whose loops would take each other's doings for faults.
 pub fn side_by_side(scenario: &Scenario) -> Result<(), Refusal> {
     let host = &scenario.host;
-    let clusters =
-        scenario.clusters.iter().filter(|cluster| !drivers::of(cluster).capabilities().is_private);
     let observed = [
         (!host.files.is_empty(), "files"),
         (host.containers.is_some(), "containers"),
@@ -132,18 +117,18 @@ pub fn side_by_side(scenario: &Scenario) -> Result<(), Refusal> {
         (host.firewall, "firewall"),
         (host.units, "units"),
     ];
-    let ports = steps::services(&scenario.phases).filter_map(|(.., service)| {
-        let Some(Ready::Port(port)) = service.ready else { return None };
-        Some(format!("port {port} of service {}", service.name))
-    });
-    let shared: Vec<String> = (clusters
-        .map(|cluster| format!("cluster {}, which is not embedded", cluster.name)))
-    .chain(
-        observed.iter().filter(|(is, _)| *is).map(|(_, key)| format!("the observed [host] {key}")),
-    )
-    .chain(host.probes.iter().map(|probe| format!("what probe {} observes", probe.name)))
-    .chain(ports)
-    .collect();
+    let clusters = scenario.clusters.iter().filter(|it| !drivers::of(it).capabilities().is_private);
+    let mut shared =
+        Vec::from_iter(clusters.map(|it| format!("cluster {}, which is not embedded", it.name)));
+    shared.extend(
+        observed.iter().filter(|it| it.0).map(|it| format!("the observed [host] {}", it.1)),
+    );
+    shared.extend(host.probes.iter().map(|probe| format!("what probe {} observes", probe.name)));
+    for (.., service) in steps::services(&scenario.phases) {
+        if let Some(Ready::Port(port)) = service.ready {
+            shared.push(format!("port {port} of service {}", service.name));
+        }
+    }
     if shared.is_empty() {
         return Ok(());
     }

@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::checkpoint::Checkpoint;
-use super::session::Session;
+use super::{Checkpoint, Session};
 use crate::journal::Alarms;
 use crate::keeper::StateDir;
 

@@ -30,7 +30,7 @@ pub struct Services {
     run: Arc<Run>,
     started: Arc<Mutex<BTreeMap<String, Started>>>,
     /// Held by whatever starts or stops one, so that a step never meets a restart half done.
-    pub turn: Arc<tokio::sync::Mutex<()>>,
+    pub start_stop_lock: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// What every service needs of its run.
@@ -82,7 +82,7 @@ impl Services {
             started_folder: state.path().join("services"),
             phase: Mutex::new((Phase::Setup, journal.dir().to_owned())),
         };
-        Self { run: Arc::new(run), started: Arc::default(), turn: Arc::default() }
+        Self { run: Arc::new(run), started: Arc::default(), start_stop_lock: Arc::default() }
     }
 
     /// Says that a phase begins, and where output goes from now on.
@@ -191,7 +191,7 @@ impl Services {
     }
 
     /// Raises `failed` about a service.
-    pub fn blame(&self, name: &str, message: String) {
+    pub fn raise_failure(&self, name: &str, message: String) {
         let phase = self.run.phase.lock().0;
         self.run
             .alarms

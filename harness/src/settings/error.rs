@@ -1,7 +1,5 @@
 //! What is wrong with a scenario, where, and how to fix it.
 
-use std::fmt;
-
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use soakloop_reports::model::text::{printable, shortened};
 
@@ -11,16 +9,9 @@ use super::source::{Source, Span};
 const MESSAGE_LIMIT: usize = 600;
 
 /// A scenario that cannot run. It displays as a whole message that starts with `error:`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct ScenarioError(String);
-
-impl fmt::Display for ScenarioError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for ScenarioError {}
 
 impl From<Problem> for ScenarioError {
     fn from(problem: Problem) -> Self {

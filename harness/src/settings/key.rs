@@ -13,7 +13,7 @@ pub type Key<T> = Option<Spanned<T>>;
 /// A value with its place in the text. It wraps toml's type only to give it a schema.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(transparent)]
-#[schemars(bound = "T: JsonSchema")]
+#[schemars(inline, bound = "T: JsonSchema")]
 pub struct Spanned<T>(#[schemars(with = "T")] toml::Spanned<T>);
 
 impl<T> Deref for Spanned<T> {

@@ -206,7 +206,7 @@ shapes! { Tables<T>, "a table or a list of tables",
 
 /// A table and nothing else. A derived struct would also take a list, field by field.
 #[derive(Clone, JsonSchema)]
-#[schemars(transparent)]
+#[schemars(inline, transparent)]
 pub struct Table<T>(pub T);
 
 shapes! { Table<T>, "one table, as [name] or name = { key = \"value\" }",

@@ -162,7 +162,7 @@ fn is_listed(definition: &Value, catalogue: &Catalogue) -> bool {
 }
 
 fn unknown_kind(object: &Object, catalogue: &Catalogue) -> anyhow::Error {
-    let dead = catalogue.dead_groups.iter().find(|(group, _)| *group == object.group);
+    let dead = catalogue.unavailable_groups.iter().find(|(group, _)| *group == object.group);
     let other = catalogue.served.iter().find(|kind| kind.kind.eq_ignore_ascii_case(&object.kind));
     let hint = match (dead, other) {
         (Some((_, why)), _) => why.clone(),

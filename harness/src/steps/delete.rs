@@ -88,7 +88,9 @@ async fn find(
         return Ok(None);
     };
     let Some(kind) = object.kinds(catalogue).next() else {
-        if let Some((_, why)) = catalogue.dead_groups.iter().find(|(g, _)| *g == object.group) {
+        if let Some((_, why)) =
+            catalogue.unavailable_groups.iter().find(|(g, _)| *g == object.group)
+        {
             bail!("{}: cannot delete {}: {why}", object.place, object.title(None));
         }
         site.log(&format!("skipped {}: the cluster has no such kind", object.title(None)));

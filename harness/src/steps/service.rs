@@ -73,7 +73,7 @@ impl Kind for Start {
     }
 
     async fn act(&self, site: &Site<'_>) -> anyhow::Result<Instant> {
-        let _turn = site.job.services.turn.lock().await;
+        let _turn = site.job.services.start_stop_lock.lock().await;
         site.job.status.lock().services.push(self.0.name.clone());
         site.job.start(&self.0, site.cluster, site.progress).await.map(|()| Instant::now())
     }
@@ -93,7 +93,7 @@ impl Kind for Stop {
     }
 
     async fn act(&self, site: &Site<'_>) -> anyhow::Result<Instant> {
-        let _turn = site.job.services.turn.lock().await;
+        let _turn = site.job.services.start_stop_lock.lock().await;
         site.job.services.stop(&self.0, site.progress).await.map(|()| Instant::now())
     }
 }

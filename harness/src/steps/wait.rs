@@ -167,7 +167,7 @@ impl Poller<'_> {
     /// An object goes with its CRD, but a group that does not answer may still have it.
     fn without_kind(&self, catalogue: &Catalogue, site: &Site<'_>) -> State {
         let word = &self.wait.kind;
-        let mut dead = catalogue.dead_groups.iter();
+        let mut dead = catalogue.unavailable_groups.iter();
         if let Some((_, why)) = dead.find(|(group, _)| word.ends_with(&format!(".{group}"))) {
             return State::Pending(why.clone());
         }

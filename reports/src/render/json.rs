@@ -51,11 +51,11 @@ fn part(Part { dir, tally, offset, .. }: &Part) -> Value {
         (phase.to_string(), json!(timings.percentile(Percentile::P50).map(rounded)))
     };
     json!({
-        "run": tally.run_id(),
+        "run": &tally.run_id,
         "dir": dir.to_string_lossy(),
         "started_at": tally.started_at.map(timestamp),
         "verdict": tally.verdict(),
-        "shard": tally.shard(),
+        "shard": tally.shard.as_deref(),
         "offset": offset,
         "failures": rate(tally.failure_rate()),
         "p50": Value::from_iter(tally.timings.iter().map(median)),
@@ -64,18 +64,18 @@ fn part(Part { dir, tally, offset, .. }: &Part) -> Value {
 
 /// The content of `result.json`, with `extra` after its last key.
 pub(crate) fn document(run: &Run, extra: &str) -> String {
-    let (iterations, findings) = (items(&run.iterations, 0), items(run.tally.findings(), 0));
+    let (iterations, findings) = (items(&run.iterations, 0), items(&run.tally.findings, 0));
     [&head(&run.tally), &iterations, MIDDLE, &findings, &tail(&run.tally, extra)].concat()
 }
 
 /// Everything before the first iteration.
 pub(crate) fn head(tally: &Tally) -> String {
     let fields = [
-        field("run", tally.run_id()),
+        field("run", &tally.run_id),
         field("version", &tally.version),
         field("scenario", &tally.scenario),
-        field("seed", tally.seed()),
-        field("shard", tally.shard()),
+        field("seed", tally.seed),
+        field("shard", tally.shard.as_deref()),
         field("state", tally.state()),
         field("verdict", tally.verdict()),
         field("started_at", tally.started_at.map(timestamp)),

@@ -43,7 +43,7 @@ pub fn junit(run: &Run) -> String {
 /// A test for each iteration in which the phase went wrong, and one for all in which it passed.
 fn cases(run: &Run, phase: Phase) -> Vec<TestCase> {
     let bad =
-        by_iteration(run.tally.findings().iter().filter(|f| f.phase == phase && !f.is_warning()));
+        by_iteration(run.tally.findings.iter().filter(|f| f.phase == phase && !f.is_warning()));
     let passed: Vec<f64> = (run.iterations.iter())
         .filter(|iteration| !bad.contains_key(&Some(iteration.number)))
         .filter_map(|iteration| iteration.phase(phase).filter(|time| time.outcome == Outcome::Ok))

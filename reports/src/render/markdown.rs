@@ -19,7 +19,7 @@ pub fn markdown(run: &Run) -> String {
     let tally = &run.tally;
     let head = format!("## soakloop: {} in {}\n", verdict(tally), span(&tally.scenario));
     let mut lead = extent(tally) + ".";
-    let first = tally.findings().iter().find(|finding| finding.is_anomaly());
+    let first = tally.findings.iter().find(|finding| finding.is_anomaly());
     if let Some(number) = first.and_then(|finding| finding.iteration) {
         lead += &format!(" The first bad one is iteration {number}.");
     }

@@ -35,13 +35,16 @@ pub(super) fn verdict(tally: &Tally) -> String {
 }
 
 pub(super) fn verdict_line(tally: &Tally) -> String {
-    let warnings = match tally.findings().iter().filter(|f| f.is_warning()).count() {
+    let warnings = match tally.findings.iter().filter(|f| f.is_warning()).count() {
         0 => String::new(),
         warnings => format!(", {}", count(warnings, "warning")),
     };
     let scenario = one_line(&tally.scenario);
-    let shard =
-        tally.shard().map(|shard| format!(" (only shard {})", one_line(shard))).unwrap_or_default();
+    let shard = tally
+        .shard
+        .as_deref()
+        .map(|shard| format!(" (only shard {})", one_line(shard)))
+        .unwrap_or_default();
     format!("{}: {scenario}{shard}, {}{warnings}\n", verdict(tally), extent(tally))
 }
 
@@ -80,7 +83,7 @@ pub(super) fn listed(label: &str, texts: &[String]) -> String {
 
 /// Up to `limit` findings, under a headline for each iteration.
 pub(super) fn grouped_findings(tally: &Tally, limit: usize) -> String {
-    let all = tally.findings();
+    let all = &tally.findings;
     let mut firsts = HashMap::new();
     let latest = all.last().and_then(|finding| finding.iteration);
     let mut ranked = Vec::new();

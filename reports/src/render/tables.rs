@@ -80,7 +80,8 @@ pub fn nights(run: &Run) -> Table {
         let (hits, trials) = tallies()
             .map(Tally::failure_rate)
             .fold((0, 0), |sum, rate| (sum.0 + rate.hits, sum.1 + rate.trials));
-        let new = tallies().flat_map(Tally::findings).filter(|f| seen.insert(&f.signature)).count();
+        let new =
+            tallies().flat_map(|it| &it.findings).filter(|f| seen.insert(&f.signature)).count();
         let median = |phase| {
             let mut all = Timings::default();
             tallies().filter_map(|tally| tally.timings.get(&phase)).for_each(|one| all.add(one));

@@ -26,7 +26,7 @@ pub fn trace(run: &Run) -> String {
         1 + loops.get(&number).and_then(|own| all.binary_search(&own).ok()).unwrap_or(0)
     };
     for (pid, (part, worker)) in (1..).zip(&all) {
-        let id = run.parts.get(*part).map_or(run.tally.run_id(), |part| part.tally.run_id());
+        let id = run.parts.get(*part).map_or(&run.tally.run_id, |part| &part.tally.run_id);
         let worker = worker.map(|worker| format!(" worker {worker}")).unwrap_or_default();
         let name = one_line(&format!("{} {id}{worker}", run.tally.scenario));
         trace.name("process_name", pid, 0, &name);
@@ -47,7 +47,7 @@ pub fn trace(run: &Run) -> String {
             }
         }
     }
-    for (finding, at) in run.tally.findings().iter().zip(&run.found_at) {
+    for (finding, at) in run.tally.findings.iter().zip(&run.found_at) {
         let pid = process(finding.iteration.unwrap_or(0));
         trace.events.push(json!({
             "ph": "i", "s": "t", "pid": pid, "tid": thread(pid, 3), "ts": micros(*at),

@@ -97,7 +97,7 @@ struct ObjectHistory {
 
 /// The history of the iteration under way.
 #[derive(Default)]
-pub struct Past {
+pub struct IterationHistory {
     /// Every followed object as it is now. This outlasts the iteration.
     live: Snapshot,
     /// Since when each kind has been followed. This outlasts it too.
@@ -114,7 +114,7 @@ pub struct Past {
     raised: HashSet<String>,
 }
 
-impl Past {
+impl IterationHistory {
     /// Forgets the last iteration.
     pub fn begin(&mut self, audited: impl Iterator<Item = Arc<str>>) {
         let (live, followed_since) =
@@ -279,7 +279,7 @@ fn finding(
 ) -> Finding {
     let mut finding = Finding::new(type_, made.phase, message).about(&resource.id);
     (finding.uid, finding.field) = (resource.uid.clone(), field);
-    finding.blame(made.writer.clone());
+    finding.raise_failure(made.writer.clone());
     let name = stable_name(resource);
     finding.signature = signature(&finding, Some(&name));
     finding.allow = Some(Subject { name: Some(&name), ..Subject::of_finding(&finding) }.rule());

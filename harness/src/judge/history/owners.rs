@@ -6,7 +6,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use soakloop_reports::model::{Finding, FindingType, Owner, Resource};
 
 use super::super::{ownership, routine};
-use super::{AttributedChange, Attribution, Past, finding};
+use super::{AttributedChange, Attribution, IterationHistory, finding};
 
 /// Each kind has a watch of its own, so what happened to an owner may be seen this much later.
 const CROSS_KIND_LAG: TimeDelta = TimeDelta::seconds(1);
@@ -33,7 +33,10 @@ pub struct SuspectReferences {
     dangling: Vec<SuspectReference>,
 }
 
-pub fn see(past: &mut Past, AttributedChange { made, before, after }: &AttributedChange) {
+pub fn see(
+    past: &mut IterationHistory,
+    AttributedChange { made, before, after }: &AttributedChange,
+) {
     let Some(object) = after.as_ref().filter(|_| !made.is_built_in()) else { return };
     let had = before.as_ref().map_or(&[][..], |before| &before.owners);
     let lacks = |all: &[Owner], owner: &Owner| all.iter().all(|other| other.uid != owner.uid);
@@ -54,7 +57,7 @@ pub fn see(past: &mut Past, AttributedChange { made, before, after }: &Attribute
 }
 
 /// References that were removed while their owner lived. An orphaning delete removes them after the owner's deletion began.
-pub fn dropped(past: &mut Past, now: DateTime<Utc>) -> Vec<Finding> {
+pub fn dropped(past: &mut IterationHistory, now: DateTime<Utc>) -> Vec<Finding> {
     let due: Vec<_> =
         past.owners.dropped.extract_if(.., |lost| now - lost.made.at >= CROSS_KIND_LAG).collect();
     let report = |SuspectReference { object, owner, made, .. }: SuspectReference| {
@@ -76,7 +79,7 @@ pub fn dropped(past: &mut Past, now: DateTime<Utc>) -> Vec<Finding> {
 }
 
 /// References that were set to an incarnation which did not exist at the time.
-pub fn dangling(past: &mut Past) -> Vec<Finding> {
+pub fn dangling(past: &mut IterationHistory) -> Vec<Finding> {
     let suspects = std::mem::take(&mut past.owners.dangling);
     let report = |SuspectReference { object, owner, made, namesake }: SuspectReference| {
         let life = past.lives.get(&owner.uid);

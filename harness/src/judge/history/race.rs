@@ -6,7 +6,7 @@ use soakloop_reports::model::text::seconds;
 use soakloop_reports::model::{Finding, FindingType, Phase, Resource, Writer};
 
 use super::super::{ownership, routine};
-use super::{Attribution, Past, finding};
+use super::{Attribution, IterationHistory, finding};
 
 /// The tools by which `down` itself makes things, such as a clean-up Job's ConfigMap.
 const TOOLS: [&str; 3] = ["kubectl", "helm", "soakloop"];
@@ -14,7 +14,7 @@ const TOOLS: [&str; 3] = ["kubectl", "helm", "soakloop"];
 pub struct LateCreation(Arc<Resource>, Attribution);
 
 /// Considers an object that has just been created.
-pub fn see(past: &mut Past, object: &Arc<Resource>, made: &Attribution) {
+pub fn see(past: &mut IterationHistory, object: &Arc<Resource>, made: &Attribution) {
     if !made.is_in_teardown() || made.is_built_in() || routine::may_appear_any_time(object) {
         return;
     }
@@ -38,7 +38,7 @@ pub fn see(past: &mut Past, object: &Arc<Resource>, made: &Attribution) {
 }
 
 /// The late creations that have gone. One that is still there is a leftover, or is allowed.
-pub fn findings(past: &mut Past) -> Vec<Finding> {
+pub fn findings(past: &mut IterationHistory) -> Vec<Finding> {
     let candidates = std::mem::take(&mut past.races);
     let report = |LateCreation(object, made): LateCreation| {
         let lived = past.life(&object)?.gone.as_ref()?.at - made.at;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use soakloop_reports::model::{Evidence, Phase, Phase::*, Writer};
 
 use super::super::tests::{object, owned, plain, resource, terminating};
-use super::{AttributedChange, Attribution, Past};
+use super::{AttributedChange, Attribution, IterationHistory};
 
 /// A write by someone in a phase. `{"gone": object}` deletes.
 type Write = (Phase, &'static str, Value);
@@ -17,7 +17,7 @@ fn gone(object: &Value) -> Value {
 #[track_caller]
 fn check(writes: &[Write], expected: &[&str]) -> Vec<String> {
     let start = DateTime::UNIX_EPOCH + TimeDelta::hours(1);
-    let mut past = Past::default();
+    let mut past = IterationHistory::default();
     past.follows(("main".into(), "example.com".into(), "Pool".into()), DateTime::UNIX_EPOCH);
     let mut findings = Vec::new();
     for (position, (phase, name, value)) in writes.iter().enumerate() {

@@ -18,7 +18,7 @@ use soakloop_reports::model::{Id, Resource, Snapshot};
 use walkdir::WalkDir;
 
 use super::listing::{Listing, owner};
-use super::{Polled, Site, escaped, on_thread};
+use super::{Polled, RunContext, escaped, on_thread};
 use crate::observe::Source;
 use crate::redact::Redactor;
 use crate::settings::Host;
@@ -57,18 +57,18 @@ struct Files {
     listing: Listing<'static>,
 }
 
-pub fn source(roots: &[PathBuf], site: &Site) -> impl Source + use<> {
+pub fn source(roots: &[PathBuf], run: &RunContext) -> impl Source + use<> {
     let mut roots = roots.to_vec();
     roots.sort();
     let names: Vec<String> = roots.iter().map(|root| name(root)).collect();
-    let folders = [&site.run_dir, site.state.path()].map(fs::metadata);
+    let folders = [&run.run_dir, run.state.path()].map(fs::metadata);
     let streams = [io::stdout().as_fd(), io::stderr().as_fd()]
         .map(|stream| File::from(stream.try_clone_to_owned()?).metadata());
     let streams = streams.into_iter().flatten().filter(Metadata::is_file);
     let files = Files {
         roots,
         own: folders.into_iter().flatten().chain(streams).map(|own| inode(&own)).collect(),
-        redactor: site.redactor.clone(),
+        redactor: run.redactor.clone(),
         cached: Cache::new(),
         next_cache: Cache::new(),
         listing: Listing::new(Host::SOURCE),

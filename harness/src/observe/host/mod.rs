@@ -25,7 +25,7 @@ use crate::redact::Redactor;
 use crate::settings::{Engine, Host};
 
 /// What the sources need from their run.
-pub struct Site {
+pub struct RunContext {
     pub shell: Shell,
     pub state: StateDir,
     pub run_dir: PathBuf,
@@ -35,28 +35,28 @@ pub struct Site {
 }
 
 /// The sources that `host` asks for. Processes that run now belong to the baseline.
-pub fn sources(host: &Host, site: &Site) -> Vec<Arc<dyn Source>> {
+pub fn sources(host: &Host, run: &RunContext) -> Vec<Arc<dyn Source>> {
     let mut sources: Vec<Arc<dyn Source>> = Vec::new();
     if host.processes {
         let sees_podman = host.containers == Some(Engine::Podman);
-        sources.push(Arc::new(processes::source(&site.state, sees_podman)));
+        sources.push(Arc::new(processes::source(&run.state, sees_podman)));
     }
     if !host.files.is_empty() {
-        sources.push(Arc::new(files::source(&host.files, site)));
+        sources.push(Arc::new(files::source(&host.files, run)));
     }
     if let Some(engine) = host.containers {
-        sources.push(Arc::new(containers::source(engine, host.images, &site.shell)));
+        sources.push(Arc::new(containers::source(engine, host.images, &run.shell)));
     }
     for table in kernel::tables(host) {
         sources.push(Arc::new(Polled::new(table.description, table, kernel::read)));
     }
     if host.firewall {
-        sources.push(Arc::new(Polled::new("firewall rules", site.shell.clone(), firewall::read)));
+        sources.push(Arc::new(Polled::new("firewall rules", run.shell.clone(), firewall::read)));
     }
     if host.units {
-        sources.push(Arc::new(Polled::new("systemd units", site.shell.clone(), units::read)));
+        sources.push(Arc::new(Polled::new("systemd units", run.shell.clone(), units::read)));
     }
-    sources.extend(host.probes.iter().map(|probe| Arc::new(probe::source(probe, site)) as _));
+    sources.extend(host.probes.iter().map(|probe| Arc::new(probe::source(probe, run)) as _));
     sources
 }
 

@@ -3,13 +3,13 @@
 use serde_json::json;
 use soakloop_reports::model::{Gap, Snapshot};
 
-use super::{Listing, Polled, Shell, Site, escaped};
+use super::{Listing, Polled, RunContext, Shell, escaped};
 use crate::observe::Source;
 use crate::redact::Redactor;
 use crate::settings::Probe;
 
-pub fn source(probe: &Probe, site: &Site) -> impl Source + use<> {
-    let state = (probe.clone(), site.shell.clone(), site.redactor.clone());
+pub fn source(probe: &Probe, run: &RunContext) -> impl Source + use<> {
+    let state = (probe.clone(), run.shell.clone(), run.redactor.clone());
     Polled::new(&format!("the probe {}", probe.name), state, read)
 }
 

@@ -11,7 +11,7 @@ use super::listing::{Listing, owner};
 use super::{Polled, escaped, on_thread};
 use crate::keeper::{Role, StateDir};
 use crate::observe::Source;
-use crate::process::{Process, Seen};
+use crate::process::{Process, ProcessInfo};
 use crate::settings::Host;
 
 const KIND: &str = "Process";
@@ -59,13 +59,13 @@ impl Processes {
         let mut keepers = self.state.keepers(|role| {
             matches!(role, Role::Step | Role::Service) && cfg!(target_os = "linux")
         });
-        keepers.retain(|keeper| !self.state.is_excused(*keeper));
+        keepers.retain(|keeper| !self.state.is_in_baseline(*keeper));
         keepers
     }
 
     /// A process that forks and exits while the list is read hides its child from that reading.
     /// Only its keeper's exit proves that nothing is left.
-    fn descendants(&self) -> Vec<Seen> {
+    fn descendants(&self) -> Vec<ProcessInfo> {
         for _ in 0..MOST_READINGS {
             sleep(KEEPER_EXIT);
             let keepers = self.keepers();
@@ -92,7 +92,7 @@ impl Processes {
 }
 
 /// Takes processes with their command lines, parents before their children.
-fn list(found: impl Iterator<Item = (String, Seen)>, sees_podman: bool) -> Listing<'static> {
+fn list(found: impl Iterator<Item = (String, ProcessInfo)>, sees_podman: bool) -> Listing<'static> {
     let mut listing = Listing::new(Host::SOURCE);
     // A process that is left out stands here as `None`, and hides its children too.
     let mut parents: HashMap<i32, Option<Owner>> = HashMap::new();
@@ -120,7 +120,7 @@ fn is_pause(name: &str, command: &str) -> bool {
 }
 
 /// Leaves out whole arguments only, because a secret that was cut in two would not be redacted.
-fn command_line(seen: &Seen) -> String {
+fn command_line(seen: &ProcessInfo) -> String {
     let bytes = std::fs::read(format!("/proc/{}/cmdline", seen.process.pid)).unwrap_or_default();
     let mut words = Vec::new();
     let mut length = 0;
@@ -145,7 +145,7 @@ mod tests {
             |(pid, parent, command)| {
                 let name = command.split(' ').next().unwrap().to_owned();
                 let process = Process { pid, started: 0 };
-                (command.to_owned(), Seen { process, parent, name, stopped: false })
+                (command.to_owned(), ProcessInfo { process, parent, name, stopped: false })
             },
         );
         assert!(list(found.iter().cloned(), true).lines().is_empty());

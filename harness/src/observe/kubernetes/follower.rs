@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 
 use super::reader::Reader;
 use crate::cluster::{ApiError, Kind, escape, parse};
-use crate::observe::{Change, News};
+use crate::observe::{Change, Update};
 
 /// The server is asked to end each watch after this long, so one that outlasts it has hung.
 const WATCH: Duration = Duration::from_secs(290);
@@ -140,7 +140,7 @@ impl Task {
         if self.has_listed {
             let reason =
                 format!("the watch of {} broke off, and they were listed again", kind.plural);
-            self.reader.feed.announce(News::Gap {
+            self.reader.feed.announce(Update::Gap {
                 source,
                 kind: Some(Arc::clone(&kind.kind)),
                 reason,
@@ -148,7 +148,7 @@ impl Task {
         } else {
             let existing = if self.is_new { Vec::new() } else { listed.clone() };
             before = by_id(&existing);
-            self.reader.feed.announce(News::Following { source, kind: kind.clone(), existing });
+            self.reader.feed.announce(Update::Following { source, kind: kind.clone(), existing });
         }
         for object in listed {
             let current = match before.remove(&object.id) {
@@ -220,7 +220,7 @@ impl Task {
         {
             self.reader.kinds_changed.notify_one();
         }
-        self.reader.feed.announce(News::Change(Change {
+        self.reader.feed.announce(Update::Change(Change {
             at: self.reader.feed.now(),
             id,
             before,

@@ -93,7 +93,7 @@ impl Kubernetes {
             group: Some(group.clone()),
             ..Gap::whole(&self.reader.source, why.clone())
         };
-        let dead = catalogue.dead_groups.iter().filter(|(group, _)| !is_computed(group));
+        let dead = catalogue.unavailable_groups.iter().filter(|(group, _)| !is_computed(group));
         let gaps = dead.map(gap).collect();
         let mut contents = Contents { catalogue, kinds: Vec::new(), gaps };
         let mut reads = stream::iter(self.followers(wanted))
@@ -146,7 +146,7 @@ impl Kubernetes {
         }
         for (key, follower) in before {
             // The objects of a group that does not answer are hidden, not gone.
-            match catalogue.dead_groups.iter().any(|(group, _)| **group == *key.0) {
+            match catalogue.unavailable_groups.iter().any(|(group, _)| **group == *key.0) {
                 true => follower.stop(),
                 false => follower.stop_as_removed(),
             }

@@ -160,7 +160,7 @@ pub async fn retried<T, F: Future<Output = Result<T, ApiError>>>(
     let began = tokio::time::Instant::now();
     for pause in [50, 250, 1000] {
         match request().await {
-            Err(error) if error.is_passing() && began.elapsed() < Duration::from_secs(5) => {
+            Err(error) if error.is_transient() && began.elapsed() < Duration::from_secs(5) => {
                 tokio::time::sleep(Duration::from_millis(pause)).await;
             }
             result => return result,

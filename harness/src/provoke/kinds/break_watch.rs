@@ -11,7 +11,7 @@ pub struct BreakWatch {
 impl Kind for BreakWatch {
     const KEYS: &str = "cluster client resource namespace after";
 
-    fn parse(keys: &Keys) -> Result<Self, Problem> {
+    fn parse(keys: &Keys) -> Checked<Self> {
         keys.target().map(|target| Self { target })
     }
 

@@ -11,7 +11,7 @@ pub struct Cpu {
 impl Kind for Cpu {
     const KEYS: &str = "after count";
 
-    fn parse(keys: &Keys) -> Result<Self, Problem> {
+    fn parse(keys: &Keys) -> Checked<Self> {
         Ok(Self { count: keys.count_or(Self::default().count)?.min(8 * cores()) })
     }
 

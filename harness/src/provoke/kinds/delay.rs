@@ -15,7 +15,7 @@ pub struct Delay {
 impl Kind for Delay {
     const KEYS: &str = "cluster client verb resource namespace name after time count";
 
-    fn parse(keys: &Keys) -> Result<Self, Problem> {
+    fn parse(keys: &Keys) -> Checked<Self> {
         Ok(Self { target: keys.target()?, time: keys.time_or(1)?, count: keys.count_or(10)? })
     }
 

@@ -23,8 +23,8 @@ pub struct DeletePods {
 impl Kind for DeletePods {
     const KEYS: &str = "cluster namespace name selector after count";
 
-    fn parse(keys: &Keys) -> Result<Self, Problem> {
-        let (target, selector) = (keys.target()?, text(&keys.raw.selector));
+    fn parse(keys: &Keys) -> Checked<Self> {
+        let (target, selector) = (keys.target()?, keys.raw.selector.as_deref().cloned());
         if target.namespace.is_none() || target.name.as_ref().or(selector.as_ref()).is_none() {
             return Err(keys
                 .lacks("its pods named")

@@ -11,8 +11,9 @@ pub struct Fill<const IS_DISK: bool> {
 impl<const IS_DISK: bool> Kind for Fill<IS_DISK> {
     const KEYS: &str = "after mib";
 
-    fn parse(keys: &Keys) -> Result<Self, Problem> {
-        number(&keys.raw.mib, 1..=1 << 20, Self::default().mib).map(|mib| Self { mib })
+    fn parse(keys: &Keys) -> Checked<Self> {
+        Ok(in_range(&keys.raw.mib, "this", 1..=1 << 20)?
+            .map_or_else(Self::default, |mib| Self { mib }))
     }
 
     fn effect(&self) -> Effect<'_> {

@@ -20,7 +20,7 @@ impl Kind for Hold {
     const KEYS: &str = "cluster client verb resource namespace name after time release count";
     const PHASES: &[Phase] = &[Phase::Up, Phase::Test];
 
-    fn parse(keys: &Keys) -> Result<Self, Problem> {
+    fn parse(keys: &Keys) -> Checked<Self> {
         let release =
             keys.raw.release.as_ref().map_or(Duration::from_millis(500), |key| key.get_ref().0);
         Ok(Self {

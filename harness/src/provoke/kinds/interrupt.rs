@@ -11,7 +11,7 @@ impl Kind for Interrupt {
     const PHASES: &[Phase] = &[Phase::Up, Phase::Down];
     const AFTER: Duration = Duration::from_millis(500);
 
-    fn parse(_: &Keys) -> Result<Self, Problem> {
+    fn parse(_: &Keys) -> Checked<Self> {
         Ok(Self)
     }
 

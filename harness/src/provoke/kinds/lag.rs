@@ -12,7 +12,7 @@ pub struct Lag {
 impl Kind for Lag {
     const KEYS: &str = "cluster client resource namespace after time";
 
-    fn parse(keys: &Keys) -> Result<Self, Problem> {
+    fn parse(keys: &Keys) -> Checked<Self> {
         Ok(Self { target: keys.target()?, time: keys.time_or(1)? })
     }
 

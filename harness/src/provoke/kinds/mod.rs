@@ -1,15 +1,15 @@
 //! The list of the kinds of provocation. Each is one file that parses it and carries it out.
 
-pub mod break_watch;
+mod break_watch;
 mod cpu;
-pub mod delay;
+mod delay;
 mod delete_pods;
 mod fill;
-pub mod hold;
+mod hold;
 mod interrupt;
-pub mod lag;
-pub mod pause;
-pub mod refuse;
+mod lag;
+mod pause;
+mod refuse;
 mod reinstall;
 mod restart;
 mod restart_api_server;
@@ -23,12 +23,14 @@ mod prelude {
     pub use soakloop_reports::model::Phase;
 
     pub use crate::provoke::call::{Call, Target};
-    pub use crate::provoke::keys::{Keys, number, text};
+    pub use crate::provoke::keys::Keys;
     pub use crate::provoke::kind::{Effect, Kind, OnRequests, RESTART, Site};
-    pub use crate::settings::Problem;
+    pub use crate::settings::{Checked, in_range};
 }
 
 use self::prelude::*;
+pub use self::{break_watch::BreakWatch, delay::Delay, hold::Hold};
+pub use self::{lag::Lag, pause::Pause, refuse::Refuse};
 
 /// A value of a table's `type`, with its [`Kind`]'s constants.
 pub struct Type {
@@ -36,11 +38,11 @@ pub struct Type {
     pub keys: &'static str,
     pub phases: &'static [Phase],
     pub after: Duration,
-    pub(super) parse: fn(&Keys) -> Result<Act, Problem>,
+    pub(super) parse: fn(&Keys) -> Checked<Act>,
 }
 
 impl Type {
-    const fn of<K: Kind>(name: &'static str, parse: fn(&Keys) -> Result<Act, Problem>) -> Self {
+    const fn of<K: Kind>(name: &'static str, parse: fn(&Keys) -> Checked<Act>) -> Self {
         Self { name, keys: K::KEYS, phases: K::PHASES, after: K::AFTER, parse }
     }
 

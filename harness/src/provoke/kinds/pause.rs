@@ -11,7 +11,7 @@ pub struct Pause {
 impl Kind for Pause {
     const KEYS: &str = "service after time";
 
-    fn parse(keys: &Keys) -> Result<Self, Problem> {
+    fn parse(keys: &Keys) -> Checked<Self> {
         Ok(Self { service: keys.service()?, time: keys.time_or(1)? })
     }
 

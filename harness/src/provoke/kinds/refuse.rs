@@ -15,10 +15,10 @@ pub struct Refuse {
 impl Kind for Refuse {
     const KEYS: &str = "cluster client verb resource namespace name after status count";
 
-    fn parse(keys: &Keys) -> Result<Self, Problem> {
+    fn parse(keys: &Keys) -> Checked<Self> {
         let status = match &keys.raw.status {
             Some(key) if ![409, 429, 500].contains(key.get_ref()) => {
-                return Err(Problem::at(key.span(), "`status` must be 409, 429 or 500"));
+                return Err(key.problem("`status` must be 409, 429 or 500"));
             }
             key => key.as_ref().map_or(429, |key| *key.get_ref() as u16),
         };

@@ -9,7 +9,7 @@ impl Kind for Reinstall {
     const KEYS: &str = "";
     const PHASES: &[Phase] = &[Phase::Down];
 
-    fn parse(_: &Keys) -> Result<Self, Problem> {
+    fn parse(_: &Keys) -> Checked<Self> {
         Ok(Self)
     }
 

@@ -15,7 +15,7 @@ pub struct Restart<const IS_KILLED: bool> {
 impl<const IS_KILLED: bool> Kind for Restart<IS_KILLED> {
     const KEYS: &str = "service after";
 
-    fn parse(keys: &Keys) -> Result<Self, Problem> {
+    fn parse(keys: &Keys) -> Checked<Self> {
         keys.service().map(|service| Self { service })
     }
 
@@ -25,13 +25,13 @@ impl<const IS_KILLED: bool> Kind for Restart<IS_KILLED> {
             if !site.await_service(name).await {
                 return Ok(());
             }
-            let _turn = job.services.turn.lock().await;
+            let _turn = job.services.start_stop_lock.lock().await;
             let spec = steps::services(&site.phases).find(|(.., service)| service.name == *name);
             let Some((_, cluster, service)) = spec.filter(|_| job.services.is_ready(name)) else {
                 return Ok(());
             };
-            let is_excused =
-                job.services.keepers(name).iter().any(|keeper| job.state.is_excused(*keeper));
+            let is_in_baseline =
+                job.services.keepers(name).iter().any(|keeper| job.state.is_in_baseline(*keeper));
             if IS_KILLED {
                 job.services.kill(name)?;
             }
@@ -40,11 +40,13 @@ impl<const IS_KILLED: bool> Kind for Restart<IS_KILLED> {
             let started =
                 tokio::time::timeout(*limit, job.start(service, cluster, &progress)).await;
             if let Err(error) = started.context("it never became ready").flatten() {
-                job.services
-                    .blame(name, format!("did not come back from a provoked restart: {error:#}"));
+                job.services.raise_failure(
+                    name,
+                    format!("did not come back from a provoked restart: {error:#}"),
+                );
             }
-            let mut inherited = job.services.keepers(name).into_iter().filter(|_| is_excused);
-            Ok(inherited.try_for_each(|keeper| job.state.excuse(keeper))?)
+            let inherited = if is_in_baseline { job.services.keepers(name) } else { Vec::new() };
+            Ok(job.state.add_to_baseline(&inherited)?)
         })
     }
 

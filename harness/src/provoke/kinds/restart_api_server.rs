@@ -9,7 +9,7 @@ pub struct RestartApiServer;
 impl Kind for RestartApiServer {
     const KEYS: &str = "cluster after";
 
-    fn parse(keys: &Keys) -> Result<Self, Problem> {
+    fn parse(keys: &Keys) -> Checked<Self> {
         let can = drivers::of(keys.cluster()?).capabilities().can_restart_api_server;
         can.then_some(Self).ok_or_else(|| keys.lacks("an embedded cluster"))
     }

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::iteration::Iteration;
+use crate::model::text::one_line;
 use crate::model::text::{amount, seconds};
 use crate::model::{IterationOutcome, Phase};
-use crate::render::one_line;
 use crate::run::Run;
 use crate::timings::{Percentile, Series};
 

@@ -3,10 +3,10 @@
 use chrono::{DateTime, Utc};
 
 use crate::iteration::seconds_between;
+use crate::model::text::one_line;
 use crate::model::text::{printable, seconds};
 use crate::model::{Finding, Phase};
 use crate::render::findings::{block, title};
-use crate::render::one_line;
 use crate::render::summary::headline;
 use crate::run::Run;
 use crate::timeline::{Lifetime, Timeline};
@@ -101,7 +101,7 @@ impl Incident {
         let open = || Some(tally.open.get(&number)?.interrupted(tally.latest));
         let iteration =
             run.iterations.iter().find(|one| one.number == number).cloned().or_else(open);
-        let raised = tally.findings().iter().zip(&run.found_at);
+        let raised = tally.findings.iter().zip(&run.found_at);
         let raised: Vec<_> =
             raised.filter(|(finding, _)| finding.iteration == Some(number)).collect();
         let first_raised = raised.first().map(|(_, at)| **at).unwrap_or_default();

@@ -70,8 +70,8 @@ struct Card {
 /// The page. `timeline` gives the history of an iteration, given its findings.
 pub fn html(run: &Run, timeline: impl Fn(u64, &[&Finding]) -> Timeline) -> String {
     let tally = &run.tally;
-    let (groups, found) = (tally.groups(), by_iteration(tally.findings()));
-    let first_bad = tally.findings().iter().find(|f| f.is_anomaly()).and_then(|f| f.iteration);
+    let (groups, found) = (tally.groups(), by_iteration(&tally.findings));
+    let first_bad = tally.findings.iter().find(|f| f.is_anomaly()).and_then(|f| f.iteration);
     let shown = chosen(&groups, &found);
     let incident = |&number: &u64| {
         Incident::new(run, number, &found[&Some(number)], timeline(number, &found[&Some(number)]))
