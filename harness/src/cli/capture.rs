@@ -10,14 +10,17 @@ use soakloop_reports::model::text::count;
 use super::{bad_input, print, tell};
 use crate::bundle::{self, Request};
 use crate::cluster::kubeconfig;
+use crate::drivers::{self, Driver};
+use crate::judge::Patterns;
 use crate::observe::Feed;
 use crate::observe::kubernetes::Kubernetes;
 use crate::private_file::write_private;
 use crate::process::Shell;
 use crate::redact::Redactor;
 use crate::runner::Refusal;
-use crate::settings::{Cluster, Overrides};
-use crate::{drivers, scenario};
+use crate::scenario::{self, Scenario};
+use crate::settings::Overrides;
+use crate::settings::clusters::{DEFAULT_NAME, External};
 
 #[derive(Args)]
 pub struct CaptureArgs {
@@ -48,11 +51,13 @@ pub async fn capture(args: CaptureArgs) -> anyhow::Result<()> {
         Some(path) => Some(scenario::load(path, &overrides)?.scenario),
         None => None,
     };
-    let current = [Cluster::external(args.kubeconfig, args.context)];
-    let wanted = match &scenario {
-        Some(scenario) => &scenario.clusters[..],
-        None if args.no_cluster => &[],
-        None => &current,
+    let current = External { file: args.kubeconfig, context: args.context };
+    let wanted: Vec<(&str, &dyn Driver, Patterns)> = match &scenario {
+        Some(Scenario { clusters, .. }) => {
+            clusters.iter().map(|it| (&*it.name, drivers::of(it), it.namespaces.clone())).collect()
+        }
+        None if args.no_cluster => Vec::new(),
+        None => vec![(DEFAULT_NAME, &current, Patterns::default())],
     };
     let variables = scenario.as_ref().map(|scenario| scenario.env.clone()).unwrap_or_default();
     let settings = scenario.as_ref().map(|scenario| scenario.redact.clone()).unwrap_or_default();
@@ -66,24 +71,23 @@ pub async fn capture(args: CaptureArgs) -> anyhow::Result<()> {
 
     let private = tempfile::tempdir()?;
     let mut clusters = Vec::new();
-    for cluster in wanted {
-        let (name, driver) = (cluster.name.clone(), drivers::of(cluster));
+    for (name, driver, namespaces) in wanted {
         if driver.capabilities().is_private {
             bail!(Refusal(format!(
                 "the cluster {name} is embedded; pass the --kubeconfig that `soakloop status` shows for its run"
             )));
         }
-        let pinned = private.path().join(&name);
+        let pinned = private.path().join(name);
         write_private(&pinned, &driver.find(&pinned).map_err(bad_input)?)?;
         let connection = kubeconfig::connect(&pinned).await?;
         connection.credentials.iter().for_each(|secret| redactor.learn(secret.as_bytes()));
         if clusters.is_empty() {
             shell.env.insert("KUBECONFIG".into(), pinned.into());
         }
-        let (api, namespaces) = (connection.api, cluster.namespaces.clone());
+        let api = connection.api;
         let source =
-            Kubernetes::follow(&name, api.clone(), namespaces, redactor.clone(), Feed::default());
-        clusters.push(bundle::Cluster { name, api, source, logs: None });
+            Kubernetes::follow(name, api.clone(), namespaces, redactor.clone(), Feed::default());
+        clusters.push(bundle::Cluster { name: name.into(), api, source, logs: None });
     }
     let now = Utc::now();
     let request = Request {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use serde_json::Value;
+use soakloop_reports::model::json::{items, text, words};
 
 use super::api::{Api, ApiError, parse};
-use soakloop_reports::model::json::{items, text, words};
 
 const AGGREGATED: &str =
     "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";

@@ -7,11 +7,11 @@ use anyhow::{Context, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::config::{Config, KubeConfigOptions};
 use serde_json::{Value, json};
+use soakloop_reports::model::json::{items, non_empty, text};
 
 use super::{Api, yaml};
 use crate::net::is_loopback;
 use crate::private_file::write_private;
-use soakloop_reports::model::json::{items, non_empty, text};
 
 /// Where the kubelet mounts a pod's credentials.
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -68,18 +68,6 @@ impl<'a> Names<'a> {
         });
         write_private(to, &format!("{:#}\n", self.document(cluster, json!({"token": token}))))
     }
-}
-
-/// Writes a kubeconfig for the API proxy.
-pub fn write_local(
-    to: &Path,
-    context: &str,
-    namespace: Option<&str>,
-    port: u16,
-    ca_file: &Path,
-    token: &str,
-) -> anyhow::Result<()> {
-    Names { context, namespace, ..Names::all("proxy") }.write(to, port, ca_file, token)
 }
 
 /// Finds the kubeconfig as kubectl does and writes a private copy that holds only one context.

@@ -5,10 +5,10 @@ use std::time::Duration;
 use http::Method;
 use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
 use serde_json::{Value, json};
+use soakloop_reports::model::json::items;
 
 use super::nodes;
 use crate::cluster::{Api, ApiError};
-use soakloop_reports::model::json::items;
 
 const PODS: &str = "/api/v1/namespaces/kube-system/pods";
 

@@ -75,8 +75,8 @@ pub fn parse(
 
 fn type_of(raw: &RawProvoke) -> Checked<&'static Type> {
     let word = raw.type_.get_ref();
-    let type_ = &TYPES
-        [raw.type_.position("provocation", &Vec::from_iter(TYPES.iter().map(|it| it.name)))?];
+    let known = Vec::from_iter(TYPES.iter().map(|type_| type_.name));
+    let type_ = &TYPES[raw.type_.position("provocation", &known)?];
     let Some((key, span)) = raw.keys().find(|(key, _)| !type_.takes(key)) else { return Ok(type_) };
     let taken =
         Vec::from_iter(["phase", "chance"].into_iter().chain(type_.keys.split_whitespace()));

@@ -6,10 +6,10 @@ use std::path::Path;
 use anyhow::{Context, bail, ensure};
 use chrono::{DateTime, Utc};
 use serde_json::Value;
+use soakloop_reports::model::json::{time, words};
 use soakloop_reports::model::{FORMAT, Finding};
 
 use super::files::{Files, RESOURCES};
-use soakloop_reports::model::json::{time, words};
 
 pub struct Bundle {
     files: BTreeMap<String, Vec<u8>>,

@@ -1,9 +1,9 @@
 //! The kinds that a bundle's cluster served, and the documents that tell kubectl of them.
 
 use serde_json::{Value, json};
+use soakloop_reports::model::json::{items, text};
 
 use crate::cluster::Kind;
-use soakloop_reports::model::json::{items, text};
 
 /// The verbs of every custom resource, in the API server's order.
 const CUSTOM_VERBS: [&str; 8] =

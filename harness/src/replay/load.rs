@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use serde_json::Value;
+use soakloop_reports::model::json::{key, text};
 
 use super::discovery::split;
 use crate::cluster::Kind;
-use soakloop_reports::model::json::{key, text};
 
 /// Objects by group and kind, and then by [`key`]. Each is a JSON object.
 pub type Objects = HashMap<(Arc<str>, Arc<str>), BTreeMap<String, Value>>;

@@ -3,10 +3,10 @@
 use axum::response::{IntoResponse, Response};
 use http::{StatusCode, header};
 use serde_json::Value;
+use soakloop_reports::model::json::{items, key, text};
 
 use super::ServedCluster;
 use super::reply::{Query, failure, warn};
-use soakloop_reports::model::json::{items, key, text};
 
 pub fn answer(world: &ServedCluster, pod: &Value, query: &Query) -> Response {
     let container = match (query.get("container"), items(&pod["spec"]["containers"])) {

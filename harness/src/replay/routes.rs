@@ -9,13 +9,13 @@ use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
 use http::{Method, StatusCode, header};
 use serde_json::{Value, json};
+use soakloop_reports::model::json::text;
 
 use super::reply::{self, LIST_VERSION, Query, failure, warn};
 use super::selector::Selector;
 use super::table::TableLayout;
 use super::{ServedCluster, discovery, logs};
 use crate::cluster::Kind;
-use soakloop_reports::model::json::text;
 
 const READ_ONLY: &str = "this is a bundle served by soakloop, and it is read-only: \
                          writes, exec, attach and port-forward need a live cluster";

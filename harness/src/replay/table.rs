@@ -1,6 +1,7 @@
 //! The tables that `kubectl get` prints: the API server's own rows where they fit, else computed.
 
 use serde_json::{Value, json};
+use soakloop_reports::model::json::{key, text};
 
 use super::discovery::split;
 use super::printers::{Printer, age};
@@ -8,7 +9,6 @@ use super::reply::LIST_VERSION;
 use super::stored_table::StoredTable;
 use super::{ServedCluster, events};
 use crate::cluster::Kind;
-use soakloop_reports::model::json::{key, text};
 
 /// The columns of one kind, and how to fill them.
 pub struct TableLayout<'a> {

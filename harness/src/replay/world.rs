@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::Context;
 use chrono::{DateTime, Utc};
 use serde_json::Value;
+use soakloop_reports::model::json::{items, same_version, text, time};
 
 use super::bundle::Bundle;
 use super::files::RESOURCES;
@@ -14,7 +15,6 @@ use super::stored_table::StoredTable;
 use super::{discovery, events};
 use crate::bundle::table_path;
 use crate::cluster::Kind;
-use soakloop_reports::model::json::{items, same_version, text, time};
 
 const LOGS: &str = "cluster-resources/pods/logs/";
 const DEFINITIONS: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::machine::Patience;
 use super::settling::{LEAST_STILLNESS, Looked, Settling};
-use super::worker::Worker;
+use super::{Session, Worker};
 use crate::attach::{self, Attached, Attacher};
 use crate::judge::{Difference, Judge};
 use crate::logs::{PodLogs, Rules, SavedLogs};
@@ -40,24 +40,17 @@ pub struct Settled {
 
 impl Observer {
     pub fn new(worker: &Worker, log_rules: &Rules) -> Self {
-        let (world, alarms, journal) =
-            (World::default(), worker.alarms.clone(), worker.journal.clone());
-        let recorder =
-            Recorder::start(world.feed(), worker.redactor.clone(), move |report| match report {
-                Report::Found(finding) => alarms.raise(*finding),
-                Report::CannotWrite(what) => journal.cannot_write(&what),
-            });
-        let saved =
-            || SavedLogs::new(worker.state.path().join("pod-logs"), worker.redactor.clone());
-        let pod_logs =
-            PodLogs::new(log_rules, &worker.journal, worker.scenario.follow_pods.then(saved));
-        Self {
-            worker: worker.clone(),
-            world,
-            judge: Judge::new(&worker.scenario.allow),
-            recorder,
-            pod_logs,
-        }
+        let (alarms, journal) = (worker.alarms.clone(), worker.journal.clone());
+        let report = move |report| match report {
+            Report::Found(finding) => alarms.raise(*finding),
+            Report::CannotWrite(what) => journal.cannot_write(&what),
+        };
+        let (world, judge) = (World::default(), Judge::new(&worker.scenario.allow));
+        let recorder = Recorder::start(world.feed(), worker.redactor.clone(), report);
+        let saved = SavedLogs::new(worker.state.path().join("pod-logs"), worker.redactor.clone());
+        let saved = worker.scenario.follow_pods.then_some(saved);
+        let pod_logs = PodLogs::new(log_rules, &worker.journal, saved);
+        Self { worker: worker.clone(), world, judge, recorder, pod_logs }
     }
 
     pub fn attacher(&self) -> Attacher {
@@ -126,9 +119,9 @@ impl Observer {
 
     /// Returns the world once it has stopped changing, for the baseline.
     pub async fn wait_for_stillness(&mut self) -> Snapshot {
-        let settle = self.worker.scenario.settle;
-        let least =
-            if self.worker.scenario.clusters.is_empty() { Duration::ZERO } else { LEAST_STILLNESS };
+        let Session { scenario, journal, .. } = &*self.worker;
+        let settle = scenario.settle;
+        let least = if scenario.clusters.is_empty() { Duration::ZERO } else { LEAST_STILLNESS };
         let quiet = settle.quiet.max(least);
         let deadline = Instant::now() + settle.timeout;
         let mut now = self.world.look(Look::Confirmed).await;
@@ -138,9 +131,7 @@ impl Observer {
             let before = std::mem::replace(&mut now, self.world.look(Look::Confirmed).await);
             let difference = self.judge.compare(&now);
             for field in self.judge.count_idle_changes(&difference) {
-                self.worker
-                    .journal
-                    .note(format!("{field} keeps changing by itself, so it is not compared"));
+                journal.note(format!("{field} keeps changing by itself, so it is not compared"));
             }
             let same_gaps = now.gaps.is_empty() || now.gaps.len() == before.gaps.len();
             if same_gaps && difference.lines().is_empty() {
@@ -150,7 +141,8 @@ impl Observer {
                 let waited = seconds(settle.timeout.as_secs_f64());
                 let gap = now.gaps.first().map(|gap| gap.reason.clone());
                 let why = difference.lines().into_iter().next().or(gap).unwrap_or_default();
-                self.worker.journal.note(format!("the world did not hold still in {waited}, so the baseline is taken as it is ({why})"));
+                journal.note(format!(
+"the world did not hold still in {waited}, so the baseline is taken as it is ({why})"));
                 break;
             }
         }
@@ -167,9 +159,8 @@ impl Observer {
             let looked = Looked { began, ended: Instant::now() };
             if !difference.is_empty() {
                 let grace_left = difference.last_deadline().map(|at| at - Utc::now());
-                if let Some(until) =
-                    settling.differed(looked, grace_left, || difference.may_resolve_itself(&now))
-                {
+                let may_resolve_itself = || difference.may_resolve_itself(&now);
+                if let Some(until) = settling.differed(looked, grace_left, may_resolve_itself) {
                     self.wait_for_a_clean_glance(until, &mut changes).await;
                     continue;
                 }

@@ -99,23 +99,14 @@ impl Runner<'_> {
                 values.insert(name, value);
             }
         }
-        let first = self
-            .clusters
-            .all()
-            .first()
-            .filter(|it| !it.comes_and_goes())
-            .and_then(|it| it.attached());
-        let readings = self.worker.scenario.gauges.iter().map(async |gauge| {
+        let first = self.clusters.all().first().filter(|cluster| !cluster.comes_and_goes());
+        let api = first.and_then(|cluster| Some(cluster.attached()?.connection.api.clone()));
+        let readings = join_all(self.worker.scenario.gauges.iter().map(async |gauge| {
             let mut shell = self.commands.observing_shell(&self.iteration.plan, &self.clusters);
             shell.env.insert("SOAKLOOP_ITERATION".into(), iteration.to_string().into());
-            (
-                gauge.name.clone(),
-                gauges::read(gauge, &shell, first.as_ref().map(|it| &it.connection.api)).await,
-            )
-        });
-        for (name, reading) in
-            self.worker.interrupt.unless(join_all(readings)).await.unwrap_or_default()
-        {
+            (gauge.name.clone(), gauges::read(gauge, &shell, api.as_ref()).await)
+        }));
+        for (name, reading) in self.worker.interrupt.unless(readings).await.unwrap_or_default() {
             match reading {
                 Ok(value) => {
                     self.timings.gauge(&name, value, 0.0);

@@ -123,10 +123,8 @@ mod tests {
             let looked = Looked { began: Instant::now(), ended: Instant::now() };
             let next = match world(began.elapsed().as_secs() as i64) {
                 None => settling.matched(looked),
-                Some(left) => {
-                    settling
-                        .differed(looked, (left > 0).then(|| TimeDelta::seconds(left)), || left > 0)
-                }
+                Some(0) => settling.differed(looked, None, || false),
+                Some(left) => settling.differed(looked, Some(TimeDelta::seconds(left)), || true),
             };
             let Some(next) = next else { break };
             sleep_until(next).await;
@@ -137,10 +135,8 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn it_ends_after_an_unbroken_quiet_or_at_its_timeout() {
         assert_eq!(settle(Patience::Full, |_| None).await, (4, Some(0)));
-        assert_eq!(
-            settle(Patience::Full, |at| (1..10).contains(&at).then_some(0)).await,
-            (14, Some(10))
-        );
+        let comes_back = |at| (1..10).contains(&at).then_some(0);
+        assert_eq!(settle(Patience::Full, comes_back).await, (14, Some(10)));
         assert_eq!(settle(Patience::Full, |_| Some(0)).await, (60, None));
     }
 

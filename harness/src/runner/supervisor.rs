@@ -69,25 +69,23 @@ impl Supervisor {
 
     /// `action` is the strongest of the findings that `happening` led to.
     pub fn decide(&self, happening: &Happening, action: Action) -> Decision {
+        use Decision::{End, GoOn, Leave};
+        use Happening::{Alarm, Ended, Interrupt, Slow, StartOver, Timeout};
         let is_frozen = action == Action::Freeze;
         match happening {
-            Happening::Ended(Ended { fault: None, .. }) => Decision::Leave(Outcome::Ok),
+            Ended(ended) if ended.fault.is_none() => Leave(Outcome::Ok),
             // What a failed command left running is for `down` to stop, and for `settle` to find.
-            Happening::Ended(Ended { fault: Some(fault), .. }) if !fault.is_timeout => {
-                Decision::Leave(Outcome::Failed)
+            Ended(ended) if ended.fault.as_ref().is_some_and(|it| !it.is_timeout) => {
+                Leave(Outcome::Failed)
             }
-            Happening::Ended(_) | Happening::Timeout if is_frozen => {
-                Decision::Leave(Outcome::Timeout)
-            }
-            Happening::Ended(_) | Happening::Timeout => Decision::End(Outcome::Timeout),
-            Happening::Alarm | Happening::Slow(_) if is_frozen => Decision::Leave(Outcome::Held),
-            Happening::Alarm if self.is_cleaning_up() => Decision::GoOn,
-            Happening::Alarm | Happening::Slow(_) if action == Action::Abort => {
-                Decision::End(Outcome::Interrupted)
-            }
-            Happening::Alarm | Happening::Slow(_) => Decision::GoOn,
-            Happening::Interrupt => Decision::End(Outcome::Interrupted),
-            Happening::StartOver => Decision::StartOver,
+            Ended(_) | Timeout if is_frozen => Leave(Outcome::Timeout),
+            Ended(_) | Timeout => End(Outcome::Timeout),
+            Alarm | Slow(_) if is_frozen => Leave(Outcome::Held),
+            Alarm if self.is_cleaning_up() => GoOn,
+            Alarm | Slow(_) if action == Action::Abort => End(Outcome::Interrupted),
+            Alarm | Slow(_) => GoOn,
+            Interrupt => End(Outcome::Interrupted),
+            StartOver => Decision::StartOver,
         }
     }
 
@@ -112,13 +110,8 @@ mod tests {
         [fails, interrupt, mut alarm, over]: [u64; 4],
     ) -> String {
         let (began, time) = (Instant::now(), Duration::from_secs);
-        let mut supervisor = Supervisor {
-            phase,
-            began,
-            timeout: time(60),
-            slow: Some(time(10)),
-            start_over: Some(time(over)),
-        };
+        let (slow, start_over) = (Some(time(10)), Some(time(over)));
+        let mut supervisor = Supervisor { phase, began, timeout: time(60), slow, start_over };
         let (at, mut said) = (|second| sleep_until(began + time(second)), Vec::new());
         loop {
             let fault = Some(Fault { is_timeout: false, step: None, why: String::new() });

@@ -11,7 +11,7 @@ use super::{Checked, Context, Key, Overrides, Problem, Spanned, Strings};
 use super::{allow, in_range, place, plain_name};
 use crate::judge::Patterns;
 
-const DEFAULT_NAME: &str = "main";
+pub const DEFAULT_NAME: &str = "main";
 const DEFAULT_NODES: u32 = 2;
 /// The largest cluster that Kubernetes supports ("Considerations for large clusters").
 const MOST_NODES: u32 = 5000;
@@ -29,21 +29,6 @@ pub struct Cluster {
     pub audit_log: Option<PathBuf>,
     /// Whether the cluster's own controllers go through the API proxy too.
     pub proxy_controllers: bool,
-}
-
-impl Cluster {
-    /// The one cluster of a command that has flags and no scenario.
-    pub fn external(file: Option<PathBuf>, context: Option<String>) -> Self {
-        let (name, access) = (DEFAULT_NAME.into(), Access::External(External { file, context }));
-        Self {
-            name,
-            access,
-            lock: None,
-            namespaces: Patterns::default(),
-            audit_log: None,
-            proxy_controllers: false,
-        }
-    }
 }
 
 /// The kind of a cluster, with what its driver needs.

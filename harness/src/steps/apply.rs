@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{anyhow, bail};
 use http::Method;
 use serde_json::Value;
+use soakloop_reports::model::json::{items, text};
 
 use super::kind::{self, Site};
 use super::manifests::{Manifests, Object, Tier};
@@ -13,7 +14,6 @@ use super::readiness::{self, State};
 use super::requests::{Backoff, pending, title};
 use crate::cluster::{Api, ApiError, Catalogue, Kind};
 use crate::settings::{Checked, Context, Key, Spanned, Strings};
-use soakloop_reports::model::json::{items, text};
 
 /// Unknown fields are refused, as by kubectl.
 const OPTIONS: &str = "fieldManager=soakloop-apply&fieldValidation=Strict";

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
+use soakloop_reports::model::json::{items, non_empty, text};
 
 use super::requests::{Backoff, list_metadata, title};
 use crate::cluster::{Api, ApiError, Catalogue, Kind};
 use crate::journal::Progress;
-use soakloop_reports::model::json::{items, non_empty, text};
 
 /// Each list in flight takes a connection of its own.
 const PARALLEL_LISTS: usize = 8;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, bail};
 use serde_json::Value;
+use soakloop_reports::model::json::{items, non_empty};
 use walkdir::WalkDir;
 
 use super::kind::{parse_namespace, relative, within};
@@ -11,7 +12,6 @@ use super::requests::title;
 use crate::cluster::{Api, Catalogue, Kind, yaml};
 use crate::process::blocking;
 use crate::settings::{Checked, Context, Key, Spanned, Strings};
-use soakloop_reports::model::json::{items, non_empty};
 
 /// Files and folders of manifests.
 #[derive(Clone, Debug)]

@@ -1,9 +1,9 @@
 //! What an object's status says about a wait. No I/O.
 
 use serde_json::Value;
+use soakloop_reports::model::json::{items, non_empty};
 
 use crate::cluster::Kind;
-use soakloop_reports::model::json::{items, non_empty};
 
 /// How a wait stands.
 #[derive(Debug, PartialEq, Eq)]

@@ -311,3 +311,26 @@ fn a_resume_that_cannot_start_loses_nothing_and_a_later_one_keeps_secrets_and_tr
 fn a_dozen_kills_lose_nothing_and_leave_nothing() {
     assert_eq!(survives_kills(0, 12).len(), 12);
 }
+
+#[test]
+fn a_damaged_file_in_the_private_folder_is_named_and_not_taken_for_absent() {
+    let sandbox = Sandbox::new();
+    let scenario = "up = { run = 'test -e mended' }\ndown = { run = 'true' }";
+    sandbox.run(scenario, &["--iterations=2"]).exits(1);
+    let state = sandbox.states().remove(0);
+    for (file, command) in [
+        ("run.json", &["status"][..]),
+        ("run.json", &["stop", "out"]),
+        ("origin.json", &["resume", "out"]),
+        ("installed", &["resume", "out"]),
+    ] {
+        let whole = std::fs::read(state.join(file)).unwrap();
+        std::fs::write(state.join(file), "{").unwrap();
+        // The run's own anomaly outranks a resume that fails after it has begun.
+        let code = if file == "installed" { 1 } else { 3 };
+        sandbox.soakloop(command).exits(code).says(&format!("{file} is damaged"));
+        std::fs::write(state.join(file), whole).unwrap();
+    }
+    sandbox.write("mended", "");
+    assert_eq!(sandbox.soakloop(&["resume", "out"]).outcomes(), ["anomaly", "ok"]);
+}

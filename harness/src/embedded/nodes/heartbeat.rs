@@ -12,11 +12,11 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
+use soakloop_reports::model::json::{items, text};
 use tokio::time::{Instant, sleep};
 
 use super::{ADDRESS, STRATEGIC, condition};
 use crate::cluster::{Api, ApiError, Written, renewed_lease};
-use soakloop_reports::model::json::{items, text};
 
 /// The kubelet's defaults: a Lease of 40 s, renewed four times in that span.
 const LEASE_SECONDS: i32 = 40;

@@ -10,9 +10,9 @@ use serde_json::Value;
 
 pub use heartbeat::is_healthy;
 pub use kubelet::answer_as_kubelet;
+use soakloop_reports::model::json::items;
 
 use crate::cluster::Api;
-use soakloop_reports::model::json::items;
 
 /// Every node's address.
 const ADDRESS: &str = "127.0.0.1";

@@ -10,12 +10,12 @@ use futures::StreamExt;
 use http::Method;
 use http_body_util::BodyExt;
 use serde_json::{Value, json};
+use soakloop_reports::model::json::{items, text};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::lifecycle::{self, Step};
 use super::{ADDRESS, STRATEGIC, status};
 use crate::cluster::{Api, ApiError};
-use soakloop_reports::model::json::{items, text};
 
 const BOUND_PODS: &str = "/api/v1/pods?fieldSelector=spec.nodeName!%3D";
 /// A refused write is tried again after as long as it has been refused, within these bounds. The

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use soakloop_reports::model::json::text;
 
 use super::{ARGUMENT, Order, Report, SPEC, Spec};
-use crate::cluster::{Api, kubeconfig};
+use crate::cluster::Api;
+use crate::cluster::kubeconfig::{self, Names};
 use crate::keeper::{self, StateDir};
 use crate::net::tls;
 use crate::private_file::write_private;
@@ -55,14 +56,7 @@ impl Proxy {
         spec.port = said.parse()?;
         save(&spec)?;
         let file = dir.join("control");
-        kubeconfig::write_local(
-            &file,
-            "control",
-            None,
-            spec.port,
-            &dir.join(tls::CA_CERT),
-            &spec.control,
-        )?;
+        Names::all("control").write(&file, spec.port, &dir.join(tls::CA_CERT), &spec.control)?;
         let control = kubeconfig::connect(&file).await?.api;
         Ok(Self { control, dir: dir.to_owned(), spec })
     }
@@ -76,10 +70,9 @@ impl Proxy {
         let context = keeper::load::<Value>(real)?
             .map_or(json!({"name": "proxy"}), |mut file| file["contexts"][0].take());
         let file = self.dir.join(real.file_name().unwrap_or_default());
-        let (name, namespace) = (text(&context["name"]), context["context"]["namespace"].as_str());
-        let authority = self.dir.join(tls::CA_CERT);
-        kubeconfig::write_local(&file, name, namespace, self.spec.port, &authority, token)
-            .map(|()| file)
+        let namespace = context["context"]["namespace"].as_str();
+        let names = Names { context: text(&context["name"]), namespace, ..Names::all("proxy") };
+        names.write(&file, self.spec.port, &self.dir.join(tls::CA_CERT), token).map(|()| file)
     }
 
     pub async fn order(&self, order: &Order) -> anyhow::Result<Report> {

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
+use soakloop_reports::model::json::{fields, items, number, text, words};
 
 use super::{FillRow, Now, age, is_deleted, joined, name, or, pairs, since};
-use soakloop_reports::model::json::{fields, items, number, text, words};
 
 const NODE: &str = "Name,Status,Roles,Age,Version,+Internal-IP,+External-IP,+OS-Image,+Kernel-Version,+Container-Runtime";
 const EVENT: &str =

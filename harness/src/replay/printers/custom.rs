@@ -2,9 +2,9 @@
 
 use jsonpath_rust::JsonPath;
 use serde_json::{Value, json};
+use soakloop_reports::model::json::{items, number, plain, text, time};
 
 use super::{Now, duration};
-use soakloop_reports::model::json::{items, number, plain, text, time};
 
 /// Parsing nested filters takes time and stack. Real columns have one or two brackets.
 const BRACKET_LIMIT: usize = 8;

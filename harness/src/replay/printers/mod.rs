@@ -7,9 +7,9 @@ mod workloads;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::{Value, json};
+use soakloop_reports::model::json::{fields, items, text, time};
 
 use crate::cluster::Kind;
-use soakloop_reports::model::json::{fields, items, text, time};
 
 type Now = DateTime<Utc>;
 

@@ -1,9 +1,9 @@
 //! A pod's row. Its status is a summary of its containers' states.
 
 use serde_json::{Value, json};
+use soakloop_reports::model::json::{items, number, text, time};
 
 use super::{Now, age, duration, has_condition, is_deleted, name, or};
-use soakloop_reports::model::json::{items, number, text, time};
 
 pub const COLUMNS: &str =
     "Name,Ready,Status,Restarts,Age,+IP,+Node,+Nominated Node,+Readiness Gates";

@@ -1,11 +1,11 @@
 //! The rows of the kinds that make pods.
 
 use serde_json::{Value, json};
+use soakloop_reports::model::json::{items, number, text, time, words};
 
 use super::{
     FillRow, Now, age, duration, has_condition, is_deleted, joined, name, or, pairs, since,
 };
-use soakloop_reports::model::json::{items, number, text, time, words};
 
 const DEPLOYMENT: &str = "Name,Ready,Up-to-date,Available,Age,+Containers,+Images,+Selector";
 const REPLICA_SET: &str = "Name,Desired,Current,Ready,Age,+Containers,+Images,+Selector";
