@@ -92,7 +92,7 @@ impl<'a> Archive<'a> {
     }
 
     /// Adds the end of a text, of which the first `skipped` bytes were left out.
-    pub fn end(&mut self, path: &str, (end, skipped): (Vec<u8>, u64)) -> io::Result<()> {
+    pub fn add_tail(&mut self, path: &str, (end, skipped): (Vec<u8>, u64)) -> io::Result<()> {
         if skipped > 0 {
             self.problem(path, format!("its first {skipped} bytes are over the limit"));
         }

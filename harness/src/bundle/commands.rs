@@ -56,7 +56,7 @@ pub async fn collect(
         }
         if failure.is_none() || !output.is_empty() {
             let end = end_of(io::Cursor::new(&output), output.len() as u64, job.limit)?;
-            archive.end(&job.path, end)?;
+            archive.add_tail(&job.path, end)?;
         }
     }
     Ok(())

@@ -49,7 +49,7 @@ pub async fn collect(
             Ok((bytes, _)) if archive.redactor.is_enabled() && is_packed(&bytes) => {
                 archive.problem(&path, "it is compressed, so it cannot be redacted");
             }
-            Ok(end) => archive.end(&path, end)?,
+            Ok(end) => archive.add_tail(&path, end)?,
             Err(error) => archive.problem(&path, error),
         }
     }

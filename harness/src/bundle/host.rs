@@ -89,7 +89,7 @@ fn describe(seen: &ProcessInfo, indent: &str) -> String {
     text + &format!("{indent}  open: {}\n", open.join(" "))
 }
 
-/// These files are quoted as they are, and procfs would refuse one that is not UTF-8.
+/// Read by hand: these files are quoted as they are, even if they are not UTF-8.
 fn proc(file: &str) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&std::fs::read(Path::new("/proc").join(file))?).into_owned())
 }

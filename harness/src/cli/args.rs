@@ -106,7 +106,7 @@ pub enum Command {
     #[command(name = proxy::ARGUMENT, hide = true)]
     Proxy { dir: PathBuf },
     #[command(name = load::ARGUMENT, hide = true)]
-    Load { of: load::Of, mib: usize, seconds: u64 },
+    Load { of: load::Load, mib: usize, seconds: u64 },
 }
 
 #[derive(Args)]

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use chrono::Utc;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use soakloop_reports::model::{Entry, Event};
 use soakloop_reports::tally::Tally;
 use soakloop_reports::writer::RunWriter;
@@ -62,9 +62,9 @@ impl Journal {
 
     pub fn emit(&self, event: Event) {
         // Redacting under the lock keeps a scrub from passing between it and the write.
-        let mut inner = self.inner.lock();
+        let mut inner = self.lock();
         let entry = Entry { at: Utc::now(), event: self.redacted(event) };
-        inner.scrubbed.note(&entry.event, &self.dir, self.redactor.generation());
+        inner.scrubbed.record_event(&entry.event, &self.dir, self.redactor.generation());
         let written = inner.writer.append(&entry);
         inner.console.show(&entry);
         drop(inner);
@@ -79,28 +79,33 @@ impl Journal {
 
     /// Records, once, that the run directory is incomplete. That ends the loop.
     pub fn cannot_write(&self, what: &str) {
-        if !std::mem::replace(&mut self.inner.lock().broken, true) {
+        if !std::mem::replace(&mut self.lock().broken, true) {
             self.emit(Event::Trouble { text: what.to_owned() });
         }
     }
 
     pub fn is_broken(&self) -> bool {
-        self.inner.lock().broken
+        self.lock().broken
     }
 
     pub fn read<T>(&self, reader: impl FnOnce(&Tally) -> T) -> T {
-        reader(self.inner.lock().writer.tally())
+        reader(self.lock().writer.tally())
     }
 
     /// Puts the journal on disk, and takes the live line off the terminal.
     pub fn close(&self) {
-        let mut inner = self.inner.lock();
+        let mut inner = self.lock();
         inner.console.clear();
         let synced = blocking(|| inner.writer.sync());
         drop(inner);
         if let Err(error) = synced {
             self.cannot_write(&error.to_string());
         }
+    }
+
+    /// A scrub of the whole journal may hold the lock for long.
+    fn lock(&self) -> MutexGuard<'_, Inner> {
+        self.inner.try_lock().unwrap_or_else(|| blocking(|| self.inner.lock()))
     }
 
     fn redacted(&self, event: Event) -> Event {

@@ -32,7 +32,7 @@ impl Scrubbed {
         Self { recent: generation, all: generation, before_capture: generation, ..Self::default() }
     }
 
-    pub fn note(&mut self, event: &Event, run_dir: &Path, generation: usize) {
+    pub fn record_event(&mut self, event: &Event, run_dir: &Path, generation: usize) {
         if matches!(event, Event::Found { .. } | Event::Frozen { .. }) {
             self.before_capture = generation;
         } else if let Event::BundleWritten { path } = event {
@@ -46,7 +46,7 @@ impl Journal {
     /// Returns whether the journal had to be scrubbed, which outdates the pages.
     pub fn scrub_recent(&self, folder: &Path) -> bool {
         let (generation, path) = (self.redactor.generation(), self.dir.join(FILE));
-        let mut inner = self.inner.lock();
+        let mut inner = self.lock();
         let length = path.metadata().map_or(0, |about| about.len());
         let offset = replace(&mut inner.scrubbed.journal_length, length);
         if replace(&mut inner.scrubbed.recent, generation) == generation {
@@ -71,7 +71,7 @@ impl Journal {
             // A second signal must not end the program while the first caller is still at work.
             let _alone = self.scrubbing.lock();
             let generation = self.redactor.generation();
-            if replace(&mut self.inner.lock().scrubbed.all, generation) != generation {
+            if replace(&mut self.lock().scrubbed.all, generation) != generation {
                 self.scrub_journal();
                 self.scrub_files(&self.dir);
             }
@@ -80,7 +80,7 @@ impl Journal {
 
     fn scrub_journal(&self) {
         let scrub = || {
-            let mut inner = self.inner.lock();
+            let mut inner = self.lock();
             if self.redactor.scrub_json_lines(&self.dir.join(FILE), Document::JournalEvent)? {
                 inner.scrubbed.journal_length = 0;
                 inner.writer = RunWriter::open(&self.dir)?;
@@ -117,7 +117,7 @@ impl Journal {
     }
 
     fn is_outdated(&self, bundle: &Path) -> bool {
-        self.inner.lock().scrubbed.bundles.get(bundle) != Some(&self.redactor.generation())
+        self.lock().scrubbed.bundles.get(bundle) != Some(&self.redactor.generation())
     }
 }
 

@@ -68,7 +68,7 @@ pub struct SavedBaseline {
     idle_changes: Vec<((Id, String), u32)>,
 }
 
-/// What has been reported since, likewise.
+/// What has been reported since the baseline, in a form that can be saved.
 #[derive(Default, Serialize, Deserialize)]
 pub struct SavedReports(Vec<(Id, Reported)>);
 

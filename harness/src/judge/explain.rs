@@ -29,13 +29,13 @@ pub fn gap(gap: &Gap) -> Finding {
     finding
 }
 
-pub fn group(group: &Group<'_>, now: &Snapshot, past: &IterationHistory) -> Finding {
+pub fn group(group: &Group<'_>, now: &Snapshot, history: &IterationHistory) -> Finding {
     let Deviation { type_, resource, change } = group.root;
     let mut finding = Finding::new(*type_, Phase::Settle, String::new()).about(&resource.id);
     finding.uid.clone_from(&resource.uid);
     // Only a cluster has writers and a history.
     let is_object = resource.value().get("apiVersion").is_some();
-    let deletion = past.deletion(resource);
+    let deletion = history.deletion(resource);
     let (message, writer) = match (change, type_) {
         (Some(change), _) => {
             finding.field = Some(change.field.clone());
@@ -45,7 +45,7 @@ pub fn group(group: &Group<'_>, now: &Snapshot, past: &IterationHistory) -> Find
             } else {
                 format!("the lines of {} were changed", change.field)
             };
-            let (when, writer) = past.edit(resource, change);
+            let (when, writer) = history.edit(resource, change);
             if is_object {
                 what += &format!(" {when}");
                 if writer.is_none() && change.after.is_none() {
@@ -63,14 +63,14 @@ pub fn group(group: &Group<'_>, now: &Snapshot, past: &IterationHistory) -> Find
             (format!("was there before and {state}{when}"), writer)
         }
         _ => {
-            let (origin, writer) = past.origin(resource);
+            let (origin, writer) = history.origin(resource);
             let origin = origin.or(Some("is still there".into()));
-            let clauses = [origin, why_left(resource, now), past.attempts(resource)];
+            let clauses = [origin, why_left(resource, now), history.attempts(resource)];
             (clauses.into_iter().flatten().collect::<Vec<_>>().join("; "), writer)
         }
     };
     finding.message = message;
-    finding.raise_failure(writer);
+    finding.set_writer(writer);
     if let Some(chain) = &group.chain {
         if let Some(position) = chain.iter().position(|link| link.id == resource.id) {
             finding.message = blockers::reason(chain[position], now);
@@ -93,7 +93,7 @@ pub fn group(group: &Group<'_>, now: &Snapshot, past: &IterationHistory) -> Find
             finding.details[1..].iter_mut().for_each(|line| line.insert_str(0, "-> "));
         }
         if finding.type_ == FindingType::Stuck {
-            finding.details.extend(past.origin(resource).0);
+            finding.details.extend(history.origin(resource).0);
             let requested =
                 |made: &Attribution| format!("its deletion was requested {}", made.words());
             finding.details.extend(deletion.map(requested));

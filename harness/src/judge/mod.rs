@@ -114,7 +114,7 @@ impl Judge {
     }
 
     /// Takes a difference into the working baseline, but for its gaps: the next verdict has to report those.
-    pub fn absorb(&mut self, mut difference: Difference, now: &Snapshot) -> Vec<Finding> {
+    pub fn add_to_baseline(&mut self, mut difference: Difference, now: &Snapshot) -> Vec<Finding> {
         difference.gaps.clear();
         let findings = self.conclude(difference, now, &IterationHistory::default());
         self.baseline.reported_gaps.clear();
@@ -173,10 +173,11 @@ impl Judge {
         &mut self,
         difference: Difference,
         now: &Snapshot,
-        past: &IterationHistory,
+        history: &IterationHistory,
     ) -> Vec<Finding> {
         let groups = fold::fold(&difference.deviations, now, &self.baseline.original);
-        let mut findings: Vec<_> = groups.iter().map(|it| explain::group(it, now, past)).collect();
+        let mut findings: Vec<_> =
+            groups.iter().map(|it| explain::group(it, now, history)).collect();
         findings.sort_by_key(|finding| finding.type_);
         findings.extend(difference.gaps.iter().map(explain::gap));
         self.used.extend(difference.used);

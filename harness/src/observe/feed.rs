@@ -48,7 +48,7 @@ struct Shared {
     /// For listeners that can afford to fall behind.
     changes: broadcast::Sender<Change>,
     /// For the recorder, which must miss nothing.
-    news: Mutex<VecDeque<(DateTime<Utc>, Update)>>,
+    updates: Mutex<VecDeque<(DateTime<Utc>, Update)>>,
     arrived: Notify,
     /// One moment by the wall clock and by the steady clock.
     anchor: Mutex<(DateTime<Utc>, Instant)>,
@@ -58,7 +58,7 @@ impl Default for Feed {
     fn default() -> Self {
         Self(Arc::new(Shared {
             changes: broadcast::channel(1024).0,
-            news: Mutex::default(),
+            updates: Mutex::default(),
             arrived: Notify::new(),
             anchor: Mutex::new((Utc::now(), Instant::now())),
         }))
@@ -76,14 +76,14 @@ impl Feed {
         *self.0.anchor.lock() = (Utc::now(), Instant::now());
     }
 
-    pub fn announce(&self, news: Update) {
-        if let Update::Change(change) = &news
+    pub fn announce(&self, update: Update) {
+        if let Update::Change(change) = &update
             && !change.id.is("", "Event")
         {
             // It is no error that nobody listens.
             let _ = self.0.changes.send(change.clone());
         }
-        self.0.news.lock().push_back((self.now(), news));
+        self.0.updates.lock().push_back((self.now(), update));
         self.0.arrived.notify_one();
     }
 
@@ -92,17 +92,17 @@ impl Feed {
         self.0.changes.subscribe()
     }
 
-    pub async fn has_updates(&self) {
-        while self.0.news.lock().is_empty() {
+    pub async fn wait_for_updates(&self) {
+        while self.0.updates.lock().is_empty() {
             self.0.arrived.notified().await;
         }
     }
 
     /// Takes what was announced up to `until`. An update from the future means that the clock was set back.
     pub fn take_updates(&self, until: DateTime<Utc>) -> Vec<(DateTime<Utc>, Update)> {
-        let mut news = self.0.news.lock();
+        let mut updates = self.0.updates.lock();
         let now = self.now();
-        let due = news.iter().take_while(|(at, _)| *at <= until || *at > now).count();
-        news.drain(..due).collect()
+        let due = updates.iter().take_while(|(at, _)| *at <= until || *at > now).count();
+        updates.drain(..due).collect()
     }
 }

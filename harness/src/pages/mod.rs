@@ -4,11 +4,10 @@ mod timeline;
 
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use rustix::process::Signal;
 use soakloop_reports::run::{Part, Run};
 use soakloop_reports::{merge, render};
 
@@ -30,9 +29,8 @@ pub fn publish_in_subprocess(dir: &Path) -> io::Result<()> {
     let mut command = Command::new(keeper::own_binary()?);
     // In a group of its own it does not get the Ctrl-C that is meant for the run.
     let output = command.arg(ARGUMENT).arg("--").arg(dir).process_group(0).output()?;
-    // A service manager signals every process of a run at once, and the run then publishes as it ends.
-    let stopping = [Signal::INT, Signal::TERM].map(|signal| Some(signal.as_raw()));
-    if output.status.success() || stopping.contains(&output.status.signal()) {
+    // If it was killed, as for lack of memory, the pages are only late: the run writes them as it ends.
+    if output.status.code().is_none_or(|code| code == 0) {
         return Ok(());
     }
     Err(io::Error::other(match String::from_utf8_lossy(&output.stderr).trim() {

@@ -47,10 +47,10 @@ impl Process {
     }
 
     pub fn is_alive(self) -> bool {
-        self.look().is_some()
+        self.info().is_some()
     }
 
-    pub fn look(self) -> Option<ProcessInfo> {
+    pub fn info(self) -> Option<ProcessInfo> {
         system::one(self.pid).filter(|seen| seen.process == self)
     }
 

@@ -77,13 +77,13 @@ impl Signaller {
 
     /// Ends one process, and not its descendants: SIGUSR1, and SIGKILL after `grace`.
     pub fn end_one(self, process: Process, grace: Duration) -> Result<(), Unreached> {
-        let (asked, seen) = (Instant::now(), Vec::from_iter(process.look()));
+        let (asked, seen) = (Instant::now(), Vec::from_iter(process.info()));
         let is_reached = self.send(&seen, Signal::USR1).is_empty();
         self.send(&seen, Signal::CONT);
         while is_reached && asked.elapsed() < grace && process.is_alive() {
             pause();
         }
-        self.repeat(|| Vec::from_iter(process.look()), Signal::KILL, "end", |_| true)
+        self.repeat(|| Vec::from_iter(process.info()), Signal::KILL, "end", |_| true)
     }
 
     /// Suspends the processes, including any that are forked meanwhile.

@@ -18,7 +18,7 @@ const MIB: usize = 1 << 20;
 pub const FOLDER: &str = "load";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Of {
+pub enum Load {
     Cpu,
     Memory,
     Disk,
@@ -32,12 +32,12 @@ impl Output for Discard {
 
 /// Starts load that ends with the run, and by itself with the phase's timeout. It takes half of
 /// what is free at most.
-pub fn start(of: Of, mib: u32, site: &Site) -> anyhow::Result<()> {
+pub fn start(of: Load, mib: u32, site: &Site) -> anyhow::Result<()> {
     let (state, env) = (&site.job.state, &site.job.shell.env);
     let folder = &state.folder(FOLDER)?;
     let free = match of {
-        Of::Disk => rustix::fs::statvfs(folder).ok().map(|disk| disk.f_bavail * disk.f_frsize),
-        Of::Cpu | Of::Memory => free_memory(),
+        Load::Disk => rustix::fs::statvfs(folder).ok().map(|disk| disk.f_bavail * disk.f_frsize),
+        Load::Cpu | Load::Memory => free_memory(),
     };
     let mib = u64::from(mib).min(free.unwrap_or(1 << 30) / 2 / MIB as u64).max(1);
     let argv = vec![
@@ -66,11 +66,11 @@ fn free_memory() -> Option<u64> {
 }
 
 /// The body of the hidden subcommand.
-pub fn serve(of: Of, mib: usize, seconds: u64) -> std::io::Result<()> {
+pub fn serve(of: Load, mib: usize, seconds: u64) -> std::io::Result<()> {
     let began = Instant::now();
-    let mut memory = vec![0_u8; if of == Of::Memory { mib * MIB } else { MIB }];
+    let mut memory = vec![0_u8; if of == Load::Memory { mib * MIB } else { MIB }];
     // The file has no name, so a kill leaves nothing behind.
-    let mut file = (of == Of::Disk).then(|| tempfile::tempfile_in(".")).transpose()?;
+    let mut file = (of == Load::Disk).then(|| tempfile::tempfile_in(".")).transpose()?;
     for round in (0..=u8::MAX).cycle().take_while(|_| began.elapsed().as_secs() < seconds) {
         black_box(&mut memory).fill(round);
         if let Some(file) = &mut file {

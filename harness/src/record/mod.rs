@@ -46,10 +46,10 @@ struct RecorderState {
     feed: Feed,
     redactor: Redactor,
     report: Box<dyn Fn(Report) + Send>,
-    past: IterationHistory,
+    history: IterationHistory,
     kinds: HashMap<KindKey, Kind>,
     audits: HashMap<Arc<str>, (AuditLogReader, UnmatchedRequests)>,
-    history: Option<HistoryWriter>,
+    output: Option<HistoryWriter>,
     phases: Vec<(DateTime<Utc>, Phase)>,
     kept: KeptHistories,
 }
@@ -60,10 +60,10 @@ impl Recorder {
             feed: feed.clone(),
             redactor,
             report: Box::new(report),
-            past: IterationHistory::default(),
+            history: IterationHistory::default(),
             kinds: HashMap::new(),
             audits: HashMap::new(),
-            history: None,
+            output: None,
             phases: Vec::new(),
             kept: KeptHistories::default(),
         };
@@ -84,16 +84,16 @@ impl Recorder {
         let state = &mut *self.state();
         state.record_until(state.feed.now());
         state.feed.set_clock();
-        state.past.begin(state.audits.keys().cloned());
+        state.history.begin(state.audits.keys().cloned());
         state.phases.clear();
-        state.history = Some(HistoryWriter::new(folder));
+        state.output = Some(HistoryWriter::new(folder));
     }
 
     pub fn enter(&self, phase: Phase) {
         let state = &mut *self.state();
         let at = state.feed.now();
-        if let Some(history) = &mut state.history {
-            history.push(&Record::Phase { at, phase });
+        if let Some(output) = &mut state.output {
+            output.push(&Record::Phase { at, phase });
             state.phases.push((at, phase));
         }
     }
@@ -102,14 +102,14 @@ impl Recorder {
     pub fn with_history<T>(&self, work: impl FnOnce(&mut IterationHistory) -> T) -> T {
         let mut state = self.state();
         state.record_until(DateTime::<Utc>::MAX_UTC);
-        work(&mut state.past)
+        work(&mut state.history)
     }
 
     pub fn end(&self, has_findings: bool) {
         let state = &mut *self.state();
         state.record_until(state.feed.now());
-        if let Some(history) = state.history.take() {
-            state.kept.add(history.folder, has_findings);
+        if let Some(output) = state.output.take() {
+            state.kept.add(output.folder, has_findings);
         }
     }
 
@@ -124,14 +124,14 @@ async fn record_in_background(feed: Feed, state: Weak<Mutex<RecorderState>>) {
     let mut waiting = false;
     loop {
         if !waiting {
-            feed.has_updates().await;
+            feed.wait_for_updates().await;
         }
         tokio::time::sleep(AUDIT_LAG).await;
         let Some(recorder) = state.upgrade().map(Recorder) else { return };
         let batch = tokio::task::spawn_blocking(move || {
             let state = &mut *recorder.state();
             state.record_until(state.feed.now() - AUDIT_LAG);
-            state.past.is_waiting()
+            state.history.is_waiting()
         });
         waiting = batch.await.unwrap_or(false);
     }
@@ -139,18 +139,18 @@ async fn record_in_background(feed: Feed, state: Weak<Mutex<RecorderState>>) {
 
 impl RecorderState {
     fn record_until(&mut self, until: DateTime<Utc>) {
-        let news = self.feed.take_updates(until);
-        if news.is_empty() && self.kinds.is_empty() {
+        let updates = self.feed.take_updates(until);
+        if updates.is_empty() && self.kinds.is_empty() {
             return;
         }
         blocking(|| {
             self.read_audit_logs();
-            news.into_iter().for_each(|(at, news)| self.record(at, news));
+            updates.into_iter().for_each(|(at, update)| self.record(at, update));
             self.audits.values_mut().for_each(|(_, requests)| requests.forget_old(Utc::now()));
-            for finding in self.past.due(until) {
+            for finding in self.history.due(until) {
                 (self.report)(Report::Found(Box::new(finding)));
             }
-            if let Some(Err(error)) = self.history.as_mut().map(|it| it.write(&self.redactor)) {
+            if let Some(Err(error)) = self.output.as_mut().map(|it| it.write(&self.redactor)) {
                 let text = format!("cannot write the iteration's history: {error}");
                 (self.report)(Report::CannotWrite(text));
             }
@@ -158,12 +158,12 @@ impl RecorderState {
     }
 
     fn read_audit_logs(&mut self) {
-        let Self { audits, history, past, kinds, .. } = self;
+        let Self { audits, output, history, kinds, .. } = self;
         for (source, (reader, requests)) in audits {
             let read = reader.read(|line| {
-                let Some(history) = history.as_mut() else { return };
+                let Some(output) = output.as_mut() else { return };
                 let Some(request) = Request::parse(line) else { return };
-                history.push_request(&request);
+                output.push_request(&request);
                 let Status { code, message } = &request.response_status;
                 if (200..300).contains(code) {
                     requests.add(request);
@@ -173,35 +173,35 @@ impl RecorderState {
                 {
                     let who = request.writer().name;
                     let what = format!("{who} tried to delete it and got {code} {message}");
-                    past.note_refused_delete(id, what);
+                    history.note_refused_delete(id, what);
                 }
             });
             if let Err(error) = read {
                 tracing::warn!("cannot read the audit log of {source}: {error}");
-                past.note_gap();
+                history.note_gap();
             }
         }
     }
 
-    fn record(&mut self, at: DateTime<Utc>, news: Update) {
-        match news {
+    fn record(&mut self, at: DateTime<Utc>, update: Update) {
+        match update {
             Update::Following { source, kind, existing } => {
-                existing.iter().for_each(|object| self.past.set_state(&object.id, Some(object)));
+                existing.iter().for_each(|object| self.history.set_state(&object.id, Some(object)));
                 let key = (source, Arc::clone(&kind.group), Arc::clone(&kind.kind));
-                self.past.follows(key.clone(), at);
+                self.history.follows(key.clone(), at);
                 self.kinds.insert(key, kind);
             }
             Update::Gap { source, kind, reason } => {
-                self.past.note_gap();
+                self.history.note_gap();
                 if kind.is_none() {
-                    self.past.forget(&source);
+                    self.history.forget(&source);
                 }
                 let (source, kind) = (Some(source.to_string()), kind.as_deref().map(str::to_owned));
                 let gap = Record::Gap { at, source, kind, reason };
-                self.history.iter_mut().for_each(|history| history.push(&gap));
+                self.output.iter_mut().for_each(|output| output.push(&gap));
             }
-            Update::Change(change) if self.history.is_none() || self.phases.is_empty() => {
-                self.past.set_state(&change.id, change.after.as_ref())
+            Update::Change(change) if self.output.is_none() || self.phases.is_empty() => {
+                self.history.set_state(&change.id, change.after.as_ref())
             }
             Update::Change(change) => match (&change.before, &change.after) {
                 // The list that follows a gap may find that another object has taken the name.
@@ -233,9 +233,9 @@ impl RecorderState {
         let Some(&(phase_began, phase)) = current.or(self.phases.first()) else { return };
         let made = Attribution { at, phase, phase_began, writer };
         let attributed = AttributedChange { made, before: change.before, after: change.after };
-        self.history.iter_mut().for_each(|history| history.push_change(id, kind, &attributed));
+        self.output.iter_mut().for_each(|output| output.push_change(id, kind, &attributed));
         if !id.is("", "Event")
-            && let Some(finding) = self.past.see(&attributed)
+            && let Some(finding) = self.history.see(&attributed)
         {
             (self.report)(Report::Found(Box::new(finding)));
         }

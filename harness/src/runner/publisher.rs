@@ -9,7 +9,7 @@ use crate::journal::Journal;
 use crate::pages;
 use crate::process::blocking;
 
-/// The pages are renewed this often at most, and so that it takes a hundredth of the time at most.
+/// The least pause between updates of the pages. It grows so that they take at most 1% of the run's time.
 const PAUSE: Duration = Duration::from_secs(10);
 
 pub struct Publisher {

@@ -95,7 +95,7 @@ impl Runner<'_> {
         if settled.now.gaps.iter().any(|gap| self.clusters.is_lost(gap)) {
             return self.give_up(settled.now.gaps);
         }
-        let findings = self.observer.judge.absorb(settled.difference, &settled.now);
+        let findings = self.observer.judge.add_to_baseline(settled.difference, &settled.now);
         if !findings.is_empty() {
             let things = count(findings.len(), "difference");
             let mut text = format!("{things} from before the resume joined the baseline:");

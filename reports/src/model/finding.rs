@@ -175,7 +175,7 @@ impl Finding {
     }
 
     /// Names the writer, if one is known.
-    pub fn raise_failure(&mut self, writer: Option<Writer>) {
+    pub fn set_writer(&mut self, writer: Option<Writer>) {
         (self.writer, self.evidence) = writer.map(|writer| (writer.name, writer.evidence)).unzip();
     }
 

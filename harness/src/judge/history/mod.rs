@@ -103,7 +103,7 @@ pub struct IterationHistory {
     /// Since when each kind has been followed. This outlasts it too.
     followed_since: HashMap<KindKey, DateTime<Utc>>,
     /// By uid.
-    lives: HashMap<String, ObjectHistory>,
+    by_uid: HashMap<String, ObjectHistory>,
     last_gone: HashMap<Id, Attribution>,
     /// The clusters whose audit log covers the whole iteration.
     audited: HashSet<Arc<str>>,
@@ -157,7 +157,7 @@ impl IterationHistory {
         if before.is_none() {
             race::see(self, subject, made);
         }
-        let life = self.lives.entry(subject.uid.clone()?).or_default();
+        let life = self.by_uid.entry(subject.uid.clone()?).or_default();
         let is_going = after.as_ref().is_none_or(|after| after.deleting.is_some());
         if before.is_some() && is_going && life.deletion_began.is_none() {
             life.deletion_began = Some(made.clone());
@@ -202,7 +202,8 @@ impl IterationHistory {
 
     /// How `resource` came to be, and who made it.
     pub(super) fn origin(&self, resource: &Resource) -> (Option<String>, Option<Writer>) {
-        let Some(life @ ObjectHistory { created: Some(created), .. }) = self.life(resource) else {
+        let Some(life @ ObjectHistory { created: Some(created), .. }) = self.history_of(resource)
+        else {
             let writer = managed::creator(resource);
             return (writer.as_ref().map(|writer| format!("created by {}", writer.name)), writer);
         };
@@ -224,7 +225,7 @@ impl IterationHistory {
 
     /// Whether anything tried to delete what is still there. Only an audit log shows attempts that failed.
     pub(super) fn attempts(&self, resource: &Resource) -> Option<String> {
-        let life = self.life(resource)?;
+        let life = self.history_of(resource)?;
         let is_whole = self.audited.contains(&resource.id.source) && !self.has_gap;
         let none =
             (is_whole && life.namesake_gone.is_none()).then(|| "nothing tried to delete it".into());
@@ -232,7 +233,7 @@ impl IterationHistory {
     }
 
     pub(super) fn deletion(&self, resource: &Resource) -> Option<&Attribution> {
-        self.life(resource)?.deletion_began.as_ref()
+        self.history_of(resource)?.deletion_began.as_ref()
     }
 
     /// When and by whom a field came to differ.
@@ -241,7 +242,7 @@ impl IterationHistory {
         resource: &Resource,
         change: &FieldChange,
     ) -> (String, Option<Writer>) {
-        let all = self.life(resource).into_iter().flat_map(|life| &life.fields);
+        let all = self.history_of(resource).into_iter().flat_map(|life| &life.fields);
         let writes = all.filter(|(field, _)| fields::overlap(field, &change.field));
         if let Some(made) = writes.map(|(_, made)| made).max_by_key(|made| made.at) {
             return (made.words(), made.writer.clone());
@@ -250,8 +251,8 @@ impl IterationHistory {
         (format!("by {}", Writer::name_of(writer.as_ref())), writer)
     }
 
-    fn life(&self, resource: &Resource) -> Option<&ObjectHistory> {
-        self.lives.get(resource.uid.as_ref()?)
+    fn history_of(&self, resource: &Resource) -> Option<&ObjectHistory> {
+        self.by_uid.get(resource.uid.as_ref()?)
     }
 
     /// Lets each signature through once in an iteration, however many objects share the fault.
@@ -262,7 +263,7 @@ impl IterationHistory {
     /// Whether it, or something above it, is being deleted or has gone in this iteration.
     fn is_being_deleted(&self, resource: &Resource) -> bool {
         let is_going =
-            |uid: &String| self.lives.get(uid).is_some_and(|life| life.deletion_began.is_some());
+            |uid: &String| self.by_uid.get(uid).is_some_and(|life| life.deletion_began.is_some());
         resource.owners.iter().any(|owner| is_going(&owner.uid))
             || ownership::ancestors(resource, &self.live)
                 .any(|ancestor| ancestor.deleting.is_some())
@@ -279,7 +280,7 @@ fn finding(
 ) -> Finding {
     let mut finding = Finding::new(type_, made.phase, message).about(&resource.id);
     (finding.uid, finding.field) = (resource.uid.clone(), field);
-    finding.raise_failure(made.writer.clone());
+    finding.set_writer(made.writer.clone());
     let name = stable_name(resource);
     finding.signature = signature(&finding, Some(&name));
     finding.allow = Some(Subject { name: Some(&name), ..Subject::of_finding(&finding) }.rule());

@@ -34,7 +34,7 @@ pub struct SuspectReferences {
 }
 
 pub fn see(
-    past: &mut IterationHistory,
+    history: &mut IterationHistory,
     AttributedChange { made, before, after }: &AttributedChange,
 ) {
     let Some(object) = after.as_ref().filter(|_| !made.is_built_in()) else { return };
@@ -45,24 +45,31 @@ pub fn see(
         object: Arc::clone(object),
         owner: owner.clone(),
         made: made.clone(),
-        namesake: ownership::namesake(&object.id, owner, &past.live).and_then(|it| it.uid.clone()),
+        namesake: ownership::namesake(&object.id, owner, &history.live)
+            .and_then(|it| it.uid.clone()),
     };
     // A reference that gives way to another is a handover, and a workload releases a pod whose labels change.
     if added.is_empty() && object.deleting.is_none() {
         let removed = had.iter().filter(|owner| lacks(&object.owners, owner));
         let lost = removed.filter(|owner| !routine::is_controller_child(owner, &object.id));
-        past.owners.dropped.extend(lost.map(suspect).filter(SuspectReference::owner_exists));
+        history.owners.dropped.extend(lost.map(suspect).filter(SuspectReference::owner_exists));
     }
-    past.owners.dangling.extend(added.into_iter().map(suspect).filter(|new| !new.owner_exists()));
+    history
+        .owners
+        .dangling
+        .extend(added.into_iter().map(suspect).filter(|new| !new.owner_exists()));
 }
 
 /// References that were removed while their owner lived. An orphaning delete removes them after the owner's deletion began.
-pub fn dropped(past: &mut IterationHistory, now: DateTime<Utc>) -> Vec<Finding> {
-    let due: Vec<_> =
-        past.owners.dropped.extract_if(.., |lost| now - lost.made.at >= CROSS_KIND_LAG).collect();
+pub fn dropped(history: &mut IterationHistory, now: DateTime<Utc>) -> Vec<Finding> {
+    let due: Vec<_> = history
+        .owners
+        .dropped
+        .extract_if(.., |lost| now - lost.made.at >= CROSS_KIND_LAG)
+        .collect();
     let report = |SuspectReference { object, owner, made, .. }: SuspectReference| {
         let slack = if made.is_audited() { TimeDelta::zero() } else { CROSS_KIND_LAG };
-        let deletion = past.lives.get(&owner.uid).and_then(|life| life.deletion_began.as_ref());
+        let deletion = history.by_uid.get(&owner.uid).and_then(|life| life.deletion_began.as_ref());
         if deletion.is_some_and(|began| began.at <= made.at + slack) {
             return None;
         }
@@ -79,11 +86,11 @@ pub fn dropped(past: &mut IterationHistory, now: DateTime<Utc>) -> Vec<Finding> 
 }
 
 /// References that were set to an incarnation which did not exist at the time.
-pub fn dangling(past: &mut IterationHistory) -> Vec<Finding> {
-    let suspects = std::mem::take(&mut past.owners.dangling);
+pub fn dangling(history: &mut IterationHistory) -> Vec<Finding> {
+    let suspects = std::mem::take(&mut history.owners.dangling);
     let report = |SuspectReference { object, owner, made, namesake }: SuspectReference| {
-        let life = past.lives.get(&owner.uid);
-        let is_alive = ownership::namesake(&object.id, &owner, &past.live)
+        let life = history.by_uid.get(&owner.uid);
+        let is_alive = ownership::namesake(&object.id, &owner, &history.live)
             .is_some_and(|found| ownership::has_uid_of(&owner, found));
         // A controller may well act on an owner that went a moment ago, unless another has taken its place.
         let slack = if namesake.is_some() { TimeDelta::zero() } else { CROSS_KIND_LAG };
@@ -91,7 +98,7 @@ pub fn dangling(past: &mut IterationHistory) -> Vec<Finding> {
         let existed = is_alive || life.is_some_and(|life| life.gone.as_ref().is_none_or(outlived));
         let kind =
             (Arc::clone(&object.id.source), owner.group().into(), owner.kind.as_str().into());
-        let followed = past.followed_since.get(&kind).filter(|_| !past.has_gap);
+        let followed = history.followed_since.get(&kind).filter(|_| !history.has_gap);
         let would_have_been_seen = followed.is_some_and(|since| *since + CROSS_KIND_LAG < made.at);
         let fault = match namesake {
             _ if existed => return None,

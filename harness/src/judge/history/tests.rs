@@ -17,8 +17,8 @@ fn gone(object: &Value) -> Value {
 #[track_caller]
 fn check(writes: &[Write], expected: &[&str]) -> Vec<String> {
     let start = DateTime::UNIX_EPOCH + TimeDelta::hours(1);
-    let mut past = IterationHistory::default();
-    past.follows(("main".into(), "example.com".into(), "Pool".into()), DateTime::UNIX_EPOCH);
+    let mut history = IterationHistory::default();
+    history.follows(("main".into(), "example.com".into(), "Pool".into()), DateTime::UNIX_EPOCH);
     let mut findings = Vec::new();
     for (position, (phase, name, value)) in writes.iter().enumerate() {
         let state = resource(value.get("gone").unwrap_or(value));
@@ -26,12 +26,12 @@ fn check(writes: &[Write], expected: &[&str]) -> Vec<String> {
             Writer { name: name.to_string(), evidence: Evidence::Audit, built_in: *name == "gc" };
         let at = start + TimeDelta::milliseconds(100 * position as i64);
         let made = Attribution { at, phase: *phase, phase_began: start, writer: Some(writer) };
-        let before = past.live.resources.get(&state.id).cloned();
+        let before = history.live.resources.get(&state.id).cloned();
         let after = value.get("gone").is_none().then_some(state);
-        findings.extend(past.see(&AttributedChange { made, before, after }));
+        findings.extend(history.see(&AttributedChange { made, before, after }));
     }
-    findings.extend(past.due(start + TimeDelta::hours(1)));
-    findings.extend(past.final_findings(&[]));
+    findings.extend(history.due(start + TimeDelta::hours(1)));
+    findings.extend(history.final_findings(&[]));
     let short: Vec<String> = findings
         .iter()
         .map(|f| format!("{} {} by {}", f.type_, f.subject(), f.writer.as_ref().unwrap()))

@@ -47,7 +47,7 @@ fn proc(file: &str) -> Result<String, Failure> {
 }
 
 /// The format is that of proc_pid_mountinfo(5). Mounts on one path are listed from the bottom up.
-/// procfs would lose the order of the options, and refuse a name that is not UTF-8.
+/// Parsed by hand: the procfs crate loses the order of options, and refuses names that are not UTF-8.
 fn mounts(listing: &mut Listing, text: &str) {
     for (mount, filesystem) in text.lines().filter_map(|line| line.split_once(" - ")) {
         let words = |text: &str| text.split(' ').map(unescaped).collect::<Vec<_>>();

@@ -36,7 +36,7 @@ pub struct Follower {
     stalled: Notify,
 }
 
-/// kube's own type could keep the object as text only if `type` came before it.
+/// Not kube's `WatchEvent`, which can keep the object as raw JSON only if `type` comes first.
 #[derive(Deserialize)]
 struct WatchEvent<'a> {
     r#type: &'a str,

@@ -18,7 +18,7 @@ impl Kind for Cpu {
     fn effect(&self) -> Effect<'_> {
         Effect::task(move |site| async move {
             // Linux shares the CPU between sessions first, so each loop gets a keeper of its own.
-            (0..self.count).try_for_each(|_| load::start(load::Of::Cpu, 1, &site))
+            (0..self.count).try_for_each(|_| load::start(load::Load::Cpu, 1, &site))
         })
     }
 

@@ -1,7 +1,7 @@
 //! `memory` and `disk`: so many MiB are written again and again.
 
 use super::prelude::*;
-use crate::provoke::load::{self, Of};
+use crate::provoke::load::{self, Load};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fill<const IS_DISK: bool> {
@@ -18,7 +18,7 @@ impl<const IS_DISK: bool> Kind for Fill<IS_DISK> {
 
     fn effect(&self) -> Effect<'_> {
         Effect::task(move |site| async move {
-            load::start(if IS_DISK { Of::Disk } else { Of::Memory }, self.mib, &site)
+            load::start(if IS_DISK { Load::Disk } else { Load::Memory }, self.mib, &site)
         })
     }
 
