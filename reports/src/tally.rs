@@ -142,8 +142,14 @@ impl Tally {
                 self.worsen_to(Verdict::Unknown);
             }
             Event::Interrupted => {
-                self.ended.get_or_insert(State::Finished);
+                let is_locked = !self.locked.is_empty();
+                self.ended.get_or_insert(if is_locked { State::Frozen } else { State::Finished });
                 self.worsen_to(Verdict::Interrupted);
+            }
+            Event::Freezing { locking } => {
+                // A signal gives the run a state before its loop has ended.
+                self.ended = self.ended.and(Some(State::Frozen));
+                locking.iter().for_each(|context| add_once(&mut self.locked, context));
             }
             Event::Frozen { locked, unlocked } => {
                 self.unlocked.clone_from(unlocked);
@@ -226,6 +232,11 @@ impl Tally {
     /// The result. A run that is still going, or was killed, has none.
     pub fn verdict(&self) -> Option<Verdict> {
         self.ended.map(|_| self.worst.unwrap_or(Verdict::Clean))
+    }
+
+    /// Whether nothing so far would keep the run from being clean.
+    pub fn is_clean_so_far(&self) -> bool {
+        self.worst.is_none()
     }
 
     /// How many iterations have ended, in whatever way.

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -25,6 +26,45 @@ pub struct FaultyProxy {
     /// Its URL.
     pub server: String,
     kubectl: Child,
+    requests: Arc<Mutex<Requests>>,
+}
+
+/// A request by its method and path, and by how many of those came before it.
+pub type Request = (String, usize);
+
+/// How one chosen request is failed.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// Which.
+    pub request: Request,
+    /// What is sent before the connection is closed.
+    pub response: String,
+    /// Whether the later ones with that method and path fail too.
+    pub lasts: bool,
+}
+
+#[derive(Default)]
+struct Requests {
+    seen: Vec<Request>,
+    failure: Option<Failure>,
+}
+
+impl Requests {
+    /// Records a request, and returns the response if it is to fail.
+    fn add(&mut self, head: &str) -> Option<String> {
+        let mut words = head.split([' ', '?']);
+        let method = if head.contains("watch=true") {
+            words.next().and(Some("WATCH"))
+        } else {
+            words.next()
+        };
+        let name = format!("{} {}", method?, words.next()?);
+        let earlier = self.seen.iter().filter(|(seen, _)| *seen == name).count();
+        self.seen.push((name.clone(), earlier));
+        let Failure { request: (chosen, first), response, lasts } = self.failure.as_ref()?;
+        (name == *chosen && (earlier == *first || *lasts && earlier > *first))
+            .then(|| response.clone())
+    }
 }
 
 impl FaultyProxy {
@@ -39,13 +79,30 @@ impl FaultyProxy {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let (server, home) =
             (format!("http://{}", listener.local_addr().unwrap()), sandbox.path(""));
+        let requests = Arc::<Mutex<Requests>>::default();
+        let shared = Arc::clone(&requests);
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                let (upstream, home) = (upstream.clone(), home.clone());
-                thread::spawn(move || serve(client, &upstream, &home));
+                let (upstream, home, seen) = (upstream.clone(), home.clone(), Arc::clone(&shared));
+                thread::spawn(move || serve(client, &upstream, &home, &seen));
             }
         });
-        Self { server, kubectl }
+        Self { server, kubectl, requests }
+    }
+
+    /// The text of a kubeconfig that leads through it. `user` is the entry there.
+    pub fn kubeconfig(&self, user: &str) -> String {
+        format!(
+            "current-context: a\ncontexts: [{{name: a, context: {{cluster: a, user: a}}}}]\n\
+             clusters: [{{name: a, cluster: {{server: '{}'}}}}]\nusers: [{{name: a, user: {user}}}]",
+            self.server
+        )
+    }
+
+    /// Returns the requests so far, and counts anew with this failure.
+    pub fn start_over(&self, failure: Option<Failure>) -> Vec<Request> {
+        let fresh = Requests { seen: Vec::new(), failure };
+        std::mem::replace(&mut *self.requests.lock().unwrap(), fresh).seen
     }
 }
 
@@ -60,7 +117,12 @@ fn read_setting(home: &Path, file: &str) -> String {
     std::fs::read_to_string(home.join(file)).unwrap_or_default().trim().to_owned()
 }
 
-fn serve(mut client: TcpStream, upstream: &str, home: &Path) -> std::io::Result<()> {
+fn serve(
+    mut client: TcpStream,
+    upstream: &str,
+    home: &Path,
+    seen: &Mutex<Requests>,
+) -> std::io::Result<()> {
     let mut server = TcpStream::connect(upstream)?;
     let (from, to, place) = (server.try_clone()?, client.try_clone()?, home.to_owned());
     thread::spawn(move || relay_responses(from, to, place));
@@ -76,6 +138,10 @@ fn serve(mut client: TcpStream, upstream: &str, home: &Path) -> std::io::Result<
             head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
         let mut body = vec![0; length.unwrap_or(0)];
         requests.read_exact(&mut body)?;
+        if let Some(response) = seen.lock().unwrap().add(&head) {
+            client.write_all(response.as_bytes())?;
+            return client.shutdown(Shutdown::Both).and(server.shutdown(Shutdown::Both));
+        }
         let token = read_setting(home, "token");
         let refusal = match read_setting(home, "fault").as_str() {
             _ if !token.is_empty() && !head.contains(&format!("Bearer {token}\r")) => 401,

@@ -1,12 +1,11 @@
 //! Kills runs at seeded random moments, and checks what is left each time.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::{Cluster, FORMATS, Sandbox, eventually, signal};
+use crate::{Cluster, FORMATS, Sandbox, eventually, random, signal};
 
 /// Iteration 2 is captured, and iteration 4 freezes.
 const PHASES: &str = r#"
@@ -33,12 +32,6 @@ log = "capture"
 "#;
 
 const APP: &str = r#"{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "app"}}"#;
-
-fn random(what: impl Hash, below: u64) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    what.hash(&mut hasher);
-    hasher.finish() % below
-}
 
 /// Kills `run` or `resume` this many times, and returns the last event in the journal after each.
 pub fn survives_kills(first_seed: u64, kills: usize) -> Vec<String> {

@@ -2,6 +2,7 @@
 
 mod case_book;
 mod cluster;
+mod each_failure;
 mod faulty_proxy;
 mod host;
 mod journal;
@@ -13,12 +14,14 @@ mod reference;
 mod sandbox;
 mod soak_host;
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use case_book::Case;
 pub use cluster::{Cluster, kubectl, tool};
+pub use each_failure::{fail_file_reads, fail_requests};
 pub use faulty_proxy::FaultyProxy;
 pub use host::{Host, Isolation};
 pub use kills::survives_kills;
@@ -58,6 +61,13 @@ pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
         assert!(began.elapsed() < Duration::from_secs(180), "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(50));
     }
+}
+
+/// A number that depends on `what` alone.
+fn random(what: impl Hash, below: u64) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    what.hash(&mut hasher);
+    hasher.finish() % below
 }
 
 /// Gives `to` the changes that `from` makes to the environment.

@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use crate::{Ran, binary, eventually};
+use crate::{Ran, binary, copy_env, eventually};
 
 /// A scratch folder with a private state folder of its own. Dropping it stops every run made in it.
 pub struct Sandbox(tempfile::TempDir);
@@ -85,6 +85,15 @@ impl Sandbox {
         {
             command.env_remove(variable);
         }
+        command
+    }
+
+    /// A shell script in the setting of [`Self::command`], with soakloop as `$0`. `wrapper` starts the shell.
+    pub fn script(&self, wrapper: &[&str], script: &str) -> Command {
+        let mut command = Command::new("env");
+        command.args(wrapper).args(["sh", "-c", script]).arg(binary());
+        command.current_dir(self.0.path()).stdin(Stdio::null());
+        copy_env(&self.command(&[]), &mut command);
         command
     }
 

@@ -2,6 +2,7 @@
 
 mod attacher;
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -92,14 +93,19 @@ impl Cluster {
     }
 
     /// Finds out whether it exists now. An error means that this cannot be told.
-    async fn check(&self) -> anyhow::Result<()> {
+    pub async fn check(&self) -> anyhow::Result<()> {
         let mut checked = self.checked.lock().await;
-        let Ok(found) = self.driver().find(&self.dir) else {
+        if self.is_kubeconfig_removed()? {
             self.detach();
             return Ok(());
-        };
-        if found != *checked {
+        }
+        let found = self.driver().find(&self.dir).ok();
+        if found.as_ref() != Some(&checked) {
+            if self.is_still_where_it_was(found.as_deref()).await? {
+                return Ok(());
+            }
             self.detach();
+            let Some(found) = found else { return Ok(()) };
             write_private(&drivers::kubeconfig(&self.dir), &found)?;
             *checked = found;
         }
@@ -114,6 +120,29 @@ impl Cluster {
             let is_gone = error.downcast_ref().is_some_and(ApiError::is_nobody_there);
             is_gone.then(|| self.detach()).ok_or(error)
         })
+    }
+
+    /// Removing that file is how a scenario says that the cluster has gone.
+    fn is_kubeconfig_removed(&self) -> anyhow::Result<bool> {
+        let Some(file) = self.driver().creators_kubeconfig(&self.dir) else { return Ok(false) };
+        match std::fs::read(&file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(true),
+            read => read.map(|_| false).with_context(|| format!("cannot read {}", file.display())),
+        }
+    }
+
+    /// Whether the attached server answers, while the kubeconfig has come to lead to none that does.
+    async fn is_still_where_it_was(&self, found: Option<&str>) -> anyhow::Result<bool> {
+        let Some(old) = self.attached() else { return Ok(false) };
+        if let Some(found) = found {
+            let trial = self.dir.join("kubeconfig.trial");
+            write_private(&trial, found)?;
+            if answering(&trial).await.is_ok() {
+                return Ok(false);
+            }
+        }
+        let answer = old.connection.api.get::<Value>("/api").await;
+        Ok(answer.err().is_none_or(|error| error.code().is_some()))
     }
 
     fn detach(&self) {

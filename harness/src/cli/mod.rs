@@ -22,11 +22,14 @@ use tokio::runtime;
 
 use self::args::{Cli, Command};
 use self::exit::{Exit, bad_input};
+use crate::process::{awake, limits, own_trouble};
 use crate::settings::Overrides;
 use crate::{embedded, keeper, pages, provoke, scenario};
 
 pub fn main() -> ExitCode {
-    ExitCode::from(execute().unwrap_or_else(|error| exit::report(&error)) as u8)
+    own_trouble::report_panics();
+    let result = std::panic::catch_unwind(execute).unwrap_or(Ok(Exit::Unknown));
+    ExitCode::from(result.unwrap_or_else(|error| exit::report(&error)) as u8)
 }
 
 fn execute() -> anyhow::Result<Exit> {
@@ -35,6 +38,7 @@ fn execute() -> anyhow::Result<Exit> {
         return Ok(keeper::serve().map_or(Exit::Unknown, |()| Exit::Done));
     }
     let command = Cli::parse().command;
+    limits::raise_open_files();
     let runtime = runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let result = runtime.block_on(dispatch(command));
     // A download or a credential plugin may still be blocking a thread.
@@ -43,6 +47,8 @@ fn execute() -> anyhow::Result<Exit> {
 }
 
 async fn dispatch(command: Command) -> anyhow::Result<Exit> {
+    limits::survive_large_files()?;
+    awake::start()?;
     match command {
         Command::Run(args) => return run::run(*args).await,
         Command::Hunt(args) => return run::hunt(*args).await,
@@ -77,7 +83,7 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Proxy { dir } => provoke::proxy::serve(&dir).await?,
         Command::Load { of, mib, seconds } => provoke::load::serve(of, mib, seconds)?,
     }
-    Ok(Exit::Done)
+    own_trouble::reported().map_or(Ok(Exit::Done), |text| anyhow::bail!(text))
 }
 
 /// Writes a result. A reader that has gone away, as `head` does, is no error.

@@ -134,7 +134,7 @@ fn tally_in(dir: &Path, record: &RunRecord) -> Option<Tally> {
 
 fn nothing_held(run: &Path) -> anyhow::Result<()> {
     let tally = Tally::load(run)?;
-    if let (State::Frozen, [context, ..]) = (tally.state(), &tally.locked[..]) {
+    if let Some(context) = tally.locked.first() {
         bail!(
             "run {} was frozen by another user or on another machine; lift its lock with `soakloop thaw --context {context}`",
             tally.run_id

@@ -36,6 +36,11 @@ pub struct Holder {
     pub since: String,
 }
 
+/// The lock could not be set, and what was set of it could not be taken back.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}; `{LIFT}` removes any part of the lock that was set")]
+pub struct PartlySet(anyhow::Error);
+
 /// Whether an object is the lock's policy or its binding.
 pub fn is_lock(id: &Id) -> bool {
     id.kind.starts_with("ValidatingAdmissionPolicy") && &*id.name == NAME
@@ -51,7 +56,7 @@ pub async fn lock(api: &Api, run: &str, since: DateTime<Utc>) -> anyhow::Result<
     let Err(error) = set(api, &ours).await else { return Ok(()) };
     match unlock(api, Some(run)).await {
         Ok(_) => Err(error),
-        Err(_) => Err(anyhow!("{error}; `{LIFT}` removes any part of the lock that was set")),
+        Err(_) => Err(PartlySet(error).into()),
     }
 }
 

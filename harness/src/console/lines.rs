@@ -77,6 +77,7 @@ impl Lines {
             | Event::StepEnded { .. }
             | Event::Measured { .. }
             | Event::IterationEnded { .. }
+            | Event::Freezing { .. }
             | Event::Frozen { .. }
             | Event::Finished => None,
         }

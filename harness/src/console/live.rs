@@ -69,6 +69,7 @@ impl LiveLine {
             | Event::BundleWritten { .. }
             | Event::Note { .. }
             | Event::Trouble { .. }
+            | Event::Freezing { .. }
             | Event::Frozen { .. }
             | Event::Finished => {}
         }

@@ -66,6 +66,11 @@ impl Driver for Embedded {
         })
     }
 
+    fn check_running(&self, dir: &Path) -> Result<()> {
+        let name = dir.file_name().unwrap_or_default().display();
+        embedded::check_running(dir).with_context(|| format!("the embedded cluster {name} is down"))
+    }
+
     fn controller_kubeconfigs(&self, dir: &Path) -> Vec<PathBuf> {
         embedded::controller_kubeconfigs(dir).into()
     }

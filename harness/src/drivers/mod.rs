@@ -75,6 +75,11 @@ pub trait Driver: Sync {
         Box::pin(async { Ok(()) })
     }
 
+    /// Fails if a part of what [`Self::start`] started has ended.
+    fn check_running(&self, _dir: &Path) -> anyhow::Result<()> {
+        Ok(())
+    }
+
     /// The kubeconfigs of its own controllers, for a proxy to stand in for.
     fn controller_kubeconfigs(&self, _dir: &Path) -> Vec<PathBuf> {
         Vec::new()

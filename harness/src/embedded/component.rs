@@ -103,9 +103,9 @@ impl Component {
 impl Drop for Component {
     fn drop(&mut self) {
         // Each of these fails only if there is nothing left to do.
+        let _ = fs::remove_file(&self.pid_file);
         let _ = self.child.kill();
         let _ = self.child.wait();
-        let _ = fs::remove_file(&self.pid_file);
     }
 }
 

@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
@@ -30,6 +30,8 @@ const SERVICE_RANGE: &str = "127.96.0.0/16";
 const STAGE_LIMIT: Duration = Duration::from_secs(180);
 /// The file that names the process which keeps the components.
 const PROCESS_FILE: &str = "control-plane.json";
+const COMPONENTS: [&str; 4] =
+    ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 const PORT_ATTEMPTS: u32 = 5;
 
 /// Runs the cluster that [`prepare`](super::prepare) described in `dir`, until SIGTERM or SIGINT.
@@ -68,6 +70,24 @@ pub async fn restart_api_server(dir: &Path, api: &Api) -> Result<()> {
     tokio::time::timeout(STAGE_LIMIT, restarted).await.context("the API server did not come back")
 }
 
+/// Fails if a part of the cluster in `dir` has ended by itself, as when memory runs out.
+pub fn check_running(dir: &Path) -> Result<()> {
+    let plane = serde_json::from_slice::<Process>(&std::fs::read(dir.join(PROCESS_FILE))?)?;
+    ensure!(plane.is_alive(), "its control plane has ended");
+    for name in COMPONENTS {
+        let pid =
+            || std::fs::read_to_string(dir.join(format!("{name}.pid"))).ok()?.trim().parse().ok();
+        // A restart removes the file before it kills, and a death leaves its mark before the file goes.
+        let is_dying = pid().is_some_and(|old| Process::find(old).is_none() && pid() == Some(old));
+        ensure!(!is_dying && !death_mark(dir, name).exists(), "its {name} has ended");
+    }
+    Ok(())
+}
+
+fn death_mark(dir: &Path, component: &str) -> PathBuf {
+    dir.join(format!("{component}.ended"))
+}
+
 struct ControlPlane {
     dir: PathBuf,
     spec: Spec,
@@ -86,8 +106,8 @@ impl ControlPlane {
             tokio::select! {
                 // Restarting by itself would hide an outage that the verdict has to show.
                 _ = child_ended.recv() => self.components.retain_mut(|component| {
-                    let status = component.ended();
-                    status.inspect(|it| tracing::warn!("{} ended ({it})", component.name)).is_none()
+                    let mark = death_mark(&self.dir, component.name);
+                    component.ended().map(|_| File::create(mark)).is_none()
                 }),
                 _ = restart.recv() => {
                     self.components.retain(|component| component.name != "kube-apiserver");
@@ -148,6 +168,7 @@ impl ControlPlane {
     }
 
     fn spawn(&mut self, name: &'static str, args: &[String]) -> Result<()> {
+        let _ = std::fs::remove_file(death_mark(&self.dir, name));
         self.components.push(Component::start(&self.dir, &self.spec.assets, name, args)?);
         Ok(())
     }

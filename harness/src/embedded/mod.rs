@@ -14,6 +14,6 @@ mod packages;
 mod readiness;
 
 pub use assets::{Assets, find_or_download};
-pub use control_plane::{restart_api_server, serve};
+pub use control_plane::{check_running, restart_api_server, serve};
 pub use credentials::controller_kubeconfigs;
 pub use folder::{audit_log, kubeconfig, logs, prepare};

@@ -1,12 +1,13 @@
-//! Releasing what a run holds: its locks, its processes and its private folder.
+//! What a frozen run holds, and how it is released: its locks, its processes and its private folder.
 
-use std::path::{Path, PathBuf};
+mod locks;
+
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
-
-use crate::cluster::{in_use, kubeconfig, lock};
-use crate::drivers;
+pub use self::locks::set_locks;
+use self::locks::{lift_locks, pinned_kubeconfigs};
+use crate::cluster::{in_use, kubeconfig};
 use crate::keeper::{Role, RunRecord, StateDir};
 use crate::process::{GRACE, Process, Signaller, Unreached, blocking};
 
@@ -85,37 +86,10 @@ pub fn remove_finished_state(state: &StateDir) {
     state.remove_all_but(&["run.json", "keepers"]);
 }
 
-/// A private cluster that is about to end, or has ended, needs no unlocking.
-async fn lift_locks(
-    state: &StateDir,
-    record: &mut RunRecord,
-    private_too: bool,
-) -> anyhow::Result<()> {
-    let private_too = private_too && !state.keepers(|role| role == Role::Cluster).is_empty();
-    let mut result = Ok(());
-    for cluster in record.clusters.iter_mut().filter(|cluster| cluster.locked) {
-        let needs_unlock = private_too || !cluster.is_private;
-        let lifted =
-            if needs_unlock { unlock(&cluster.kubeconfig, &record.id).await } else { Ok(()) };
-        let lifted = lifted.with_context(|| format!("cannot lift the lock on cluster {}; try again when it answers, or if it is gone for good, delete {}", cluster.name, state.path().display()));
-        cluster.locked = lifted.is_err();
-        result = result.and(lifted);
-    }
-    state.save(record)?;
-    result
-}
-
-async fn unlock(file: &Path, run: &str) -> anyhow::Result<()> {
-    lock::unlock(&kubeconfig::connect(file).await?.api, Some(run)).await?;
-    Ok(())
-}
-
 async fn release_leases(state: &StateDir, record: &RunRecord) {
-    // A run can be killed between taking a Lease and recording it, so this goes by the folders.
-    let folders = std::fs::read_dir(state.path().join("clusters")).into_iter().flatten().flatten();
     let is_private =
         |file: &PathBuf| record.clusters.iter().any(|it| it.is_private && it.kubeconfig == *file);
-    for file in folders.map(|entry| drivers::kubeconfig(&entry.path())).filter(|it| !is_private(it))
+    for file in pinned_kubeconfigs(state, record).into_iter().flatten().filter(|it| !is_private(it))
     {
         if let Ok(connection) = kubeconfig::connect(&file).await {
             in_use::release(&connection.api, &record.id).await;

@@ -10,14 +10,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Instant;
 
-use anyhow::{Context, bail};
+use anyhow::{anyhow, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::sync::oneshot;
 
 use super::protocol::{Frame, Order, Role};
 use super::state::StateDir;
-use crate::process::{Process, blocking};
+use crate::process::{Process, blocking, limits, own_trouble};
 
 /// After this long without output, an unfinished line is flushed as it is.
 const FLUSH_AFTER: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
@@ -109,10 +109,20 @@ impl RunningCommand {
 
 /// Starts a command, and returns once it runs.
 pub fn spawn(launch: Launch<'_>, output: impl Output) -> anyhow::Result<RunningCommand> {
-    blocking(|| start(launch, output))
+    let program = launch.argv.first().cloned().unwrap_or_default();
+    ensure!(launch.folder.is_dir(), "cannot run `{program}`: {} is gone", launch.folder.display());
+    let refused = blocking(|| start(launch, &program, output)).inspect_err(|error| {
+        own_trouble::report(format!("soakloop could not start `{program}`: {error}"));
+    });
+    refused?.map_err(|why| anyhow!("cannot run `{program}`: {why}"))
 }
 
-fn start(launch: Launch<'_>, output: impl Output) -> anyhow::Result<RunningCommand> {
+/// The outer error is soakloop's own, and the inner one the command's.
+fn start(
+    launch: Launch<'_>,
+    program: &str,
+    output: impl Output,
+) -> io::Result<Result<RunningCommand, String>> {
     let (mut socket, theirs) = UnixStream::pair()?;
     let mut keeper = Command::new(own_binary()?)
         .arg0("soakloop")
@@ -122,28 +132,38 @@ fn start(launch: Launch<'_>, output: impl Output) -> anyhow::Result<RunningComma
         .stdin(OwnedFd::from(theirs))
         .stdout(Stdio::null())
         .stderr(Stdio::null())
-        .spawn()
-        .with_context(|| format!("cannot start a process in {}", launch.folder.display()))?;
+        .spawn()?;
     let process = Process::find(keeper.id().cast_signed());
-    let Launch { argv, role, sudo, .. } = launch;
-    let order = Order { argv, role, state: launch.state.path().to_owned(), sudo };
+    let (Launch { argv, role, sudo, state, .. }, open_files) =
+        (launch, limits::inherited_open_files());
+    let order = Order { argv, role, state: state.path().to_owned(), sudo, open_files };
     let answer = socket
         .write_all(format!("{}\n", serde_json::to_string(&order)?).as_bytes())
         .and_then(|()| Frame::read(&mut socket));
     let Ok(Frame::Started(pid)) = answer else {
+        drop(socket);
         let _ = keeper.wait();
-        let program = order.argv.first().map_or("", String::as_str);
-        match answer {
-            Ok(Frame::Refused(why)) => bail!("cannot run `{program}`: {why}"),
-            _ => bail!("cannot run `{program}`: its keeper process ended at once"),
-        }
+        return match answer {
+            Ok(Frame::Refused(why)) => Ok(Err(why)),
+            Ok(Frame::Broken(why)) => Err(io::Error::other(why)),
+            _ => Err(io::Error::other("its soakloop-keeper process ended at once")),
+        };
     };
-    let (exited, exit) = oneshot::channel();
+    let (started, program, (exited, exit)) =
+        (Instant::now(), program.to_owned(), oneshot::channel());
     std::thread::Builder::new().name("output".into()).spawn(move || {
-        listen(socket, output, exited);
-        let _ = keeper.wait();
+        let mut listener = Listener { output, started, exited: Some(exited) };
+        listener.listen(socket);
+        if !keeper.wait().is_ok_and(|status| status.success()) || listener.exited.is_some() {
+            own_trouble::report(format!("the soakloop-keeper process above `{program}` was killed, so soakloop lost sight of that command"));
+        }
+        if listener.exited.is_some() {
+            // Nothing could find these processes later.
+            Pid::from_raw(pid).map(|leader| kill_process_group(leader, Signal::KILL));
+            listener.announce(Exit { status: None, at: Instant::now() });
+        }
     })?;
-    Ok(RunningCommand { keeper: process, command: Process::find(pid), exit })
+    Ok(Ok(RunningCommand { keeper: process, command: Process::find(pid), exit }))
 }
 
 /// On Linux this stays the running program even if a rebuild replaces its file during the run.
@@ -151,27 +171,39 @@ pub fn own_binary() -> io::Result<PathBuf> {
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }
 
-fn listen(mut socket: UnixStream, mut output: impl Output, exited: oneshot::Sender<Exit>) {
-    let mut exited = Some(exited);
-    while let Ok(frame) = Frame::read(&mut socket) {
-        match frame {
-            Frame::Output(bytes) => {
-                output.write(&bytes);
-                if poll(&mut [PollFd::new(&socket, PollFlags::IN)], Some(&FLUSH_AFTER)) == Ok(0) {
-                    output.flush();
+/// Takes the frames of a command that has started.
+struct Listener<O> {
+    output: O,
+    started: Instant,
+    /// Absent once the exit has been announced.
+    exited: Option<oneshot::Sender<Exit>>,
+}
+
+impl<O: Output> Listener<O> {
+    fn listen(&mut self, mut socket: UnixStream) {
+        while let Ok(frame) = Frame::read(&mut socket) {
+            match frame {
+                Frame::Output(bytes) => {
+                    self.output.write(&bytes);
+                    if poll(&mut [PollFd::new(&socket, PollFlags::IN)], Some(&FLUSH_AFTER)) == Ok(0)
+                    {
+                        self.output.flush();
+                    }
                 }
+                // The keeper's clock goes on while this process is suspended or busy.
+                Frame::Exited(raw, took) => {
+                    let at = Instant::now().min(self.started + took);
+                    self.announce(Exit { status: Some(ExitStatus::from_raw(raw)), at });
+                }
+                Frame::Started(_) | Frame::Refused(_) | Frame::Broken(_) => {}
             }
-            Frame::Exited(raw) => {
-                let exit = Exit { status: Some(ExitStatus::from_raw(raw)), at: Instant::now() };
-                output.flush();
-                output.exited(exit);
-                exited.take().map(|exited| exited.send(exit));
-            }
-            Frame::Started(_) | Frame::Refused(_) => {}
         }
+        self.output.flush();
     }
-    output.flush();
-    if exited.is_some() {
-        output.exited(Exit { status: None, at: Instant::now() });
+
+    fn announce(&mut self, exit: Exit) {
+        self.output.flush();
+        self.output.exited(exit);
+        self.exited.take().map(|exited| exited.send(exit));
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,8 @@ pub struct Order {
     pub role: Role,
     pub state: PathBuf,
     pub sudo: bool,
+    /// The command's limit on open files.
+    pub open_files: Option<u64>,
 }
 
 /// One message from the keeper.
@@ -34,10 +37,13 @@ pub enum Frame {
     Started(i32),
     /// The command could not be started, for this reason.
     Refused(String),
+    /// The keeper could not do its own part, for this reason.
+    Broken(String),
     /// Standard output and standard error, in the order written.
     Output(Vec<u8>),
-    /// The command's own process ended with this wait status. All its output came before.
-    Exited(i32),
+    /// The command's own process ended with this wait status, so long after it started. All its
+    /// output came before.
+    Exited(i32, Duration),
 }
 
 impl Frame {
@@ -46,7 +52,10 @@ impl Frame {
             Self::Started(pid) => (0, &pid.to_le_bytes()),
             Self::Refused(why) => (1, why.as_bytes()),
             Self::Output(bytes) => (2, bytes),
-            Self::Exited(raw) => (3, &raw.to_le_bytes()),
+            Self::Exited(raw, took) => {
+                (3, &[&raw.to_le_bytes()[..], &took.as_nanos().to_le_bytes()].concat())
+            }
+            Self::Broken(why) => (4, why.as_bytes()),
         };
         to.write_all(&[&[tag], &(payload.len() as u32).to_le_bytes()[..], payload].concat())
     }
@@ -57,11 +66,15 @@ impl Frame {
         let [tag, length @ ..] = head;
         let mut payload = vec![0; u32::from_le_bytes(length) as usize];
         from.read_exact(&mut payload)?;
-        match (tag, payload.first_chunk()) {
-            (0, Some(pid)) => Ok(Self::Started(i32::from_le_bytes(*pid))),
-            (1, _) => Ok(Self::Refused(String::from_utf8_lossy(&payload).into_owned())),
-            (2, _) => Ok(Self::Output(payload)),
-            (3, Some(raw)) => Ok(Self::Exited(i32::from_le_bytes(*raw))),
+        let number = payload.first_chunk().copied().map(i32::from_le_bytes);
+        let nanoseconds = payload.last_chunk().copied().map(u128::from_le_bytes);
+        let text = || String::from_utf8_lossy(&payload).into_owned();
+        match (tag, number, nanoseconds) {
+            (0, Some(pid), _) => Ok(Self::Started(pid)),
+            (1, ..) => Ok(Self::Refused(text())),
+            (2, ..) => Ok(Self::Output(payload)),
+            (3, Some(raw), Some(took)) => Ok(Self::Exited(raw, Duration::from_nanos(took as u64))),
+            (4, ..) => Ok(Self::Broken(text())),
             _ => Err(io::ErrorKind::InvalidData.into()),
         }
     }

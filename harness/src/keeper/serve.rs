@@ -5,6 +5,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
+use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
@@ -12,7 +13,7 @@ use rustix::process::{WaitOptions, wait};
 
 use super::protocol::{Frame, Order, Role};
 use super::state::StateDir;
-use crate::process::{GRACE, Process, Signaller};
+use crate::process::{GRACE, Process, Signaller, limits, own_trouble};
 
 /// The default capacity of a pipe on Linux.
 const CHUNK: usize = 64 * 1024;
@@ -32,17 +33,23 @@ pub fn serve() -> io::Result<()> {
     let state = StateDir(order.state.clone());
 
     // The record comes first, so that `stop` can find everything that was ever started.
-    let started = state.add_keeper(Process::this(), order.role).and_then(|()| start(&order.argv));
-    let result = match started {
-        Ok((pid, output)) => {
+    let this = Process::this();
+    if let Err(error) = state.add_keeper(this, order.role) {
+        own_trouble::report(format!("cannot write in {}: {error}", state.path().display()));
+    }
+    order.open_files.into_iter().for_each(limits::set_open_files);
+    let result = match own_trouble::reported().map_or_else(|| Ok(start(&order.argv)), Err) {
+        Ok(Ok((pid, output))) => {
             let (run, output) = (Some(socket), Some(output));
-            let mut keeper = Keeper { order: &order, state: &state, run, output, exited: false };
-            keeper.send(&Frame::Started(pid.cast_signed()));
-            keeper.relay(pid)
+            Keeper { order: &order, state: &state, run, output, exited: false }.relay(pid)
         }
-        Err(error) => Frame::Refused(error.to_string()).write(&mut socket),
+        Ok(Err(error)) if !is_shortage(&error) => {
+            Frame::Refused(error.to_string()).write(&mut socket)
+        }
+        Ok(Err(error)) => Frame::Broken(error.to_string()).write(&mut socket),
+        Err(why) => Frame::Broken(why).write(&mut socket),
     };
-    state.remove_keeper(Process::this(), order.role);
+    state.remove_keeper(this, order.role);
     result
 }
 
@@ -54,6 +61,14 @@ fn start(argv: &[String]) -> io::Result<(u32, PipeReader)> {
     command.args(arguments).process_group(0);
     let child = command.stdin(Stdio::null()).stdout(sink.try_clone()?).stderr(sink).spawn()?;
     Ok((child.id(), output))
+}
+
+/// Whether the machine lacked the means to start any command.
+fn is_shortage(error: &io::Error) -> bool {
+    matches!(
+        Errno::from_io_error(error),
+        Some(Errno::AGAIN | Errno::NOMEM | Errno::MFILE | Errno::NFILE)
+    )
 }
 
 /// Reaps children until none is left. Writes the command's wait status to `report`.
@@ -81,6 +96,8 @@ struct Keeper<'a> {
 
 impl Keeper<'_> {
     fn relay(&mut self, command: u32) -> io::Result<()> {
+        let started = Instant::now();
+        self.send(&Frame::Started(command.cast_signed()));
         let (mut reaper, report) = io::pipe()?;
         std::thread::Builder::new().spawn(move || reap(command, report))?;
         loop {
@@ -99,7 +116,7 @@ impl Keeper<'_> {
                     return Ok(());
                 }
                 self.exited = true;
-                self.send(&Frame::Exited(i32::from_le_bytes(status)));
+                self.send(&Frame::Exited(i32::from_le_bytes(status), started.elapsed()));
             }
             if run_gone {
                 self.on_run_gone();

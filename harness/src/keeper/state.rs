@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::protocol::Role;
-use crate::process::{Process, boot_id};
+use crate::process::{Process, boot_id, own_trouble};
 
 /// The file that holds a [`RunRecord`].
 const RECORD: &str = "run.json";
@@ -148,7 +148,14 @@ impl StateDir {
 
     /// The living keepers whose role is `wanted`.
     pub fn keepers(&self, wanted: impl Fn(Role) -> bool) -> Vec<Process> {
-        let entries = fs::read_dir(self.0.join("keepers")).into_iter().flatten().flatten();
+        let folder = self.0.join("keepers");
+        let entries = fs::read_dir(&folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+        let entries = entries.inspect_err(|error| {
+            // The folder goes when its run has ended.
+            if error.kind() != io::ErrorKind::NotFound {
+                own_trouble::report(format!("cannot read {}: {error}", folder.display()));
+            }
+        });
         let boot = boot_id();
         let parse = |name: &str| {
             let [pid, started, role, of] = *name.splitn(4, '_').collect::<Vec<_>>() else {
@@ -159,6 +166,8 @@ impl StateDir {
                 .then_some(Process { pid: pid.parse().ok()?, started: started.parse().ok()? })
         };
         entries
+            .iter()
+            .flatten()
             .filter_map(|entry| parse(entry.file_name().to_str()?))
             .filter(|keeper| keeper.is_alive())
             .collect()

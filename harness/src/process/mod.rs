@@ -1,6 +1,9 @@
 //! Running commands, and finding, suspending and ending trees of processes.
 
+pub mod awake;
 mod blocking;
+pub mod limits;
+pub mod own_trouble;
 mod shell;
 mod table;
 mod tree;

@@ -13,6 +13,8 @@ use soakloop_reports::model::text::escaped;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
 
+use super::awake;
+
 /// How long a built-in source waits for its tool: as long as a probe does by default.
 const TOOL_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -103,14 +105,14 @@ impl Shell {
             }
             Failure::Other(format!("cannot start in {}: {error}", self.folder.display()))
         })?);
-        Err(Failure::Other(match tokio::time::timeout(limit, group.follow(stdout, stderr)).await {
-            Ok(Ok(status)) if status.success() => return Ok(()),
-            Ok(Ok(status)) => match status.code() {
+        Err(Failure::Other(match awake::within(limit, group.follow(stdout, stderr)).await {
+            Some(Ok(status)) if status.success() => return Ok(()),
+            Some(Ok(status)) => match status.code() {
                 Some(code) => format!("exited with status {code}"),
                 None => format!("was ended by {status}"),
             },
-            Ok(Err(error)) => error.to_string(),
-            Err(_) => format!("did not finish in {}", humantime::format_duration(limit)),
+            Some(Err(error)) => error.to_string(),
+            None => format!("did not finish in {}", humantime::format_duration(limit)),
         }))
     }
 }

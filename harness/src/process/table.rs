@@ -1,8 +1,12 @@
 //! The system's list of processes.
 
 use std::collections::HashMap;
+use std::io::ErrorKind;
+use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
+
+use super::own_trouble;
 
 /// One process. The start time tells it from a later one that reuses the pid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -78,7 +82,17 @@ impl Process {
 
 /// Linux counts start times from the boot, so after a reboot another process could match a saved one.
 pub fn boot_id() -> String {
-    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
+    static ID: LazyLock<String> = LazyLock::new(|| {
+        let id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
+        let id = id.inspect_err(|error| {
+            // Other systems have no such file, and some sandboxes hide it.
+            if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) {
+                own_trouble::report(format!("cannot read the id of this boot: {error}"));
+            }
+        });
+        id.unwrap_or_default().trim().to_owned()
+    });
+    ID.clone()
 }
 
 /// Equal for processes that can see each other: the machine, its boot, the pid namespace and the user.
@@ -90,18 +104,31 @@ fn scope() -> String {
 
 #[cfg(target_os = "linux")]
 mod system {
-    use super::{Process, ProcessInfo};
+    use procfs::{ProcError, ProcResult};
+    use rustix::io::Errno;
+
+    use super::{Process, ProcessInfo, own_trouble};
 
     pub fn one(pid: i32) -> Option<ProcessInfo> {
-        read(procfs::process::Process::new(pid).ok()?)
+        read(procfs::process::Process::new(pid))
     }
 
     pub fn all() -> Vec<ProcessInfo> {
-        procfs::process::all_processes().into_iter().flatten().flatten().filter_map(read).collect()
+        visible(procfs::process::all_processes()).into_iter().flatten().filter_map(read).collect()
     }
 
-    fn read(process: procfs::process::Process) -> Option<ProcessInfo> {
-        let stat = process.stat().ok()?;
+    /// Nothing for a process that has ended or is hidden from this user. Any other error proves no absence.
+    fn visible<T>(result: ProcResult<T>) -> Option<T> {
+        if let Err(ProcError::Io(error, _)) = &result
+            && Errno::from_io_error(error) != Some(Errno::SRCH)
+        {
+            own_trouble::report(format!("cannot read the list of processes: {error}"));
+        }
+        result.ok()
+    }
+
+    fn read(process: ProcResult<procfs::process::Process>) -> Option<ProcessInfo> {
+        let stat = visible(process.and_then(|process| process.stat()))?;
         // A process whose first thread has exited reads as a zombie while its other threads run.
         let dead = matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1;
         (!dead).then_some(ProcessInfo {

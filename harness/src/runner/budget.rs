@@ -25,9 +25,13 @@ impl Budget {
     }
 
     pub fn has_more(&self, age: Duration) -> bool {
+        !self.is_closed && self.is_unspent(age)
+    }
+
+    /// Whether neither the count nor the time is up.
+    pub fn is_unspent(&self, age: Duration) -> bool {
         let spent = self.began.map(|began| age.saturating_sub(began));
-        !self.is_closed
-            && self.iterations.is_none_or(|most| self.issued < most)
+        self.iterations.is_none_or(|most| self.issued < most)
             && self.duration.zip(spent).is_none_or(|(longest, spent)| spent < longest)
     }
 }

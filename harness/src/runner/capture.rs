@@ -15,9 +15,10 @@ use crate::record::playback;
 const LARGEST_COMPARED: u64 = 4 << 20;
 
 impl Runner<'_> {
-    pub(super) async fn capture(&mut self) {
+    /// Returns false if a bundle was due and could not be written.
+    pub(super) async fn capture(&mut self) -> bool {
         if self.planner.policy().captures_first_only && self.has_happened_before() {
-            return;
+            return true;
         }
         let processes = self.processes();
         self.observer.catch_up();
@@ -57,10 +58,12 @@ impl Runner<'_> {
             shell: self.commands.observing_shell(&self.iteration.plan, &self.clusters),
             redactor: &self.worker.redactor,
         };
-        match bundle::write(request).await {
+        let written = bundle::write(request).await;
+        match &written {
             Ok(it) => journal.emit(Event::BundleWritten { path: format!("bundles/{}", it.file) }),
-            Err(error) => journal.cannot_write(&format!("cannot write the bundle: {error:#}")),
+            Err(error) => self.halt(format!("cannot write the bundle: {error:#}")),
         }
+        written.is_ok()
     }
 
     /// Whether earlier iterations had all the faults of this one.

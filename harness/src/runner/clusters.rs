@@ -5,16 +5,16 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use chrono::Utc;
 use futures::future::{join_all, try_join_all};
-use soakloop_reports::model::{Event, Gap, Phase};
+use soakloop_reports::model::{Gap, Phase};
 
 use super::provoker::{PROXY, Provoker};
 use super::{Observer, Worker};
 use crate::attach::{Attached, Cluster};
 use crate::cluster::lock;
 use crate::drivers::{self, Start};
-use crate::keeper::{ClusterRecord, RunRecord};
+use crate::freeze;
+use crate::keeper::RunRecord;
 use crate::private_file::write_private;
 
 pub struct Clusters {
@@ -57,10 +57,11 @@ impl Clusters {
         present
     }
 
-    /// Whether a gap is all of a cluster that should be there.
-    pub fn is_lost(&self, gap: &Gap) -> bool {
-        gap.group.is_none()
-            && self.all.iter().any(|it| it.spec.name == gap.source && !it.comes_and_goes())
+    /// The first gap that is all of a cluster which should be there.
+    pub fn lost<'a>(&self, gaps: &'a [Gap]) -> Option<&'a Gap> {
+        let lasts =
+            |name: &str| self.all.iter().any(|it| it.spec.name == name && !it.comes_and_goes());
+        gaps.iter().find(|gap| gap.group.is_none() && lasts(&gap.source))
     }
 
     /// Starts those that soakloop runs itself, side by side.
@@ -137,34 +138,22 @@ impl Clusters {
         gaps
     }
 
-    /// Locks those that may be locked, and returns the event that says how it went.
-    pub async fn lock(&mut self) -> Event {
-        let clusters = self.present();
-        let recorded = clusters.iter().map(|cluster| {
-            let locked = cluster.no_lock.is_none();
-            ClusterRecord { locked, was_locked: locked, ..cluster.record.clone() }
-        });
-        self.record.clusters = recorded.collect();
-        if let Err(error) = self.worker.state.save(&self.record) {
-            self.worker.journal.note(format!(
-                "cannot record the lock ({error}); lift it with `soakloop thaw --context`"
-            ));
-        }
+    /// Locks those that may be locked, and records how it went.
+    pub async fn lock(&mut self) {
+        let (clusters, Worker { session, state, .. }) = (self.present(), self.worker.clone());
         self.release().await;
-        let (run, since) = (&self.record.id, Utc::now());
-        let attempts = clusters.iter().map(async |cluster| match cluster.no_lock {
-            Some(why) => anyhow::bail!(why),
-            None => lock::lock(&cluster.connection.api, run, since).await,
-        });
-        let (mut locked, mut unlocked) = (Vec::new(), Vec::new());
-        for (attempt, cluster) in join_all(attempts).await.into_iter().zip(&clusters) {
-            let context = &cluster.connection.context;
-            match attempt {
-                Ok(()) => locked.push(context.clone()),
-                Err(why) => unlocked.push(format!("{context} is not locked: {why:#}")),
-            }
-        }
-        Event::Frozen { locked, unlocked }
+        freeze::set_locks(&clusters, &state, &mut self.record, &session.journal).await;
+    }
+
+    /// Fails if a cluster that soakloop runs itself has lost a part.
+    pub fn check_running(&self) -> anyhow::Result<()> {
+        self.lasting().try_for_each(|(cluster, _)| cluster.driver().check_running(&cluster.dir))
+    }
+
+    /// Attaches the clusters that a phase has just created, before the next can hide them.
+    pub async fn attach_new(&self) {
+        let absent = self.all.iter().filter(|it| it.comes_and_goes() && it.attached().is_none());
+        join_all(absent.map(|cluster| cluster.check())).await;
     }
 
     /// Lifts a lock that a private cluster has kept over its restart. Returns whether any had one.

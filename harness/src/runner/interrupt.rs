@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::watch;
 
-/// Set when `stop` has been heard.
+/// Set when `stop` or a second signal has been heard. Its handler ends the run from there.
 pub static IS_STOPPED: AtomicBool = AtomicBool::new(false);
 
 /// Tells whether the first signal has come.
@@ -16,7 +16,7 @@ impl Interrupt {
         *self.0.borrow()
     }
 
-    /// Keeps the loop from beginning anything once `stop` has been heard.
+    /// Keeps the loop from beginning or judging anything once it is stopped.
     pub async fn stay_if_stopped(&self) {
         if IS_STOPPED.load(Ordering::Relaxed) {
             std::future::pending().await

@@ -21,7 +21,7 @@ pub enum Patience {
     Full,
     /// Only while things are visibly being removed: `down` failed, and a freeze is waiting.
     Brief,
-    /// Not at all: `down` has had its whole timeout, and is held.
+    /// Not at all: `down` has had its whole timeout and is held, or the iteration is abandoned.
     None,
 }
 
@@ -55,6 +55,8 @@ pub enum Input {
     Interrupt,
     /// soakloop cannot go on: a cluster is out of reach, or the run directory cannot be written.
     Halt,
+    /// soakloop's own trouble has spoilt what is under way, so it ends the loop and judges nothing.
+    Abandon,
 }
 
 /// What is known of the iteration under way.
@@ -77,6 +79,7 @@ pub struct Machine {
     iteration: Iteration,
     interrupted: bool,
     halted: bool,
+    abandoned: bool,
     has_judged: bool,
 }
 
@@ -90,6 +93,7 @@ impl Machine {
             iteration: Iteration::default(),
             interrupted: false,
             halted: false,
+            abandoned: false,
             has_judged: false,
         }
     }
@@ -113,6 +117,15 @@ impl Machine {
         self.halted
     }
 
+    pub fn is_abandoned(&self) -> bool {
+        self.abandoned
+    }
+
+    /// Whether the iteration under way has shown a fault of the software.
+    pub fn has_anomaly(&self) -> bool {
+        self.iteration.open && self.iteration.anomaly
+    }
+
     /// Whether something has happened that ends the run, for its other loops too.
     pub fn is_stopping(&self) -> bool {
         self.interrupted
@@ -130,8 +143,9 @@ impl Machine {
         match input {
             Input::Ended(outcome) => {
                 self.outcome = outcome;
-                self.iteration.judged |=
-                    matches!(self.last, Some(Task::Settle(_))) && outcome != Outcome::Interrupted;
+                self.iteration.judged |= matches!(self.last, Some(Task::Settle(_)))
+                    && outcome != Outcome::Interrupted
+                    && !self.abandoned;
                 self.has_judged |= self.iteration.judged;
             }
             Input::Found { action, anomaly } => {
@@ -142,6 +156,10 @@ impl Machine {
             Input::Reinstall => self.iteration.reinstall = true,
             Input::Interrupt => self.interrupted = true,
             Input::Halt => self.halted = true,
+            Input::Abandon => {
+                (self.halted, self.abandoned) = (true, true);
+                self.iteration.judged = false;
+            }
         }
     }
 
@@ -204,6 +222,7 @@ impl Machine {
             {
                 Task::Run(Up)
             }
+            Task::Run(Down) if self.abandoned => Task::Settle(Patience::None),
             Task::Run(Down) => Task::Settle(Patience::Full),
             Task::Settle(_) if !stopping && self.iteration.strongest == Some(Action::Capture) => {
                 Task::Run(Reset)

@@ -11,6 +11,7 @@ use super::supervisor::{Decision, Happening, Supervisor};
 use super::{Input, Runner};
 use crate::keeper::Output;
 use crate::logs::tail;
+use crate::process::awake::Stopwatch;
 use crate::process::{GRACE, Process};
 use crate::settings::Slow;
 use crate::steps::{Ended, Fault, Job, Phases};
@@ -58,11 +59,15 @@ impl Runner<'_> {
         let armed =
             if iteration.is_some() { self.provoker.arm(&job, timeout).await } else { Ok(None) };
         let start_over = self.or_halt(armed).flatten();
-        let began = Instant::now();
-        let mut supervisor = Supervisor { phase, began: began.into(), timeout, slow, start_over };
+        let stopwatch = Stopwatch::start();
+        let began = stopwatch.began.into_std();
+        let mut supervisor = Supervisor { phase, stopwatch, timeout, slow, start_over };
         let (outcome, ended) =
             self.supervise(Running::start(&job, &scenario.phases), &mut supervisor).await;
         job.end_step(outcome, ended);
+        if matches!(phase, Phase::Up | Phase::Test) {
+            self.worker.interrupt.unless(self.clusters.attach_new()).await;
+        }
         if iteration.is_some() && !self.machine.is_freezing() {
             let disarmed = self.provoker.disarm(phase).await;
             self.or_halt(disarmed);
@@ -120,8 +125,9 @@ impl Runner<'_> {
         supervisor: &mut Supervisor,
     ) -> (Outcome, Instant) {
         loop {
-            let (interrupt, alarm) = (self.worker.interrupt.comes(), self.worker.alarms.raised());
+            let (interrupt, alarm) = (self.worker.interrupt.comes(), self.alarm());
             let happening = supervisor.next(running.ended(), interrupt, alarm).await;
+            self.worker.interrupt.stay_if_stopped().await;
             let at =
                 if let Happening::Ended(ended) = &happening { ended.at } else { Instant::now() };
             let mut action = Action::Warn;
@@ -181,18 +187,15 @@ impl Runner<'_> {
         }
         let action = self.raise_alarms(phase);
         let action = finding.map_or(action, |finding| action.max(self.raise_in_phase(finding)));
-        match action {
-            Action::Freeze => {
-                self.hold(&running.stop_steps().await);
-                // No `settle` follows these phases, so the history's last findings are raised now.
-                if matches!(phase, Phase::Up | Phase::Test) {
-                    let findings =
-                        self.observer.recorder.with_history(|history| history.final_findings(&[]));
-                    self.raise(findings, false);
-                }
+        let action = self.capture_for(action).await;
+        if action == Action::Freeze {
+            self.hold(&running.stop_steps().await);
+            // No `settle` follows these phases, so the history's last findings are raised now.
+            if matches!(phase, Phase::Up | Phase::Test) {
+                let findings =
+                    self.observer.recorder.with_history(|history| history.final_findings(&[]));
+                self.raise(findings, false);
             }
-            Action::Abort | Action::Capture => self.capture().await,
-            Action::Warn => {}
         }
         action
     }

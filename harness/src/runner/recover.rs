@@ -12,6 +12,7 @@ use super::checkpoint::LONGEST_BACKOFF;
 use super::machine::Patience;
 use crate::journal::Progress;
 use crate::observe::Look;
+use crate::process::awake;
 use crate::steps;
 
 /// How many of the differences that a resumed run accepts it names.
@@ -71,7 +72,7 @@ impl Runner<'_> {
             }
             started.push(name);
             let (job, progress) = (self.job(phase), Progress::default());
-            let start = tokio::time::timeout(job.timeout, job.start(service, cluster, &progress));
+            let start = awake::within(job.timeout, job.start(service, cluster, &progress));
             let outcome = start.await.context("it timed out").flatten();
             outcome.with_context(|| format!("service {name}"))?;
             if phase == Phase::Setup {
@@ -92,7 +93,7 @@ impl Runner<'_> {
             tokio::time::sleep(wait).await;
         }
         let settled = self.observer.wait_for_baseline(Patience::Full).await;
-        if settled.now.gaps.iter().any(|gap| self.clusters.is_lost(gap)) {
+        if self.clusters.lost(&settled.now.gaps).is_some() {
             return self.give_up(settled.now.gaps);
         }
         let findings = self.observer.judge.add_to_baseline(settled.difference, &settled.now);

@@ -6,7 +6,7 @@ use soakloop_reports::render;
 use super::{Input, Runner};
 use crate::judge;
 use crate::keeper::Role;
-use crate::process::{GRACE, Process};
+use crate::process::{GRACE, Process, own_trouble};
 
 impl Runner<'_> {
     /// Records findings, and returns the strongest of their actions.
@@ -14,6 +14,10 @@ impl Runner<'_> {
         let mut strongest = Action::Warn;
         for mut finding in findings {
             if finding.type_ != FindingType::Blind && self.observer.judge.allows(&finding) {
+                continue;
+            }
+            if finding.type_ != FindingType::Blind && self.machine.is_abandoned() {
+                self.worker.journal.note(format!("not judged: {}", render::finding_line(&finding)));
                 continue;
             }
             finding.action = self.worker.scenario.on_anomaly.action(finding.type_, learned);
@@ -36,8 +40,17 @@ impl Runner<'_> {
         strongest
     }
 
+    /// Resolves when [`Self::raise_alarms`] has something new.
+    pub(super) async fn alarm(&self) {
+        tokio::select! {
+            () = self.worker.alarms.raised() => {}
+            () = own_trouble::comes(), if !self.machine.is_abandoned() => {}
+        }
+    }
+
     /// Records what the background has raised. A run that is cleaning up only notes it.
     pub(super) fn raise_alarms(&mut self, phase: Phase) -> Action {
+        let least = if self.notice_own_trouble() { Action::Abort } else { Action::Warn };
         let mut alarms = self.worker.alarms.take();
         alarms.iter_mut().for_each(|alarm| alarm.phase = phase);
         if phase == Phase::Teardown
@@ -48,7 +61,38 @@ impl Runner<'_> {
                 .drain(..)
                 .for_each(|alarm| self.worker.journal.note(render::finding_line(&alarm)));
         }
-        self.raise(alarms, false)
+        self.raise(alarms, false).max(least)
+    }
+
+    /// Abandons the loop if soakloop, or a cluster that it runs, has failed. Returns whether that is news.
+    pub(super) fn notice_own_trouble(&mut self) -> bool {
+        if self.machine.is_abandoned() {
+            return false;
+        }
+        let dead = self.clusters.check_running().err().map(|error| format!("{error:#}"));
+        let Some(text) = dead.or_else(own_trouble::reported) else { return false };
+        // A service manager may send its signal to all of a run's processes.
+        let is_expected = self.worker.interrupt.has_come();
+        self.worker.journal.emit(if is_expected {
+            Event::Note { text }
+        } else {
+            Event::Trouble { text }
+        });
+        self.machine.hear(Input::Abandon);
+        true
+    }
+
+    /// Writes the bundle that `action` asks for at once, and returns the action to go on with.
+    ///
+    /// Evidence comes first, so an anomaly whose bundle cannot be written freezes the run.
+    pub(super) async fn capture_for(&mut self, action: Action) -> Action {
+        let is_lost = matches!(action, Action::Abort | Action::Capture) && !self.capture().await;
+        if !is_lost || !self.machine.has_anomaly() || self.worker.interrupt.has_come() {
+            return action;
+        }
+        self.halt("no bundle has the evidence, so the run freezes with all of it in place".into());
+        self.machine.hear(Input::Found { action: Action::Freeze, anomaly: true });
+        Action::Freeze
     }
 
     /// Suspends the processes below `keepers`, and makes all that the run owns outlive it.
@@ -69,7 +113,7 @@ impl Runner<'_> {
 
     /// Locks, then captures. The hold is in place already.
     pub(super) async fn freeze(&mut self) {
-        self.worker.journal.emit(self.clusters.lock().await);
+        self.clusters.lock().await;
         self.capture().await;
         let calmed = self.provoker.calm_proxies().await;
         self.or_halt(calmed);

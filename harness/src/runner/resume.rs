@@ -90,7 +90,7 @@ impl Session {
         let duration = duration.map(|time| {
             time.saturating_sub(Duration::try_from_secs_f64(spent).unwrap_or_default())
         });
-        let is_closed = duration.is_some_and(|left| left.is_zero());
+        let began = duration.filter(Duration::is_zero);
         let session = Arc::new(Self {
             id,
             interrupt: signals.interrupt(),
@@ -104,7 +104,7 @@ impl Session {
             known_faults: origin.known,
             proof: origin.proof,
             shard: run.tally.shard.clone(),
-            budget: Mutex::new(Budget { iterations, duration, issued, began: None, is_closed }),
+            budget: Mutex::new(Budget { iterations, duration, issued, began, is_closed: false }),
             born: Instant::now(),
             unused_rules: Mutex::default(),
             past: Some(Earlier { run, backoffs, wait: changes.wait }),

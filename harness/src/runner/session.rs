@@ -7,9 +7,11 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
+use soakloop_reports::model::text::count;
 use soakloop_reports::model::{Event, State};
 use soakloop_reports::render;
 use soakloop_reports::run::Run;
+use soakloop_reports::tally::Tally;
 
 use super::budget::Budget;
 use super::interrupt::Interrupt;
@@ -18,7 +20,7 @@ use super::{KnownFaults, Proof};
 use crate::freeze;
 use crate::journal::Journal;
 use crate::keeper::{Role, RunRecord, StateDir};
-use crate::process::{Process, Signaller, Unreached, boot_id};
+use crate::process::{Process, Signaller, Unreached, boot_id, own_trouble};
 use crate::redact::Redactor;
 use crate::scenario::Scenario;
 
@@ -117,13 +119,28 @@ impl Session {
             let text = "no iteration has come to a verdict; the kill took the last one".to_owned();
             self.journal.emit(Event::Trouble { text });
         }
+        if let Some(text) = self.doubt().filter(|_| self.journal.read(Tally::is_clean_so_far)) {
+            self.journal.emit(Event::Trouble { text });
+        }
         self.journal.scrub_all();
-        if self.journal.read(|tally| tally.state()) != State::Frozen {
-            self.journal.emit(Event::Finished);
+        let (state, locked) = self.journal.read(|tally| (tally.state(), tally.locked.clone()));
+        if state != State::Frozen {
+            // A lock with no freeze is left by a loop that failed while it locked.
+            let frozen = Event::Frozen { locked: locked.clone(), unlocked: Vec::new() };
+            self.journal.emit(if locked.is_empty() { Event::Finished } else { frozen });
         }
         // Until the journal has its last line, the private folders are what lets a killed run be resumed.
         self.states.iter().filter(|state| !state.is_held()).for_each(freeze::remove_finished_state);
         self.notify().await;
+    }
+
+    /// Why the run has not proved itself clean, even if nothing was found.
+    fn doubt(&self) -> Option<String> {
+        let budget = self.budget();
+        let is_cut_short = budget.is_closed && budget.is_unspent(self.born.elapsed());
+        let done = count(budget.issued as usize, "iteration");
+        own_trouble::reported()
+            .or_else(|| is_cut_short.then(|| format!("the loop ended early, after {done}")))
     }
 
     /// Runs the scenario's `[notify]` command. A failure is only noted: the verdict has been told by then.

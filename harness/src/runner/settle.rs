@@ -47,7 +47,7 @@ impl Runner<'_> {
         let Some(now) = worker.interrupt.unless(observer.wait_for_stillness()).await else {
             return;
         };
-        if now.gaps.iter().any(|gap| self.clusters.is_lost(gap)) {
+        if self.clusters.lost(&now.gaps).is_some() {
             return self.give_up(now.gaps);
         }
         observer.judge.rebase(now);
@@ -74,8 +74,9 @@ impl Runner<'_> {
         if difference.blind {
             self.machine.hear(Input::Blind);
         }
-        if now.gaps.iter().any(|gap| self.clusters.is_lost(gap)) {
-            self.machine.hear(Input::Halt);
+        if let Some(Gap { source, reason, .. }) = self.clusters.lost(&now.gaps) {
+            self.machine.hear(Input::Blind);
+            self.halt(format!("the loop cannot go on without cluster {source}: {reason}"));
         }
         let mut findings = self.observer.conclude(difference, &now);
         if patience == Patience::Full {
@@ -84,8 +85,9 @@ impl Runner<'_> {
         }
         let action = self.raise_alarms(phase).max(self.raise(findings, false));
         self.observer.save_reported();
-        if action != Action::Warn {
-            if self.machine.is_freezing() { self.hold(&[]) } else { self.capture().await }
+        let is_freezing = action != Action::Warn && self.machine.is_freezing();
+        if is_freezing || self.capture_for(action).await == Action::Freeze {
+            self.hold(&[]);
         }
     }
 

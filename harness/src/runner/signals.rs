@@ -1,4 +1,5 @@
 //! Ctrl-C and SIGTERM: the first ends the loop in good order, the second ends the run now.
+//! SIGHUP counts only as a first, because a closing terminal sends it more than once.
 //! SIGUSR1 comes from `stop`: the run scrubs its directory and exits, and `stop` does the rest.
 
 use std::sync::Arc;
@@ -17,26 +18,35 @@ use crate::keeper::StateDir;
 /// `timeout` and `sudo` deliver one signal twice: to the process and to its group.
 const REPEATED_WITHIN: Duration = Duration::from_millis(100);
 
-/// The two signals, caught from the moment this exists.
-pub struct Signals(Signal, Signal, watch::Sender<bool>);
+/// The signals, caught from the moment this exists.
+pub struct Signals {
+    interrupt: Signal,
+    terminate: Signal,
+    /// Absent if it is ignored, as under `nohup`.
+    hangup: Option<Signal>,
+    has_come: watch::Sender<bool>,
+}
 
 impl Signals {
     pub fn catch() -> std::io::Result<Self> {
-        Ok(Self(
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-            watch::Sender::new(false),
-        ))
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+            hangup: is_hangup_fatal().then(|| signal(SignalKind::hangup())).transpose()?,
+            has_come: watch::Sender::new(false),
+        })
     }
 
     pub fn interrupt(&self) -> Interrupt {
-        Interrupt(self.2.subscribe())
+        Interrupt(self.has_come.subscribe())
     }
 
     async fn next(&mut self) {
+        let mut hangup = self.hangup.take();
         tokio::select! {
-            _ = self.0.recv() => {}
-            _ = self.1.recv() => {}
+            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
+            Some(()) = async { hangup.as_mut()?.recv().await } => {}
         }
     }
 
@@ -59,21 +69,37 @@ impl Signals {
             if journal.read(|tally| tally.state()) == State::Running {
                 journal.emit(Event::Interrupted);
             }
-            self.2.send_replace(true);
+            self.has_come.send_replace(true);
             session.publisher.publish();
             while {
                 self.next().await;
                 first.elapsed() < REPEATED_WITHIN
             } {}
+            IS_STOPPED.store(true, Ordering::Relaxed);
             for state in states.iter().filter(|state| !state.is_held()) {
                 session.end_processes(state, |_| true, Duration::ZERO);
                 state.remove();
             }
-            if !states.iter().any(StateDir::is_held) {
-                journal.emit(Event::Finished);
-            }
+            let is_held = states.iter().any(StateDir::is_held);
+            journal.emit(if is_held {
+                Event::Freezing { locking: Vec::new() }
+            } else {
+                Event::Finished
+            });
             journal.scrub_all();
             exit(&session)
         });
     }
+}
+
+#[cfg(target_os = "linux")]
+fn is_hangup_fatal() -> bool {
+    let status = procfs::process::Process::myself().and_then(|this| this.status());
+    status.is_ok_and(|status| status.sigign & (1 << (SignalKind::hangup().as_raw_value() - 1)) == 0)
+}
+
+/// Elsewhere only unsafe code can tell whether it is ignored, so it is left as it is.
+#[cfg(not(target_os = "linux"))]
+fn is_hangup_fatal() -> bool {
+    false
 }

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use soakloop_reports::model::{Action, Outcome, Phase};
-use tokio::time::{Instant, sleep_until};
 
+use crate::process::awake::Stopwatch;
 use crate::steps::Ended;
 
-/// Each limit counts from `began`.
+/// Each limit is a time on its stopwatch.
 pub struct Supervisor {
     pub phase: Phase,
-    pub began: Instant,
+    pub stopwatch: Stopwatch,
     pub timeout: Duration,
     /// The slow limit, until it is passed.
     pub slow: Option<Duration>,
@@ -48,13 +48,13 @@ impl Supervisor {
         interrupt: impl Future<Output = ()>,
         alarm: impl Future<Output = ()>,
     ) -> Happening {
-        let began = self.began;
-        let after = async |time: Option<Duration>| sleep_until(began + time?).map(|()| time).await;
+        let stopwatch = self.stopwatch;
+        let after = async |time: Option<Duration>| stopwatch.reaches(time?).map(|()| time).await;
         tokio::select! {
             biased;
             ended = ended => Happening::Ended(ended),
             () = interrupt, if !self.is_cleaning_up() => Happening::Interrupt,
-            () = sleep_until(began + self.timeout) => Happening::Timeout,
+            () = stopwatch.reaches(self.timeout) => Happening::Timeout,
             Some(_) = after(self.start_over) => {
                 self.start_over = None;
                 Happening::StartOver
@@ -97,6 +97,8 @@ impl Supervisor {
 
 #[cfg(test)]
 mod tests {
+    use tokio::time::{Instant, sleep_until};
+
     use super::*;
     use crate::steps::Fault;
 
@@ -111,7 +113,8 @@ mod tests {
     ) -> String {
         let (began, time) = (Instant::now(), Duration::from_secs);
         let (slow, start_over) = (Some(time(10)), Some(time(over)));
-        let mut supervisor = Supervisor { phase, began, timeout: time(60), slow, start_over };
+        let stopwatch = Stopwatch::start();
+        let mut supervisor = Supervisor { phase, stopwatch, timeout: time(60), slow, start_over };
         let (at, mut said) = (|second| sleep_until(began + time(second)), Vec::new());
         loop {
             let fault = Some(Fault { is_timeout: false, step: None, why: String::new() });

@@ -11,6 +11,7 @@ use tokio::time::{sleep, timeout};
 use super::watch::Watch;
 use crate::journal::{Progress, TimedOut};
 use crate::keeper::Exit;
+use crate::process::awake::Stopwatch;
 use crate::settings::{Ready, Service};
 
 /// Short enough not to show in a step's time.
@@ -50,7 +51,7 @@ pub async fn wait(
         biased;
         passed = until_ready(ready, watch, check, progress) => return passed,
         () = watch.until(|state| state.exit.is_some()) => {}
-        () = sleep(limit) => {
+        () = Stopwatch::start().reaches(limit) => {
             bail!(TimedOut { after: limit, progress: progress.get().unwrap_or_default() });
         }
     }

@@ -8,7 +8,9 @@ use soakloop_reports::model::{Outcome, Phase};
 use super::job::Job;
 use super::kind::Site;
 use super::work::{Chosen, KEYS, RawPhase, RawStep, Work};
+use crate::cluster::ApiError;
 use crate::journal::{Progress, TimedOut};
+use crate::process::own_trouble;
 use crate::settings::{Checked, Context, Problem, Service, Slow, Span};
 use crate::settings::{Key, limit, plain_name, zero_limit};
 
@@ -92,6 +94,12 @@ impl PhaseSpec {
             job.services.catch_up().await;
             if let Err(error) = result {
                 let is_timeout = error.is::<TimedOut>();
+                if is_unserved(&error) && !job.clusters[step.cluster].comes_and_goes() {
+                    own_trouble::report(format!(
+                        "{} could not use its cluster: {error:#}",
+                        job.phase
+                    ));
+                }
                 job.end_step(if is_timeout { Outcome::Timeout } else { Outcome::Failed }, at);
                 let fault =
                     Fault { is_timeout, step: step.name.clone(), why: format!("{error:#}") };
@@ -101,6 +109,12 @@ impl PhaseSpec {
         }
         Ended { at, fault: None }
     }
+}
+
+/// Whether one of soakloop's own requests went unanswered, or was turned away whatever it asked for.
+fn is_unserved(error: &anyhow::Error) -> bool {
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<ApiError>());
+    causes.any(|cause| matches!(cause.code(), None | Some(401 | 429)))
 }
 
 fn steps(cx: &mut Context, phase: &RawPhase, span: Span) -> Checked<Vec<Step>> {

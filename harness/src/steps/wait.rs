@@ -12,6 +12,7 @@ use super::readiness::{self, State};
 use super::requests::{Backoff, pending, title};
 use crate::cluster::{Api, ApiError, Catalogue, Kind};
 use crate::journal::TimedOut;
+use crate::process::awake;
 use crate::settings::{Checked, Context, Key, Problem, Spanned, Table, Time, limit};
 
 /// Polls until an object is in a state. Neither it nor its kind need exist yet.
@@ -87,7 +88,7 @@ impl kind::Kind for Wait {
         let api = &site.api().await?;
         let polling = Poller { api, wait: self, kind: None }.poll(site);
         let after = self.timeout.unwrap_or(Duration::MAX);
-        tokio::time::timeout(after, polling).await.unwrap_or_else(|_| {
+        awake::within(after, polling).await.unwrap_or_else(|| {
             Err(TimedOut { after, progress: site.progress.get().unwrap_or_default() }.into())
         })
     }

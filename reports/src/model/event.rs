@@ -147,6 +147,11 @@ pub enum Event {
     },
     /// A signal ended the loop; only cleaning up follows. From here on the run has a verdict.
     Interrupted,
+    /// A freeze has begun. This comes before any lock is asked for.
+    Freezing {
+        /// The contexts of the clusters that may refuse writes from here on.
+        locking: Vec<String>,
+    },
     /// The loop ended in a freeze. From here on the run has a verdict.
     Frozen {
         /// The contexts of the clusters that refuse writes.

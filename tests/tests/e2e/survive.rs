@@ -22,14 +22,7 @@ fn scenario(cluster: &Cluster, table: &str, begin: &str, end: &str) -> String {
 /// Starts a faulty proxy, and writes the kubeconfig `config` for it. `user` is the entry there.
 fn faulty_proxy(cluster: &Cluster, sandbox: &Sandbox, user: &str) -> FaultyProxy {
     let proxy = FaultyProxy::start(cluster, sandbox);
-    sandbox.write(
-        "config",
-        format!(
-            "current-context: a\ncontexts: [{{name: a, context: {{cluster: a, user: a}}}}]\n\
-             clusters: [{{name: a, cluster: {{server: '{}'}}}}]\nusers: [{{name: a, user: {user}}}]",
-            proxy.server
-        ),
-    );
+    sandbox.write("config", proxy.kubeconfig(user));
     proxy
 }
 

@@ -7,6 +7,7 @@ mod fleet;
 mod host;
 mod hunt;
 mod kills;
+mod proof;
 mod quiet;
 mod reference_a;
 mod reference_bde;

@@ -64,17 +64,18 @@ impl Processes {
     }
 
     /// A process that forks and exits while the list is read hides its child from that reading.
-    /// Only its keeper's exit proves that nothing is left.
-    fn descendants(&self) -> Vec<ProcessInfo> {
+    /// Only its keeper's exit proves that nothing is left. Also returns whether the list is proved whole.
+    fn descendants(&self) -> (Vec<ProcessInfo>, bool) {
+        let mut found = Vec::new();
         for _ in 0..MOST_READINGS {
             sleep(KEEPER_EXIT);
             let keepers = self.keepers();
-            let found = Process::descendants(&keepers);
+            found = Process::descendants(&keepers);
             if keepers.iter().all(|keeper| found.iter().any(|seen| seen.parent == keeper.pid)) {
-                return found;
+                return (found, true);
             }
         }
-        Process::descendants(&self.keepers())
+        (found, false)
     }
 
     async fn read(self) -> Snapshot {
@@ -84,8 +85,16 @@ impl Processes {
         let read = move || {
             // A process that a freeze has suspended had no chance to end, so it is no leftover.
             let is_held = self.state.is_held();
-            let found = self.descendants().into_iter().filter(|seen| !(is_held && seen.stopped));
-            list(found.map(|seen| (command_line(&seen), seen)), self.sees_podman).snapshot
+            let (mut found, is_whole) = self.descendants();
+            found.retain(|seen| !(is_held && seen.stopped));
+            let found = found.into_iter().map(|seen| (command_line(&seen), seen));
+            let mut listing = list(found, self.sees_podman);
+            if !is_whole {
+                let why =
+                    "a command has left a process that does not show in /proc, as under `hidepid`";
+                listing.cannot_read(KIND, why.into());
+            }
+            listing.snapshot
         };
         on_thread(&[KIND], read).await
     }

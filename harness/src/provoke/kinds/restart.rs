@@ -4,6 +4,7 @@ use anyhow::Context;
 
 use super::prelude::*;
 use crate::journal::Progress;
+use crate::process::awake;
 use crate::steps;
 
 /// `IS_KILLED` says that it gets no warning.
@@ -37,8 +38,7 @@ impl<const IS_KILLED: bool> Kind for Restart<IS_KILLED> {
             }
             let progress = Progress::default();
             job.services.stop(name, &progress).await?;
-            let started =
-                tokio::time::timeout(*limit, job.start(service, cluster, &progress)).await;
+            let started = awake::within(*limit, job.start(service, cluster, &progress)).await;
             if let Err(error) = started.context("it never became ready").flatten() {
                 job.services.raise_failure(
                     name,

@@ -93,6 +93,12 @@ fn blindness_is_never_ok_and_a_lost_cluster_ends_the_loop() {
 }
 
 #[test]
+fn own_trouble_uninstalls_and_ends_the_loop_with_no_verdict() {
+    check("up", &[Input::Abandon], "up down judge [unknown] teardown finish");
+    check("settle", &[Input::Abandon], "up test down settle [unknown] teardown finish");
+}
+
+#[test]
 fn a_reinstall_comes_once_and_before_any_waiting() {
     check("1", &[Input::Reinstall], "up test down up test down settle [ok] again teardown finish");
 }
@@ -101,7 +107,9 @@ fn input() -> impl Strategy<Value = Input> {
     let found = select(&Action::ALL[..])
         .prop_map(|action| Input::Found { action, anomaly: action != Action::Warn });
     let outcomes = select(&[Outcome::Failed, Outcome::Timeout, Outcome::Interrupted][..]);
-    let rest = select(&[Input::Blind, Input::Reinstall, Input::Interrupt, Input::Halt][..]);
+    let rest = select(
+        &[Input::Blind, Input::Reinstall, Input::Interrupt, Input::Halt, Input::Abandon][..],
+    );
     prop_oneof![30 => Just(Input::Ended(Outcome::Ok)), 3 => found, 3 => outcomes.prop_map(Input::Ended), 2 => rest]
 }
 
@@ -146,7 +154,7 @@ proptest! {
             let input = inputs.next().filter(|it| open.is_some() || !matches!(it, Input::Found { .. }));
             machine.hear(Input::Ended(Outcome::Ok));
             input.into_iter().for_each(|input| machine.hear(input));
-            doubt |= matches!(input, Some(Input::Blind | Input::Found { anomaly: true, .. }));
+            doubt |= matches!(input, Some(Input::Blind | Input::Abandon | Input::Found { anomaly: true, .. }));
             frozen |= matches!(input, Some(Input::Found { action: Action::Freeze, .. }));
         }
     }
