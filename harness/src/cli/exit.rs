@@ -15,7 +15,7 @@ pub enum Exit {
     BadInput = 2,
     /// soakloop could not see or write, or `setup` or `teardown` failed.
     Unknown = 3,
-    /// SIGINT or SIGTERM ended the run.
+    /// A signal ended the run.
     Interrupted = 130,
 }
 

@@ -51,6 +51,7 @@ pub async fn clear_for_resume(
     }
     end_processes(state, |role| role == Role::Cluster, signaller, GRACE)?;
     release_leases(state, record).await;
+    state.take_killed_keepers();
     state.end_hold();
     Ok(())
 }

@@ -15,6 +15,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::sync::oneshot;
 
+use super::KILLED;
 use super::protocol::{Frame, Order, Role};
 use super::state::StateDir;
 use crate::process::{Process, blocking, limits, own_trouble};
@@ -111,18 +112,14 @@ impl RunningCommand {
 pub fn spawn(launch: Launch<'_>, output: impl Output) -> anyhow::Result<RunningCommand> {
     let program = launch.argv.first().cloned().unwrap_or_default();
     ensure!(launch.folder.is_dir(), "cannot run `{program}`: {} is gone", launch.folder.display());
-    let refused = blocking(|| start(launch, &program, output)).inspect_err(|error| {
+    let refused = blocking(|| start(launch, output)).inspect_err(|error| {
         own_trouble::report(format!("soakloop could not start `{program}`: {error}"));
     });
     refused?.map_err(|why| anyhow!("cannot run `{program}`: {why}"))
 }
 
 /// The outer error is soakloop's own, and the inner one the command's.
-fn start(
-    launch: Launch<'_>,
-    program: &str,
-    output: impl Output,
-) -> io::Result<Result<RunningCommand, String>> {
+fn start(launch: Launch<'_>, output: impl Output) -> io::Result<Result<RunningCommand, String>> {
     let (mut socket, theirs) = UnixStream::pair()?;
     let mut keeper = Command::new(own_binary()?)
         .arg0("soakloop")
@@ -149,15 +146,13 @@ fn start(
             _ => Err(io::Error::other("its soakloop-keeper process ended at once")),
         };
     };
-    let (started, program, (exited, exit)) =
-        (Instant::now(), program.to_owned(), oneshot::channel());
+    let (started, (exited, exit)) = (Instant::now(), oneshot::channel());
     std::thread::Builder::new().name("output".into()).spawn(move || {
         let mut listener = Listener { output, started, exited: Some(exited) };
         listener.listen(socket);
-        if !keeper.wait().is_ok_and(|status| status.success()) || listener.exited.is_some() {
-            own_trouble::report(format!("the soakloop-keeper process above `{program}` was killed, so soakloop lost sight of that command"));
-        }
+        let _ = keeper.wait();
         if listener.exited.is_some() {
+            own_trouble::report(KILLED.into());
             // Nothing could find these processes later.
             Pid::from_raw(pid).map(|leader| kill_process_group(leader, Signal::KILL));
             listener.announce(Exit { status: None, at: Instant::now() });

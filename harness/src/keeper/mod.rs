@@ -19,3 +19,7 @@ pub use state::{ClusterRecord, RunRecord, StateDir, load};
 
 /// The hidden first argument that makes the binary a keeper.
 pub const ARGUMENT: &str = "__keeper";
+
+/// What the run says when a keeper has been killed.
+pub const KILLED: &str =
+    "something killed a soakloop-keeper process, so soakloop lost sight of the command below it";

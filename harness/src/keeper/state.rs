@@ -148,6 +148,24 @@ impl StateDir {
 
     /// The living keepers whose role is `wanted`.
     pub fn keepers(&self, wanted: impl Fn(Role) -> bool) -> Vec<Process> {
+        let recorded = self.recorded_keepers().into_iter();
+        recorded
+            .filter(|(keeper, role)| wanted(*role) && keeper.is_alive())
+            .map(|it| it.0)
+            .collect()
+    }
+
+    /// Takes the keepers that were killed off the record, and says whether there were any. One that
+    /// ends by itself has removed its file before.
+    pub fn take_killed_keepers(&self) -> bool {
+        let ended = self.recorded_keepers().into_iter().filter(|(keeper, _)| !keeper.is_alive());
+        ended
+            .filter(|(keeper, role)| fs::remove_file(self.keeper_file(*keeper, *role)).is_ok())
+            .count()
+            > 0
+    }
+
+    fn recorded_keepers(&self) -> Vec<(Process, Role)> {
         let folder = self.0.join("keepers");
         let entries = fs::read_dir(&folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
         let entries = entries.inspect_err(|error| {
@@ -161,16 +179,10 @@ impl StateDir {
             let [pid, started, role, of] = *name.splitn(4, '_').collect::<Vec<_>>() else {
                 return None;
             };
-            let role: Role = serde_json::from_value(role.into()).ok()?;
-            (wanted(role) && of == boot)
-                .then_some(Process { pid: pid.parse().ok()?, started: started.parse().ok()? })
+            let keeper = Process { pid: pid.parse().ok()?, started: started.parse().ok()? };
+            (of == boot).then_some((keeper, serde_json::from_value(role.into()).ok()?))
         };
-        entries
-            .iter()
-            .flatten()
-            .filter_map(|entry| parse(entry.file_name().to_str()?))
-            .filter(|keeper| keeper.is_alive())
-            .collect()
+        entries.iter().flatten().filter_map(|entry| parse(entry.file_name().to_str()?)).collect()
     }
 
     /// Counts these keepers' processes, present and future, as part of the baseline.

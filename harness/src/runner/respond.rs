@@ -65,7 +65,7 @@ impl Runner<'_> {
     }
 
     /// Abandons the loop if soakloop, or a cluster that it runs, has failed. Returns whether that is news.
-    pub(super) fn notice_own_trouble(&mut self) -> bool {
+    fn notice_own_trouble(&mut self) -> bool {
         if self.machine.is_abandoned() {
             return false;
         }

@@ -12,7 +12,9 @@ use super::machine::{Input, Patience};
 use super::observer::Settled;
 use crate::gauges;
 use crate::judge::{IterationHistory, Judge};
+use crate::keeper;
 use crate::observe::Look;
+use crate::process::own_trouble;
 use crate::settings::Slow;
 
 impl Runner<'_> {
@@ -77,6 +79,9 @@ impl Runner<'_> {
         if let Some(Gap { source, reason, .. }) = self.clusters.lost(&now.gaps) {
             self.machine.hear(Input::Blind);
             self.halt(format!("the loop cannot go on without cluster {source}: {reason}"));
+        }
+        if self.worker.state.take_killed_keepers() {
+            own_trouble::report(keeper::KILLED.into());
         }
         let mut findings = self.observer.conclude(difference, &now);
         if patience == Patience::Full {
