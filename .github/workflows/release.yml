@@ -13,15 +13,24 @@ jobs:
     strategy:
       matrix:
         include:
-          # The oldest image gives the binary the oldest glibc to ask for.
-          - { os: ubuntu-22.04, target: x86_64-unknown-linux-gnu }
-          - { os: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu }
-          - { os: macos-latest, target: aarch64-apple-darwin }
+          # The container decides which glibc the binary asks for: 2.35, whatever the runner has.
+          - { os: ubuntu-24.04, container: "buildpack-deps:jammy", target: x86_64-unknown-linux-gnu }
+          - { os: ubuntu-24.04-arm, container: "buildpack-deps:jammy", target: aarch64-unknown-linux-gnu }
+          - { os: macos-latest, container: "", target: aarch64-apple-darwin }
     runs-on: ${{ matrix.os }}
+    container: ${{ matrix.container }}
+    defaults:
+      run:
+        shell: bash
     env:
       NAME: soakloop-${{ github.ref_name }}-${{ matrix.target }}
     steps:
       - uses: actions/checkout@v4
+      - name: Install rustup
+        if: matrix.container != ''
+        run: |
+          curl --proto '=https' --fail --silent --show-error https://sh.rustup.rs | sh -s -- -y --default-toolchain none
+          echo "$HOME/.cargo/bin" >> "$GITHUB_PATH"
       - name: Build
         run: |
           rustup toolchain install stable --profile minimal

@@ -2,7 +2,9 @@
 //!
 //! Nothing here is a stable interface. The product is the `soakloop` command and its files.
 
+pub mod bundles;
 pub mod compare;
+mod distinct;
 pub mod groups;
 pub mod iteration;
 pub mod journal;

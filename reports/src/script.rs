@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, TimeDelta};
 
+use crate::journal::Line;
 use crate::model::{
     Action, Entry, Event, FORMAT, Finding, FindingType, Id, IterationOutcome, Outcome, Phase,
 };
@@ -30,6 +31,15 @@ impl Script {
             iterations: None,
             duration_s: None,
         })
+    }
+
+    /// A run that is to do this many iterations.
+    pub fn planning(planned: u64) -> Self {
+        let mut script = Self::new();
+        if let Event::RunStarted { iterations, .. } = &mut script.entries[0].event {
+            *iterations = Some(planned);
+        }
+        script
     }
 
     pub fn then(mut self, event: Event) -> Self {
@@ -92,6 +102,14 @@ impl Script {
         })
     }
 
+    pub fn numbered_journal(&self) -> String {
+        let line = |(Entry { at, event }, number): (&Entry, u64)| {
+            serde_json::to_string(&Line { at: *at, event, line: Some(number) }).unwrap() + "\n"
+        };
+        self.entries.iter().zip(1..).map(line).collect()
+    }
+
+    /// As a release wrote it that did not number its lines.
     pub fn journal(&self) -> String {
         self.entries.iter().map(|entry| serde_json::to_string(entry).unwrap() + "\n").collect()
     }
@@ -114,4 +132,9 @@ pub fn finding(type_: FindingType, name: &str) -> Finding {
 
 pub fn frozen() -> Event {
     Event::Frozen { locked: vec!["kind-soak".into()], unlocked: Vec::new() }
+}
+
+pub fn bundle(iteration: u64) -> Event {
+    let path = format!("bundles/iteration-{iteration}.tar.gz");
+    Event::BundleWritten { path, iteration: Some(iteration), pinned: false }
 }

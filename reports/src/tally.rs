@@ -9,6 +9,8 @@ use std::path::Path;
 
 use chrono::{DateTime, Utc};
 
+use crate::bundles::{Bundle, Bundles};
+use crate::distinct::Distinct;
 use crate::iteration::{Iteration, OpenIteration, PhaseTime, Phases, StepTime, seconds_between};
 use crate::journal;
 use crate::model::{
@@ -39,6 +41,8 @@ pub struct Tally {
     pub(crate) outcomes: BTreeMap<IterationOutcome, u64>,
     /// The iterations with a finding that ended blind or cut short.
     pub(crate) unjudged: BTreeSet<u64>,
+    /// The iterations that ended other than `ok`.
+    not_passed: BTreeSet<u64>,
     /// How many of the latest iterations passed in a row.
     streak: u64,
     /// For each iteration with a finding, the streak that came before it.
@@ -63,11 +67,11 @@ pub struct Tally {
     pub unlocked: Vec<String>,
     /// In the order in which they were raised.
     pub findings: Vec<Finding>,
-    /// The bundles' paths from the run directory.
-    pub bundles: Vec<String>,
+    /// The bundles that were written.
+    pub bundles: Bundles,
     /// Each note, and each trouble, is listed once.
-    pub(crate) notes: Vec<String>,
-    pub(crate) troubles: Vec<String>,
+    pub(crate) notes: Distinct,
+    pub(crate) troubles: Distinct,
 }
 
 impl Tally {
@@ -135,10 +139,14 @@ impl Tally {
                     .unwrap_or_else(|| OpenIteration::new(*number, at, None));
                 return Some(open.end(at, *seconds, *outcome));
             }
-            Event::BundleWritten { path } => add_once(&mut self.bundles, path),
-            Event::Note { text } => add_once(&mut self.notes, text),
+            Event::BundleWritten { path, iteration, pinned } => {
+                let (path, iteration, pinned) = (path.clone(), *iteration, *pinned);
+                self.bundles.add(Bundle { path, iteration, pinned, is_left_out: false });
+            }
+            Event::BundleLeftOut { path, budget_mib } => self.bundles.leave_out(path, *budget_mib),
+            Event::Note { text } => self.notes.add(text),
             Event::Trouble { text } => {
-                add_once(&mut self.troubles, text);
+                self.troubles.add(text);
                 self.worsen_to(Verdict::Unknown);
             }
             Event::Interrupted => {
@@ -215,9 +223,17 @@ impl Tally {
             self.unjudged.insert(number);
         }
         self.streak = if outcome == IterationOutcome::Ok { self.streak + 1 } else { 0 };
-        if outcome == IterationOutcome::Unknown {
-            self.worsen_to(Verdict::Unknown);
+        self.not_passed.extend((outcome != IterationOutcome::Ok).then_some(number));
+        match outcome {
+            IterationOutcome::Anomaly => self.worsen_to(Verdict::Anomaly),
+            IterationOutcome::Unknown => self.worsen_to(Verdict::Unknown),
+            IterationOutcome::Ok | IterationOutcome::Interrupted => {}
         }
+    }
+
+    /// Whether an iteration that began has ended `ok`.
+    pub fn has_passed(&self, number: u64) -> bool {
+        !self.open.contains_key(&number) && !self.not_passed.contains(&number)
     }
 
     fn worsen_to(&mut self, verdict: Verdict) {

@@ -1,12 +1,15 @@
 //! The support bundle: one archive, in the layout that troubleshoot's tools read.
 
+mod abridge;
 mod archive;
 mod commands;
 mod files;
 mod host;
 mod objects;
 mod pod_logs;
+mod retention;
 mod run;
+mod store;
 mod tables;
 
 use std::path::{Path, PathBuf};
@@ -15,9 +18,11 @@ use std::sync::Arc;
 use futures::future::join_all;
 use serde_json::json;
 
+pub use self::abridge::earlier_leftovers;
 use self::archive::Archive;
 pub use self::host::process_tree;
 pub use self::run::Run;
+pub use self::store::{FOLDER, Store};
 pub use self::tables::table_path;
 use crate::cluster::Api;
 use crate::observe::kubernetes::{Contents, Kubernetes};
@@ -110,9 +115,10 @@ pub async fn write(request: Request<'_>) -> anyhow::Result<Written> {
         pod_logs::collect(&mut archive, section, saved).await?;
     }
     commands::collect(&mut archive, shell, request.scenario).await?;
+    let leftovers = run.as_ref().map_or(&[][..], |run| &run.earlier_leftovers);
     for section in &sections {
         tables::collect(&mut archive, section).await?;
-        objects::collect(&mut archive, section).await?;
+        objects::collect(&mut archive, section, leftovers).await?;
         let to = format!("{}control-plane", section.root);
         files::collect_own(&mut archive, &to, section.cluster.logs.as_slice()).await?;
     }

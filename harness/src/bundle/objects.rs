@@ -5,26 +5,45 @@ use std::io;
 
 use serde_json::{Value, json};
 use soakloop_reports::model::Resource;
+use soakloop_reports::model::text::count;
 
 use super::Section;
+use super::abridge::Abridged;
 use super::archive::Archive;
 use crate::cluster::{Catalogue, Kind};
 use crate::judge::defined_by;
+use crate::process::blocking;
 use crate::redact::Document;
 
-/// The kinds whose files troubleshoot does not name by their plural.
-const RENAMED: [(&str, &str); 8] = [
-    ("persistentvolumeclaims", "pvcs"),
-    ("persistentvolumes", "pvs"),
-    ("storageclasses", "storage-classes"),
-    ("ingresses", "ingress"),
-    ("customresourcedefinitions", "custom-resource-definitions"),
-    ("clusterrolebindings", "clusterRoleBindings"),
-    ("networkpolicies", "network-policy"),
-    ("resourcequotas", "resource-quota"),
+/// The kinds whose files are not named by their plural alone. Where sbctl looks for one name and
+/// troubleshoot writes another, both are there. They are copies: on macOS a link between two names
+/// that differ only in case would point at itself.
+const RENAMED: [(&str, &[&str]); 12] = [
+    ("persistentvolumeclaims", &["pvcs"]),
+    ("persistentvolumes", &["pvs"]),
+    ("storageclasses", &["storage-classes"]),
+    ("ingresses", &["ingress"]),
+    ("customresourcedefinitions", &["custom-resource-definitions"]),
+    ("networkpolicies", &["network-policy"]),
+    ("resourcequotas", &["resource-quota"]),
+    ("clusterrolebindings", &["clusterRoleBindings", "clusterrolebindings"]),
+    ("ingressclasses", &["ingressclasses", "ingress-classes"]),
+    ("poddisruptionbudgets", &["poddisruptionbudgets", "pod-disruption-budgets"]),
+    (
+        "mutatingwebhookconfigurations",
+        &["mutatingwebhookconfigurations", "mutating-webhook-configurations"],
+    ),
+    (
+        "validatingwebhookconfigurations",
+        &["validatingwebhookconfigurations", "validating-webhook-configurations"],
+    ),
 ];
 
-pub async fn collect(archive: &mut Archive<'_>, section: &Section<'_>) -> io::Result<()> {
+pub async fn collect(
+    archive: &mut Archive<'_>,
+    section: &Section<'_>,
+    leftovers: &[String],
+) -> io::Result<()> {
     let Section { root, cluster, contents } = section;
     for gap in &contents.gaps {
         let parts = [&gap.group, &gap.kind, &gap.namespace].into_iter().flatten();
@@ -49,35 +68,45 @@ pub async fn collect(archive: &mut Archive<'_>, section: &Section<'_>) -> io::Re
     archive.json(&format!("{folder}/resources.json"), Document::Object, resources)?;
 
     let custom: HashSet<_> = contents.objects().filter_map(|object| defined_by(object)).collect();
+    let mut abridged = Abridged::new(leftovers, contents.objects().map(AsRef::as_ref));
     for (kind, objects) in &contents.kinds {
-        let stem = stem(kind, custom.contains(&(kind.group.to_string(), kind.kind.to_string())));
-        let mut files: BTreeMap<String, Vec<&Resource>> = BTreeMap::new();
+        let stems = stems(kind, custom.contains(&(kind.group.to_string(), kind.kind.to_string())));
+        let objects: Vec<_> = blocking(|| objects.iter().map(|it| abridged.apply(it)).collect());
+        let mut files: BTreeMap<Option<&str>, Vec<&Resource>> = BTreeMap::new();
         if !kind.namespaced {
-            files.insert(format!("{stem}.json"), Vec::new());
+            files.insert(None, Vec::new());
         }
-        for object in objects {
-            let file = match &object.id.namespace {
-                Some(namespace) => format!("{stem}/{namespace}.json"),
-                None => format!("{stem}.json"),
-            };
-            files.entry(file).or_default().push(object);
+        for object in &objects {
+            files.entry(object.id.namespace.as_deref()).or_default().push(object);
         }
-        for (file, mut objects) in files {
+        for (namespace, mut objects) in files {
             objects.sort_by_key(|object| &object.id.name);
-            archive.list(&format!("{folder}/{file}"), kind, &objects)?;
+            let file = namespace.map(|name| format!("/{name}")).unwrap_or_default();
+            for stem in &stems {
+                archive.list(&format!("{folder}/{stem}{file}.json"), kind, &objects)?;
+            }
         }
+    }
+    if abridged.count > 0 {
+        let objects = count(abridged.count, "leftover");
+        archive.problem(
+            &folder,
+            format!("the long values of {objects} from earlier iterations are left out"),
+        );
     }
     Ok(())
 }
 
 /// Where a kind's files lie under `cluster-resources`.
-fn stem(kind: &Kind, has_crd: bool) -> String {
+fn stems(kind: &Kind, has_crd: bool) -> Vec<String> {
     let is_built_in = !has_crd && (!kind.group.contains('.') || kind.group.ends_with(".k8s.io"));
     if !is_built_in {
-        return format!("custom-resources/{}.{}", kind.plural, kind.group);
+        return vec![format!("custom-resources/{}.{}", kind.plural, kind.group)];
     }
-    let renamed = RENAMED.iter().find(|(plural, _)| *plural == kind.plural);
-    renamed.map_or(kind.plural.as_str(), |(_, name)| name).to_owned()
+    match RENAMED.iter().find(|(plural, _)| *plural == kind.plural) {
+        Some((_, names)) => names.iter().map(|name| name.to_string()).collect(),
+        None => vec![kind.plural.clone()],
+    }
 }
 
 /// The arrays of `APIGroup` and of `APIResourceList`.

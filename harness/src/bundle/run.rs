@@ -23,6 +23,8 @@ pub struct Run<'a> {
     /// The latest iteration that passed, likewise.
     pub passing: Option<(u64, PathBuf)>,
     pub findings: Vec<Finding>,
+    /// The objects that may be abridged, from [`super::earlier_leftovers`].
+    pub earlier_leftovers: Vec<String>,
     /// One line for each departure from the baseline.
     pub difference: Vec<String>,
     /// The run's processes, from [`super::process_tree`].

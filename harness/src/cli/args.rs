@@ -181,6 +181,9 @@ pub struct LoopArgs {
     /// Let the signatures of this run pass as warnings; may be repeated
     #[arg(long, value_name = "RUN")]
     pub known: Vec<PathBuf>,
+    /// The disk space for all bundles, past which repeats are left out [default: 1024]
+    #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]
+    pub bundle_budget_mib: Option<u32>,
     /// Leave Secret values and credentials in the run directory
     #[arg(long)]
     pub no_redact: bool,
@@ -263,6 +266,7 @@ impl LoopArgs {
             embedded: self.embedded,
             no_cluster: self.no_cluster,
             no_redact: self.no_redact,
+            bundle_budget_mib: self.bundle_budget_mib,
             ..Overrides::default()
         }
     }

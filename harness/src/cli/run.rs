@@ -146,7 +146,8 @@ fn next_steps(tally: &Tally, dir: &Path) -> String {
         tell(&format!("warning: {error:#}\n"));
         Vec::new()
     });
-    let latest = &tally.bundles[tally.bundles.len().saturating_sub(BUNDLES_SHOWN)..];
+    let bundles = tally.bundles.kept();
+    let latest = &bundles[bundles.len().saturating_sub(BUNDLES_SHOWN)..];
     let mut rows: Vec<_> = latest.iter().map(|path| ("bundle", quoted(&dir.join(path)))).collect();
     rows.push(("report", format!("soakloop report {run}")));
     rows.push(("page", quoted(&dir.join("report.html"))));

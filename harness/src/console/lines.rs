@@ -66,7 +66,11 @@ impl Lines {
                 }
                 Some(format!("found {}\n", finding_line(finding)))
             }
-            Event::BundleWritten { path } => Some(labelled("wrote ", path)),
+            Event::BundleWritten { path, .. } => Some(labelled("wrote ", path)),
+            Event::BundleLeftOut { path, budget_mib } => {
+                let why = format!("{path}, to stay within the disk budget of {budget_mib} MiB");
+                Some(labelled("left out ", &why))
+            }
             Event::Note { text } => Some(labelled("note: ", text)),
             Event::Trouble { text } => Some(labelled("trouble: ", text)),
             Event::Interrupted => {

@@ -67,6 +67,7 @@ impl LiveLine {
             | Event::Measured { .. }
             | Event::Found { .. }
             | Event::BundleWritten { .. }
+            | Event::BundleLeftOut { .. }
             | Event::Note { .. }
             | Event::Trouble { .. }
             | Event::Freezing { .. }

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, bail};
-use soakloop_reports::journal;
-use soakloop_reports::model::{Event, Finding, IterationOutcome};
+use soakloop_reports::model::Finding;
 use soakloop_reports::tally::Tally;
 
 use super::trace::{Trace, TraceBuilder};
@@ -35,12 +34,7 @@ pub fn examine(run: &Path, iteration: u64, tally: &Tally) -> anyhow::Result<Dive
     };
     let findings: Vec<&Finding> =
         tally.findings.iter().filter(|one| one.iteration == Some(iteration)).collect();
-    let mut passed = BTreeSet::new();
-    for entry in journal::read(run)? {
-        if let Event::IterationEnded { number, outcome: IterationOutcome::Ok, .. } = entry?.event {
-            passed.extend(kept.contains_key(&number).then_some(number));
-        }
-    }
+    let mut passed: BTreeSet<u64> = kept.keys().copied().filter(|n| tally.has_passed(*n)).collect();
     passed.remove(&iteration);
     let warned: BTreeSet<u64> = tally.findings.iter().filter_map(|one| one.iteration).collect();
     // Iterations with warnings are left out, unless an anomaly has no others to be compared with.

@@ -37,6 +37,8 @@ struct Inner {
     writer: RunWriter,
     console: Console,
     broken: bool,
+    /// Whether a thread waits to bring `result.json` up to date.
+    has_timer: bool,
     scrubbed: Scrubbed,
 }
 
@@ -46,6 +48,7 @@ impl Journal {
             writer: RunWriter::open(dir)?,
             console: Console::new(),
             broken: false,
+            has_timer: false,
             scrubbed: Scrubbed::up_to(redactor.generation()),
         };
         Ok(Self {
@@ -67,6 +70,24 @@ impl Journal {
         inner.scrubbed.record_event(&entry.event, &self.dir, self.redactor.generation());
         let written = inner.writer.append(&entry);
         inner.console.show(&entry);
+        if inner.writer.due_in().is_some() && !inner.has_timer {
+            let journal = self.clone();
+            inner.has_timer = std::thread::Builder::new().spawn(move || journal.catch_up()).is_ok();
+        }
+        drop(inner);
+        if let Err(error) = written {
+            self.cannot_write(&error.to_string());
+        }
+    }
+
+    /// Writes the `result.json` that had to wait, in case no further event comes.
+    fn catch_up(&self) {
+        let (mut inner, mut written) = (self.inner.lock(), Ok(()));
+        while let Some(wait) = inner.writer.due_in() {
+            MutexGuard::unlocked(&mut inner, || std::thread::sleep(wait));
+            written = inner.writer.catch_up();
+        }
+        inner.has_timer = false;
         drop(inner);
         if let Err(error) = written {
             self.cannot_write(&error.to_string());

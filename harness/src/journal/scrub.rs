@@ -35,7 +35,7 @@ impl Scrubbed {
     pub fn record_event(&mut self, event: &Event, run_dir: &Path, generation: usize) {
         if matches!(event, Event::Found { .. } | Event::Frozen { .. }) {
             self.before_capture = generation;
-        } else if let Event::BundleWritten { path } = event {
+        } else if let Event::BundleWritten { path, .. } = event {
             self.bundles.insert(run_dir.join(path), self.before_capture);
         }
     }

@@ -73,8 +73,31 @@ pub struct SavedBaseline {
 pub struct SavedReports(Vec<(Id, Reported)>);
 
 impl SavedReports {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// The entries that, put after those of `earlier`, judge as these do.
+    pub fn since(&self, earlier: &Self) -> Self {
+        let mut earlier: HashMap<_, _> = earlier.0.iter().map(|(id, it)| (id, it)).collect();
+        let is_new = |(id, is): &&(Id, Reported)| {
+            earlier.remove(id).is_none_or(|was| {
+                let [then, now] = [was, is].map(|it| it.incarnation.as_ref().map(|it| &it.uid));
+                then != now || was.lost != is.lost || was.fields != is.fields
+            })
+        };
+        let mut entries: Vec<_> = self.0.iter().filter(is_new).cloned().collect();
+        entries.extend(earlier.into_keys().map(|id| (id.clone(), Reported::default())));
+        Self(entries)
+    }
+
+    /// Adds entries that replace the present ones of the same id.
+    pub fn extend(&mut self, later: Self) {
+        self.0.extend(later.0);
     }
 }
 

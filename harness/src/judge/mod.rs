@@ -25,7 +25,8 @@ use soakloop_reports::model::{Finding, FindingType, Gap, Id, Snapshot};
 
 use self::allow::Subject;
 pub use self::allow::{AllowRule, Patterns, rule_for};
-use self::baseline::{Baseline, Deviation, SavedBaseline, SavedReports};
+pub use self::baseline::SavedReports;
+use self::baseline::{Baseline, Deviation, SavedBaseline};
 pub use self::fields::{FieldChange, changed_fields, overlap};
 pub use self::history::{AttributedChange, Attribution, IterationHistory, KindKey};
 pub use self::managed::{BUILT_IN, managed_writer};

@@ -74,4 +74,17 @@ proptest! {
         restored.restore(original, reported);
         prop_assert_eq!(verdict(&mut restored, &snapshot(&third)), verdict(&mut kept, &snapshot(&third)));
     }
+
+    #[test]
+    fn so_does_one_that_was_saved_change_by_change(first in worlds(), later in [worlds(), worlds(), worlds()], last in worlds()) {
+        let (mut kept, mut restored) = (judge(&first), Judge::default());
+        let mut saved = kept.saved_reports();
+        for world in &later {
+            let before = kept.saved_reports();
+            verdict(&mut kept, &snapshot(world));
+            saved.extend(kept.saved_reports().since(&before));
+        }
+        restored.restore(kept.saved_baseline(), saved);
+        prop_assert_eq!(verdict(&mut restored, &snapshot(&last)), verdict(&mut kept, &snapshot(&last)));
+    }
 }

@@ -34,7 +34,7 @@ struct Draft {
 }
 
 pub fn read(run: &Path, iteration: u64, findings: &[&Finding]) -> Timeline {
-    let Some(path) = playback::kept(run).remove(&iteration) else { return Timeline::default() };
+    let Some(path) = playback::of_iteration(run, iteration) else { return Timeline::default() };
     let with_finding = findings.iter().flat_map(|finding| finding.ids()).collect();
     let mut reader = Reader { with_finding, ..Reader::default() };
     let played = playback::open(&path).and_then(|mut records| {

@@ -19,6 +19,11 @@ pub fn kept(run: &Path) -> BTreeMap<u64, PathBuf> {
     numbered.filter(|(_, path)| path.is_file()).collect()
 }
 
+/// The history file of one iteration, if the run has kept it.
+pub fn of_iteration(run: &Path, number: u64) -> Option<PathBuf> {
+    Some(run.join(format!("iterations/{number}")).join(HISTORY)).filter(|path| path.is_file())
+}
+
 /// Opens a history file.
 pub fn open(path: &Path) -> io::Result<impl Iterator<Item = io::Result<Record>> + use<>> {
     Ok(records(BufReader::new(File::open(path)?)))

@@ -186,15 +186,23 @@ fn inner_path(path: &Path) -> anyhow::Result<String> {
     Ok(parts.join("/"))
 }
 
-/// No link is ever followed. The one sort that passes is troubleshoot's: its `logs` collector
-/// links from a folder of its own to a log under `cluster-resources`.
+/// No link is ever followed. One that gives another name to something under `cluster-resources`
+/// passes, since that is read anyway. troubleshoot makes such links to pod logs, and from `x.yaml`
+/// to a custom resource's `x.json`.
 fn check_link(name: &str, target: &Path) -> anyhow::Result<()> {
-    let ups = target.components().take_while(|part| *part == Component::ParentDir).count();
-    let rest: std::path::PathBuf = target.components().skip(ups).collect();
+    let mut place: Vec<_> = Path::new(name).iter().collect();
+    place.pop();
+    let is_inside = target.components().all(|part| match part {
+        Component::Normal(part) => {
+            place.push(part);
+            true
+        }
+        Component::CurDir => true,
+        Component::ParentDir => place.pop().is_some(),
+        Component::RootDir | Component::Prefix(_) => false,
+    });
     ensure!(
-        !is_served(name)
-            && ups <= name.matches('/').count()
-            && inner_path(&rest).is_ok_and(|rest| rest.starts_with("cluster-resources/")),
+        is_inside && place.iter().take(2).any(|part| *part == "cluster-resources"),
         "`{name}` is a link to `{}`, which a bundle may not hold",
         target.display()
     );

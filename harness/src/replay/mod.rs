@@ -7,6 +7,7 @@ mod bundle;
 mod discovery;
 mod events;
 mod files;
+mod helm;
 mod kubeconfig;
 mod load;
 mod logs;

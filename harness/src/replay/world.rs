@@ -12,7 +12,7 @@ use super::files::RESOURCES;
 use super::load::{self, Objects};
 use super::moment::{PastMoment, timestamp};
 use super::stored_table::StoredTable;
-use super::{discovery, events};
+use super::{discovery, events, helm};
 use crate::bundle::table_path;
 use crate::cluster::Kind;
 
@@ -81,6 +81,9 @@ impl ServedCluster {
             world.rewind(past);
         }
         world.derive_events();
+        if helm::stand_in_for_releases(&mut world.objects) {
+            world.notes.push(helm::NOTE.into());
+        }
         Ok(world)
     }
 

@@ -1,6 +1,6 @@
 //! Gathers what the run knows for a bundle.
 
-use soakloop_reports::model::{Event, Finding};
+use soakloop_reports::model::Finding;
 use soakloop_reports::render;
 
 use super::{Runner, folder_name};
@@ -26,6 +26,9 @@ impl Runner<'_> {
         let (journal, dir) = (&worker.journal, worker.journal.dir());
         let placed = |number: u64| (number, dir.join(folder_name(number)));
         let is_its = |finding: &&Finding| finding.iteration == iteration;
+        let findings: Vec<_> =
+            journal.read(|it| it.findings.iter().filter(is_its).cloned().collect());
+        let (sightings, ends_run) = (worker.bundles.see(&findings), self.machine.is_stopping());
         let run = bundle::Run {
             id: &worker.id,
             seed: worker.seed,
@@ -33,7 +36,11 @@ impl Runner<'_> {
             worker: worker.number().map(|_| worker.log_folder(None)),
             iteration: iteration.map(placed),
             passing: self.last_passing.filter(|passing| Some(*passing) != iteration).map(placed),
-            findings: journal.read(|it| it.findings.iter().filter(is_its).cloned().collect()),
+            findings,
+            earlier_leftovers: match sightings.is_repeat() && !ends_run {
+                true => journal.read(|it| bundle::earlier_leftovers(&it.findings, iteration)),
+                false => Vec::new(),
+            },
             difference: match iteration {
                 Some(_) => observer.judge.since_baseline(&observer.look(Look::Glance).await),
                 None => Vec::new(),
@@ -49,8 +56,8 @@ impl Runner<'_> {
             logs: cluster.logs.clone(),
         });
         let request = Request {
-            folder: &dir.join("bundles"),
-            name: iteration.map_or("setup".to_owned(), |number| format!("iteration-{number}")),
+            folder: &dir.join(bundle::FOLDER),
+            name: worker.bundles.name(iteration),
             summary: blocking(|| self.summary(iteration)),
             scenario: Some(&self.worker.scenario),
             run: Some(run),
@@ -60,7 +67,7 @@ impl Runner<'_> {
         };
         let written = bundle::write(request).await;
         match &written {
-            Ok(it) => journal.emit(Event::BundleWritten { path: format!("bundles/{}", it.file) }),
+            Ok(it) => worker.bundles.add(&it.file, iteration, sightings, ends_run),
             Err(error) => self.halt(format!("cannot write the bundle: {error:#}")),
         }
         written.is_ok()
@@ -82,15 +89,11 @@ impl Runner<'_> {
         // Reading histories takes a while, for which the journal must not be held.
         let tally = self.worker.journal.read(Clone::clone);
         let dir = self.worker.journal.dir();
-        let sizes = playback::kept(dir)
-            .into_iter()
-            .filter(|(number, _)| Some(*number) == iteration)
-            .filter_map(|(_, path)| path.metadata().ok());
-        let line = match sizes.map(|file| file.len()).sum::<u64>() {
-            ..=LARGEST_COMPARED => {
-                iteration.and_then(|number| diverge::top_line(dir, number, &tally))
-            }
-            _ => Some(
+        let history = iteration.and_then(|number| playback::of_iteration(dir, number));
+        let line = match iteration.zip(history.and_then(|path| Some(path.metadata().ok()?.len()))) {
+            None => None,
+            Some((number, ..=LARGEST_COMPARED)) => diverge::top_line(dir, number, &tally),
+            Some(_) => Some(
                 "the history is too large to compare at a capture; run `soakloop diverge`".into(),
             ),
         };

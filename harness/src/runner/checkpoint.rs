@@ -5,12 +5,12 @@ use std::{fs, io};
 
 use anyhow::Context;
 
+use super::reported;
 use crate::judge::Judge;
 use crate::keeper::StateDir;
 
-/// The baseline as it was taken, and what has been reported since.
+/// The baseline as it was taken.
 const BASELINE: &str = "baseline.json";
-const REPORTED: &str = "reported.json";
 
 /// The number of the iteration that has begun and has not been uninstalled.
 const INSTALLED: &str = "installed";
@@ -35,19 +35,11 @@ impl Checkpoint<'_> {
         self.0.replace(BASELINE, &judge.saved_baseline())
     }
 
-    pub fn save_reported(&self, judge: &Judge) -> io::Result<()> {
-        let reported = judge.saved_reports();
-        if reported.is_empty() && !self.0.has(REPORTED) {
-            return Ok(());
-        }
-        self.0.replace(REPORTED, &reported)
-    }
-
     /// Gives a judge what was saved, and returns the iteration that is still installed.
     pub fn restore(&self, judge: &mut Judge) -> anyhow::Result<Option<u64>> {
         let original = self.0.load(BASELINE).and_then(|saved| saved.context("it is gone"));
         let original = original.context("its baseline cannot be read")?;
-        judge.restore(original, self.0.load(REPORTED)?.unwrap_or_default());
+        judge.restore(original, reported::load(self.0)?);
         self.0.load(INSTALLED)
     }
 
@@ -85,6 +77,8 @@ impl Checkpoint<'_> {
     }
 
     pub fn forget(&self) {
-        [BASELINE, REPORTED, INSTALLED, FROZEN].into_iter().for_each(|name| self.0.discard(name));
+        [BASELINE, reported::FILE, INSTALLED, FROZEN]
+            .into_iter()
+            .for_each(|name| self.0.discard(name));
     }
 }

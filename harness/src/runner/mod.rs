@@ -15,6 +15,7 @@ mod precedent;
 mod provoker;
 mod publisher;
 mod recover;
+mod reported;
 mod respond;
 mod resume;
 mod session;

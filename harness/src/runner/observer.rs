@@ -10,6 +10,7 @@ use tokio::sync::broadcast::Receiver;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::machine::Patience;
+use super::reported::ReportedFile;
 use super::settling::{LEAST_STILLNESS, Looked, Settling};
 use super::{Session, Worker};
 use crate::attach::{self, Attached, Attacher};
@@ -28,6 +29,7 @@ pub struct Observer {
     pub judge: Judge,
     pub recorder: Recorder,
     pub pod_logs: PodLogs,
+    reported: ReportedFile,
 }
 
 /// The last look of a `settle`.
@@ -50,7 +52,14 @@ impl Observer {
         let saved = SavedLogs::new(worker.state.path().join("pod-logs"), worker.redactor.clone());
         let saved = worker.scenario.follow_pods.then_some(saved);
         let pod_logs = PodLogs::new(log_rules, &worker.journal, saved);
-        Self { worker: worker.clone(), world, judge, recorder, pod_logs }
+        Self {
+            worker: worker.clone(),
+            world,
+            judge,
+            recorder,
+            pod_logs,
+            reported: ReportedFile::default(),
+        }
     }
 
     pub fn attacher(&self) -> Attacher {
@@ -82,8 +91,8 @@ impl Observer {
         self.worker.journal.emit(Event::BaselineTaken { observes: self.world.describe() });
     }
 
-    pub fn save_reported(&self) {
-        self.worker.check_saved(self.worker.checkpoint().save_reported(&self.judge));
+    pub fn save_reported(&mut self) {
+        self.worker.check_saved(self.reported.save(&self.worker.state, self.judge.saved_reports()));
     }
 
     /// Begins an iteration's history, and follows the pods of these clusters.

@@ -94,6 +94,7 @@ impl Session {
         let session = Arc::new(Self {
             id,
             interrupt: signals.interrupt(),
+            bundles: crate::bundle::Store::new(&journal, scenario.bundle_budget_mib),
             scenario: Arc::new(scenario),
             publisher,
             journal,

@@ -17,12 +17,12 @@ use super::budget::Budget;
 use super::interrupt::Interrupt;
 use super::publisher::Publisher;
 use super::{KnownFaults, Proof};
-use crate::freeze;
 use crate::journal::Journal;
 use crate::keeper::{Role, RunRecord, StateDir};
 use crate::process::{Process, Signaller, Unreached, boot_id, own_trouble};
 use crate::redact::Redactor;
 use crate::scenario::Scenario;
+use crate::{bundle, freeze};
 
 /// One run: a journal, and one loop or several.
 pub struct Session {
@@ -30,6 +30,7 @@ pub struct Session {
     pub scenario: Arc<Scenario>,
     pub journal: Journal,
     pub publisher: Publisher,
+    pub(super) bundles: bundle::Store,
     pub redactor: Redactor,
     pub seed: u64,
     pub(super) run_dir: PathBuf,
@@ -123,6 +124,7 @@ impl Session {
             self.journal.emit(Event::Trouble { text });
         }
         self.journal.scrub_all();
+        self.bundles.review();
         let (state, locked) = self.journal.read(|tally| (tally.state(), tally.locked.clone()));
         if state != State::Frozen {
             // A lock with no freeze is left by a loop that failed while it locked.

@@ -106,6 +106,7 @@ impl Session {
         };
         let session = Arc::new(Self {
             id,
+            bundles: crate::bundle::Store::new(&journal, scenario.bundle_budget_mib),
             scenario: Arc::new(scenario),
             interrupt: signals.interrupt(),
             publisher: Publisher::new(&journal),

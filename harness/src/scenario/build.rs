@@ -56,6 +56,7 @@ fn scenario(cx: &mut Context, file: &RawScenario, flags: &Overrides) -> Checked<
         gauges: gauge::build(cx, &file.gauge)?,
         notify: file.notify.as_ref().map(|table| notify::build(cx, table)).transpose()?,
         follow_pods: file.bundle.as_ref().and_then(|bundle| bundle.follow_pods).unwrap_or(true),
+        bundle_budget_mib: collect::budget(&file.bundle, flags.bundle_budget_mib)?,
         redact: redact::settings(file.redact.as_ref(), flags.no_redact)?,
         provoke: provoke::parse(&file.provoke, &clusters, &phases)?,
         phases: Arc::new(phases),

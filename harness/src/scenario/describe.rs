@@ -43,6 +43,7 @@ pub fn describe(scenario: &Scenario) -> String {
     for table in &scenario.provoke {
         row("provoke", format!("{}, with chance {}", table.least, table.chance));
     }
+    row("bundles", format!("at most {} MiB", scenario.bundle_budget_mib));
     row("allow", count(scenario.allow.len(), "rule"));
     for action in Action::ALL {
         let types = types_with(scenario, action);

@@ -37,6 +37,8 @@ pub struct Scenario {
     pub collect: Vec<Collect>,
     /// Whether pods' logs are kept while they live, for the bundle.
     pub follow_pods: bool,
+    /// The disk space for all of a run's bundles.
+    pub bundle_budget_mib: u32,
     pub host: Host,
     pub allow: Vec<AllowRule>,
     pub log: Vec<LogRule>,

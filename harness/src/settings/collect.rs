@@ -14,6 +14,9 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_LIMIT_MIB: u32 = 16;
 const LARGEST_LIMIT_MIB: u32 = 1024;
 
+/// GitHub's hosted runners promise 14 GB of disk, which images and the upload's archive share.
+const DEFAULT_BUDGET_MIB: u32 = 1024;
+
 /// One of the scenario's own collectors.
 #[derive(Clone, Debug)]
 pub struct Collect {
@@ -52,6 +55,15 @@ pub struct RawCollect {
 pub struct RawBundle {
     /// Keep pods' logs while they live.
     pub follow_pods: Option<bool>,
+    /// The disk space for all of a run's bundles.
+    #[schemars(range(min = 1, max = u32::MAX))]
+    budget_mib: Key<i64>,
+}
+
+/// The disk budget for a run's bundles, in MiB.
+pub fn budget(table: &Key<Table<RawBundle>>, flag: Option<u32>) -> Checked<u32> {
+    let key = table.as_ref().map_or(&None, |table| &table.budget_mib);
+    Ok(flag.or(in_range(key, "`budget_mib`", 1..=u32::MAX)?).unwrap_or(DEFAULT_BUDGET_MIB))
 }
 
 pub fn build(cx: &mut Context, tables: &[Spanned<Table<RawCollect>>]) -> Checked<Vec<Collect>> {

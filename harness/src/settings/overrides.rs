@@ -18,6 +18,7 @@ pub struct Overrides {
     pub embedded: bool,
     pub no_cluster: bool,
     pub no_redact: bool,
+    pub bundle_budget_mib: Option<u32>,
     /// The count of a scenario that has neither a count nor a duration, if not the usual one.
     pub default_iterations: Option<u64>,
 }

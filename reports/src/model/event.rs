@@ -134,6 +134,18 @@ pub enum Event {
     BundleWritten {
         /// Its path from the run directory.
         path: String,
+        /// The iteration that it shows. Earlier releases did not say.
+        iteration: Option<u64>,
+        /// Whether it shows why the run ended, which keeps it whatever the disk budget.
+        #[serde(default)]
+        pinned: bool,
+    },
+    /// A bundle is deleted, to keep the run's bundles within their disk budget.
+    BundleLeftOut {
+        /// Its path from the run directory.
+        path: String,
+        /// The budget.
+        budget_mib: u32,
     },
     /// Something that the user should know, with no effect on the verdict.
     Note {

@@ -12,7 +12,7 @@ use crate::timings::Percentile;
 /// The first line of `iterations.csv`.
 pub(crate) const HEADER: &str = "iteration,started_at,outcome,up_s,test_s,down_s,settle_s,total_s,reset_s,findings,provocations";
 
-/// The columns of `iterations.csv`, then each phase's percentiles.
+/// The columns of `iterations.csv`, then each phase's percentiles, then the bundles left out.
 ///
 /// The percentiles repeat on every row, which keeps the output one table that any tool can load.
 pub fn csv(run: &Run) -> String {
@@ -24,8 +24,11 @@ pub fn csv(run: &Run) -> String {
             values += &format!(",{}", cell(timings.and_then(|t| t.percentile(percentile))));
         }
     }
-    let rows = run.iterations.iter().map(|iteration| format!("{}{values}\n", row(iteration)));
-    std::iter::once(format!("{HEADER}{names}\n")).chain(rows).collect()
+    let left_out = run.tally.bundles.left_out_by_iteration();
+    let rows = run.iterations.iter().map(|iteration| {
+        format!("{}{values},{}\n", row(iteration), left_out.get(&iteration.number).unwrap_or(&0))
+    });
+    std::iter::once(format!("{HEADER}{names},bundles_left_out\n")).chain(rows).collect()
 }
 
 /// One line of `iterations.csv`, without its line feed.
@@ -61,7 +64,7 @@ mod tests {
         let run = Script::new().passing(2).begin().found(leak).end(IterationOutcome::Anomaly).run();
         let text = csv(&run);
         let lines: Vec<_> = text.lines().collect();
-        let percentiles = "1.000,,,,2.000,,,,3.000,,,,0.500,,,";
+        let percentiles = "1.000,,,,2.000,,,,3.000,,,,0.500,,,,0";
         assert!(lines[0].starts_with(&format!("{HEADER},up_p50_s,up_p90_s,")));
         let first = "1,1970-01-01T00:00:01Z,ok,1.000,2.000,3.000,0.500,6.500,,,0";
         assert_eq!(lines[1], format!("{first},{percentiles}"));

@@ -22,7 +22,9 @@ pub fn annotations(tally: &Tally) -> String {
         let line = |message: &String| format!("::{level} title={title}::{}\n", escaped(message));
         messages.iter().take(SHOWN).map(line).collect()
     };
-    lines("error", errors) + &lines("warning", warnings)
+    lines("error", errors)
+        + &lines("warning", warnings)
+        + &lines("notice", Vec::from_iter(tally.bundles.left_out_line()))
 }
 
 fn escaped(text: &str) -> String {

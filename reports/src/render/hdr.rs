@@ -24,6 +24,9 @@ pub fn hdr(run: &Run) -> String {
         .with_max_value_divisor(1e6)
         .begin_log_with(&mut bytes, &mut serializer)
         .expect("writing to memory cannot fail");
+    if let Some(line) = run.tally.bundles.left_out_line() {
+        log.write_comment(&line).expect("writing to memory cannot fail");
+    }
     let series: Vec<_> = run.series().into_iter().map(|one| (tag(one.key), one)).collect();
     let mut iterations: Vec<_> = run.iterations.iter().collect();
     iterations.sort_by_key(|iteration| iteration.started_at);

@@ -3,6 +3,8 @@
 //! The document is laid out in pieces, an iteration or a finding to a line, so that the writer can
 //! reuse the pieces that have not changed.
 
+use std::collections::HashMap;
+
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -25,7 +27,7 @@ pub fn json(run: &Run) -> String {
     let extra = [
         list("percentiles", run.series().into_iter().map(percentiles).collect()),
         field("failures", rate(run.tally.failure_rate())),
-        list("signatures", run.tally.groups().iter().map(signature).collect()),
+        list("signatures", signatures(&run.tally)),
         list("gauges", run.gauges.iter().map(gauge).collect()),
         list("runs", run.parts.iter().map(part).collect()),
     ];
@@ -37,13 +39,18 @@ pub(super) fn rate(rate: Rate) -> Value {
     json!({"hits": rate.hits, "trials": rate.trials, "low": low, "high": high, "below": rate.at_most()})
 }
 
-fn signature(group: &Group) -> Value {
-    json!({
-        "signature": group.first.signature,
-        "type": group.first.type_,
-        "iterations": group.iterations,
-        "rate": group.rate.map(rate),
-    })
+fn signatures(tally: &Tally) -> Vec<Value> {
+    // An interval takes long to solve, and many signatures have few rates between them.
+    let mut rates = HashMap::new();
+    let signature = |group: &Group| {
+        json!({
+            "signature": group.first.signature,
+            "type": group.first.type_,
+            "iterations": group.iterations,
+            "rate": rates.entry(group.rate).or_insert_with(|| group.rate.map(rate)),
+        })
+    };
+    tally.groups().iter().map(signature).collect()
 }
 
 fn part(Part { dir, tally, offset, .. }: &Part) -> Value {
@@ -96,9 +103,10 @@ pub(crate) fn tail(tally: &Tally, extra: &str) -> String {
         .map(|(all, of)| json!({"provocations": all, "rate": rate(*of)}));
     let fields = [
         field("repro", repro),
-        field("bundles", &tally.bundles),
-        field("notes", &tally.notes),
-        field("troubles", &tally.troubles),
+        field("bundles", tally.bundles.kept()),
+        field("bundles_left_out", Vec::from_iter(tally.bundles.left_out().map(|it| &it.path))),
+        field("notes", &*tally.notes),
+        field("troubles", &*tally.troubles),
     ];
     format!("\n  ]{}{extra}\n}}\n", fields.concat())
 }
@@ -132,7 +140,7 @@ fn percentiles(Series { key, timings }: Series) -> Value {
 mod tests {
     use super::*;
     use crate::model::{Event, FindingType, IterationOutcome};
-    use crate::script::{Script, finding, frozen};
+    use crate::script::{Script, bundle, finding, frozen};
 
     fn parsed(script: &Script) -> Value {
         serde_json::from_str(&json(&script.run())).unwrap()
@@ -145,7 +153,7 @@ mod tests {
             .begin()
             .found(finding(FindingType::Leftover, "a\"b"))
             .end(IterationOutcome::Anomaly)
-            .then(Event::BundleWritten { path: "bundles/iteration-3.tar.gz".into() })
+            .then(bundle(3))
             .then(frozen());
         let result = parsed(&script);
         for (pointer, expected) in [

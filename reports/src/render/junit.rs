@@ -2,11 +2,14 @@
 //!
 //! Prow calls a test flaky when one name both passes and fails in a file. Jenkins does when a
 //! passing test holds `flakyFailure` elements. A phase that failed only at times gets both.
+//! GitLab keeps one test for each name and status, so a phase's further failures have their own names.
+
+use std::collections::{HashMap, HashSet};
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
 
 use super::findings::{block, finding_line};
-use super::summary::{by_iteration, listed, verdict_line};
+use super::summary::{by_iteration, headline, listed, verdict_line};
 use super::text::unfinished_note;
 use super::{duration, one_line, summary};
 use crate::model::text::count;
@@ -50,7 +53,8 @@ fn cases(run: &Run, phase: Phase) -> Vec<TestCase> {
         .map(|time| time.seconds)
         .collect();
     let mut passing = TestCaseStatus::success();
-    let (mut cases, mut seen) = (Vec::new(), std::collections::HashSet::new());
+    let (mut cases, mut seen) = (Vec::new(), HashSet::new());
+    let by_number: HashMap<_, _> = run.iterations.iter().map(|one| (one.number, one)).collect();
     for (iteration, findings) in bad {
         let new = findings.iter().filter(|finding| seen.insert(&finding.signature)).count();
         if new == 0 && cases.len() >= REPEATS_SHOWN {
@@ -60,14 +64,20 @@ fn cases(run: &Run, phase: Phase) -> Vec<TestCase> {
         let kind = if is_anomaly { NonSuccessKind::Failure } else { NonSuccessKind::Error };
         let place = iteration.map(|number| format!("iteration {number}: ")).unwrap_or_default();
         let (message, type_) = (place + &finding_line(findings[0]), findings[0].type_.name());
-        let text: String = findings.iter().take(FINDINGS_SHOWN).map(|f| block(f)).collect();
+        // GitLab shows the text and not the message.
+        let mut text = headline(&run.tally, iteration, &findings);
+        text.extend(findings.iter().take(FINDINGS_SHOWN).map(|f| block(f)));
         let mut rerun = TestRerun::new(kind);
         rerun.set_message(message.as_str()).set_type(type_).set_stack_trace(text.as_str());
         passing.add_rerun(rerun);
         let mut status = TestCaseStatus::non_success(kind);
         status.set_message(message).set_type(type_).set_description(text);
-        let own = run.iterations.iter().find(|one| Some(one.number) == iteration);
-        let mut case = TestCase::new(phase.name(), status);
+        let own = iteration.and_then(|number| by_number.get(&number));
+        let name = match iteration.filter(|_| !cases.is_empty()) {
+            Some(number) => format!("{phase} in iteration {number}"),
+            None => phase.to_string(),
+        };
+        let mut case = TestCase::new(name, status);
         case.set_time(duration(own.and_then(|one| one.phase(phase)).map_or(0.0, |t| t.seconds)));
         cases.push(case);
     }

@@ -25,6 +25,7 @@ pub fn markdown(run: &Run) -> String {
     }
     let mut parts = vec![head, lead + "\n", unfinished_note(tally)];
     parts.extend(failure_bound(tally).map(|line| line + "\n"));
+    parts.extend(tally.bundles.left_out_line().map(|line| line + "\n"));
     parts.push(table("Findings", tables::rates(tally), 1));
     parts.extend(tally.groups().iter().take(BLOCKS_SHOWN).map(|group| fenced(&block(group.first))));
     parts.extend(tally.reproduction.as_ref().map(|_| fenced(&reproduction(tally))));

@@ -27,6 +27,10 @@ pub fn prometheus(run: &Run) -> String {
         let count = tally.outcomes.get(&outcome).copied().unwrap_or(0);
         out.sample("", &[("outcome", outcome.name())], count as f64);
     }
+    out.family("bundles", "gauge", "Bundles that are kept, and that the disk budget left out");
+    let left_out = tally.bundles.left_out().count();
+    out.sample("", &[("state", "kept")], (tally.bundles.all().len() - left_out) as f64);
+    out.sample("", &[("state", "left_out")], left_out as f64);
     out.family("finding_iterations", "gauge", "Iterations that had a finding of this signature");
     for group in tally.groups() {
         let labels = [("type", group.first.type_.name()), ("signature", &group.first.signature)];

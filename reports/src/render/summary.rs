@@ -22,6 +22,7 @@ pub fn summary(tally: &Tally) -> String {
         tables::rates(tally).first(FINDINGS_SHOWN).text(),
         reproduction(tally),
         listed("trouble: ", &tally.troubles),
+        listed("", tally.bundles.left_out_line().as_slice()),
         phase_times(tally),
     ])
 }

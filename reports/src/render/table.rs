@@ -2,6 +2,9 @@
 
 use crate::model::text::seconds;
 
+/// A longer cell runs over, so that it does not have every other row padded to its length.
+const WIDEST_COLUMN: usize = 200;
+
 /// A cell that holds a duration, or a dash.
 pub fn time(value: Option<f64>) -> String {
     value.map_or_else(|| "-".to_owned(), seconds)
@@ -47,6 +50,7 @@ impl Table {
             all()
                 .filter_map(|row| row.get(column))
                 .map(|cell| cell.chars().count())
+                .filter(|width| *width <= WIDEST_COLUMN)
                 .fold(0, usize::max)
         };
         let widths: Vec<usize> = (0..self.header.len()).map(width).collect();
@@ -54,12 +58,25 @@ impl Table {
         for row in all() {
             let mut line = String::new();
             for (column, (cell, width)) in row.iter().zip(&widths).enumerate() {
-                let padding = " ".repeat(width - cell.chars().count());
+                let padding = " ".repeat(width.saturating_sub(cell.chars().count()));
                 let parts = if column < self.left { [cell, &padding] } else { [&padding, cell] };
                 line.extend([parts[0], parts[1], "  "]);
             }
             out.extend([line.trim_end(), "\n"]);
         }
         out
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_huge_cell_widens_no_other_row() {
+        let huge = "x".repeat(100_000);
+        let rows = [&huge, "short"].map(|cell| vec![cell.to_owned(), "1".to_owned()]);
+        let text = Table::new(["name", "n"], 1, rows).text();
+        assert!(text == format!("name   n\n{huge}  1\nshort  1\n"));
     }
 }

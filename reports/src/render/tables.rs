@@ -1,6 +1,6 @@
 //! The tables that the text, Markdown and HTML reports share.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use chrono::TimeDelta;
 
@@ -15,9 +15,15 @@ use crate::timings::{Percentile, Timings};
 
 /// Each signature with its rate.
 pub fn rates(tally: &Tally) -> Table {
+    // An interval takes long to solve, and many signatures have few rates between them.
+    let mut said = HashMap::new();
     let rows = tally.groups().into_iter().map(|group| {
+        let frequency = match group.rate {
+            Some(rate) => said.entry(rate).or_insert_with(|| group.frequency()).clone(),
+            None => group.frequency(),
+        };
         let first = group.first.iteration.map_or("-".to_owned(), |number| number.to_string());
-        vec![group.first.signature.clone(), first, group.frequency()]
+        vec![group.first.signature.clone(), first, frequency]
     });
     Table::new(["signature", "first", "rate (95% interval)"], 3, rows)
 }

@@ -27,7 +27,8 @@ pub fn text(run: &Run) -> String {
         reproduction(tally),
         listed("trouble: ", &tally.troubles)
             + &listed("note: ", &tally.notes)
-            + &listed("bundle: ", &tally.bundles),
+            + &listed("bundle: ", &tally.bundles.kept())
+            + &listed("", tally.bundles.left_out_line().as_slice()),
     ])
 }
 
@@ -90,7 +91,7 @@ mod tests {
             .begin()
             .start(Phase::Up);
         let expected = "\
-no verdict: demo, 3 iterations in 29.0 s
+anomaly so far: demo, 3 iterations in 29.0 s
 the run is still going or was killed, in up of iteration 4
 
 iteration  started               outcome              up   test   down  settle  total

@@ -60,6 +60,10 @@ pub fn trace(run: &Run) -> String {
             Some(json!({"ph": "C", "pid": pid, "ts": at, "name": name, "args": {"value": value}}))
         }));
     }
+    trace.events.extend(run.tally.bundles.left_out_line().map(|line| {
+        let (tid, at) = (thread(1, 3), micros(run.tally.latest));
+        json!({"ph": "i", "s": "g", "pid": 1, "tid": tid, "ts": at, "name": line})
+    }));
     let lines: Vec<String> = trace.events.iter().map(Value::to_string).collect();
     format!("{{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{}\n]}}\n", lines.join(",\n"))
 }

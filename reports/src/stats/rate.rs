@@ -15,7 +15,9 @@ const SLACK: f64 = 1e-9;
 const MOST_TRIALS: u64 = 1 << 32;
 
 /// In how many iterations of how many.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub struct Rate {
     /// The iterations in which it happened.
     pub hits: u64,

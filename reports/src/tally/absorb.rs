@@ -36,9 +36,9 @@ impl Tally {
             iteration: finding.iteration.map(&shift),
             ..finding.clone()
         }));
-        self.bundles.extend(other.bundles.iter().map(|path| dir.join(path).display().to_string()));
+        self.bundles.absorb(&other.bundles, dir, &shift);
         other.locked.iter().for_each(|context| add_once(&mut self.locked, context));
-        other.notes.iter().for_each(|note| add_once(&mut self.notes, note));
-        other.troubles.iter().for_each(|trouble| add_once(&mut self.troubles, trouble));
+        other.notes.iter().for_each(|note| self.notes.add(note));
+        other.troubles.iter().for_each(|trouble| self.troubles.add(trouble));
     }
 }

@@ -1,5 +1,6 @@
 //! Appends to the journal and keeps `result.json` and `iterations.csv` in step with it.
 
+mod pace;
 mod result_file;
 mod table_file;
 #[cfg(test)]
@@ -10,15 +11,15 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use pace::Pace;
 use result_file::ResultFile;
 use table_file::TableFile;
 
-use crate::journal::{self, Reader};
-use crate::model::{Entry, Event};
+use crate::journal::{self, Line, Reader};
+use crate::model::{Action, Entry, Event, State};
 use crate::tally::Tally;
 
-/// A sync can take longer than a short iteration, and so can rewriting a large
-/// `result.json`. Iterations that end within this time share one of each.
+/// A sync can take longer than a short iteration. Iterations that end within this time share one.
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The only writer of a run's journal, and of the files that follow from it.
@@ -28,7 +29,12 @@ pub struct RunWriter {
     journal: File,
     /// Where the journal's last whole line ends.
     length: u64,
+    /// The number of the latest line, also if the disk did not take it.
+    last_number: u64,
     synced: Option<Instant>,
+    pace: Pace,
+    /// Whether `result.json` lacks something that it is to show.
+    is_behind: bool,
     tally: Tally,
     result: ResultFile,
     table: TableFile,
@@ -44,7 +50,10 @@ impl RunWriter {
             journal: journal.map_err(writing(&path))?,
             path,
             length: 0,
+            last_number: 0,
             synced: None,
+            pace: Pace::new(),
+            is_behind: false,
             tally: Tally::default(),
             result: ResultFile::new(dir),
             table: TableFile::new(dir),
@@ -53,7 +62,7 @@ impl RunWriter {
         for entry in &mut reader {
             writer.absorb(&entry.map_err(io::Error::other)?);
         }
-        writer.length = reader.valid_length;
+        (writer.length, writer.last_number) = (reader.valid_length, reader.last_number);
         writer.journal.set_len(reader.valid_length).map_err(writing(&writer.path))?;
         if reader.unterminated {
             writer.write(b"\n")?;
@@ -67,7 +76,9 @@ impl RunWriter {
     /// Records an entry. The tally takes it even if the disk does not.
     pub fn append(&mut self, entry: &Entry) -> io::Result<()> {
         self.absorb(entry);
-        let mut line = serde_json::to_vec(entry)?;
+        self.last_number = self.last_number.saturating_add(1);
+        let Entry { at, event } = entry;
+        let mut line = serde_json::to_vec(&Line { at: *at, event, line: Some(self.last_number) })?;
         line.push(b'\n');
         self.write(&line)?;
         let is_within_iteration = matches!(
@@ -79,16 +90,37 @@ impl RunWriter {
                 | Event::PhaseEnded { .. }
                 | Event::Measured { .. }
         );
-        let ends_iteration = matches!(entry.event, Event::IterationEnded { .. });
         if is_within_iteration {
-            Ok(())
-        } else if ends_iteration && self.synced.is_none_or(|at| at.elapsed() >= SYNC_INTERVAL) {
-            self.publish().and_then(|()| self.sync())
-        } else if ends_iteration && self.result.is_large() {
-            self.table.publish(&self.tally.cut_short())
-        } else {
-            self.publish()
+            return Ok(());
         }
+        self.is_behind = true;
+        if let Event::Found { finding } = event {
+            if finding.action == Action::Freeze {
+                self.pace.hold();
+            }
+        } else if self.tally.state() != State::Running || matches!(event, Event::Resumed { .. }) {
+            self.publish()?;
+        }
+        self.catch_up()?;
+        if matches!(event, Event::IterationEnded { .. }) && !self.pace.is_held() {
+            if self.is_behind {
+                self.table.publish(&self.tally.cut_short())?;
+            }
+            if self.synced.is_none_or(|at| at.elapsed() >= SYNC_INTERVAL) {
+                self.sync_journal()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// If `result.json` is behind the journal, the time after which to call [`Self::catch_up`].
+    pub fn due_in(&self) -> Option<Duration> {
+        self.is_behind.then(|| self.pace.wait())
+    }
+
+    /// Replaces `result.json` if that is due.
+    pub fn catch_up(&mut self) -> io::Result<()> {
+        if self.due_in() == Some(Duration::ZERO) { self.publish() } else { Ok(()) }
     }
 
     /// Where the run stands.
@@ -96,8 +128,13 @@ impl RunWriter {
         &self.tally
     }
 
-    /// Waits until the journal is on disk. The other files can be rebuilt from it.
+    /// Makes every file current, and waits until the journal is on disk. The others can be rebuilt from it.
     pub fn sync(&mut self) -> io::Result<()> {
+        let published = if self.is_behind { self.publish() } else { Ok(()) };
+        self.sync_journal().and(published)
+    }
+
+    fn sync_journal(&mut self) -> io::Result<()> {
         self.journal.sync_data().map_err(writing(&self.path))?;
         self.synced = Some(Instant::now());
         Ok(())
@@ -125,7 +162,9 @@ impl RunWriter {
     fn publish(&mut self) -> io::Result<()> {
         let cut_short = self.tally.cut_short();
         let table = self.table.publish(&cut_short);
-        self.result.publish(&self.tally, &cut_short).and(table)
+        self.is_behind = false;
+        self.pace.wrote(self.result.publish(&self.tally, &cut_short)?);
+        table
     }
 }
 

@@ -10,9 +10,6 @@ use crate::iteration::Iteration;
 use crate::render::json;
 use crate::tally::Tally;
 
-/// About 3,000 iterations, which take a millisecond to copy.
-const LARGE: u64 = 1 << 20;
-
 #[derive(Debug)]
 pub struct ResultFile {
     path: PathBuf,
@@ -45,11 +42,8 @@ impl ResultFile {
         self.pending.push(iteration);
     }
 
-    pub fn is_large(&self) -> bool {
-        self.published.as_ref().is_some_and(|published| published.findings.bytes.end > LARGE)
-    }
-
-    pub fn publish(&mut self, tally: &Tally, cut_short: &[Iteration]) -> io::Result<()> {
+    /// Returns the new version's length.
+    pub fn publish(&mut self, tally: &Tally, cut_short: &[Iteration]) -> io::Result<u64> {
         let draft = self.path.with_file_name(".result.json.new");
         let written = self.write(&draft, tally, cut_short).and_then(|published| {
             std::fs::rename(&draft, &self.path)?;
@@ -59,9 +53,9 @@ impl ResultFile {
             // On a full disk the journal needs the room more.
             let _ = std::fs::remove_file(&draft);
         }
-        self.published = Some(written.map_err(writing(&self.path))?);
+        let published = self.published.insert(written.map_err(writing(&self.path))?);
         self.pending = Vec::new();
-        Ok(())
+        published.file.stream_position()
     }
 
     fn write(&self, draft: &Path, tally: &Tally, cut_short: &[Iteration]) -> io::Result<Published> {

@@ -1,10 +1,10 @@
 use std::fs;
 
 use super::*;
-use crate::model::{FindingType, IterationOutcome, Outcome, Phase};
+use crate::model::{Finding, FindingType, IterationOutcome, Outcome, Phase};
 use crate::render::{csv, json};
 use crate::run::Run;
-use crate::script::{Script, finding, frozen};
+use crate::script::{Script, bundle, finding, frozen};
 
 fn assert_files_follow_from_the_journal(dir: &Path) {
     let run = Run::load(dir).unwrap();
@@ -14,20 +14,24 @@ fn assert_files_follow_from_the_journal(dir: &Path) {
     assert_eq!(table, format!("{}\n{rows}", csv::HEADER));
 }
 
+fn captured(type_: FindingType, name: &str) -> Finding {
+    Finding { action: Action::Capture, ..finding(type_, name) }
+}
+
 fn eventful() -> Script {
     Script::new()
         .passing(2)
         .begin()
-        .found(finding(FindingType::Leftover, "größer"))
-        .found(finding(FindingType::Lost, "second"))
-        .then(Event::BundleWritten { path: "bundles/iteration-3.tar.gz".into() })
+        .found(captured(FindingType::Leftover, "größer"))
+        .found(captured(FindingType::Lost, "second"))
+        .then(bundle(3))
         .end(IterationOutcome::Anomaly)
         .note("a note")
         .passing(1)
         .begin()
         .then(Event::Interrupted)
         .phase(Phase::Down, 1.0, Outcome::Failed)
-        .found(finding(FindingType::Failed, "third"))
+        .found(captured(FindingType::Failed, "third"))
         .end(IterationOutcome::Anomaly)
         .then(frozen())
         .then(Event::Finished)
@@ -56,7 +60,7 @@ fn the_incremental_files_equal_those_rendered_from_the_whole_journal() {
 #[test]
 fn reopening_repairs_a_torn_line_and_rebuilds_the_files() {
     let script = eventful();
-    let whole = script.journal();
+    let whole = script.numbered_journal();
     let last_line = whole.trim_end().rfind('\n').unwrap() + 1;
     // The first cut tears the last line; the second takes only the line feed before it.
     for cut in [last_line + 9, last_line - 1] {
@@ -96,20 +100,36 @@ fn a_failed_write_is_made_good_by_the_next() {
 }
 
 #[test]
-fn a_large_result_skips_short_iterations_and_catches_up() {
+fn a_result_that_has_been_written_too_much_waits_and_catches_up() {
     let dir = tempfile::tempdir().unwrap();
-    let script = Script::new().passing(5000).then(Event::Finished);
-    let (last, rest) = script.entries.split_last().unwrap();
-    let (old, new) = rest.split_at(rest.len() - 100);
-    let lines = old.iter().map(|entry| serde_json::to_string(entry).unwrap() + "\n");
-    fs::write(dir.path().join(journal::FILE), String::from_iter(lines)).unwrap();
+    let leak = |script: Script, _| {
+        script.begin().found(captured(FindingType::Leftover, "a")).end(IterationOutcome::Anomaly)
+    };
+    let script = (0..50).fold(Script::new(), leak).then(Event::Finished);
+    let [first, between @ .., last] = &script.entries[..] else { panic!("it has 152 entries") };
     let mut writer = RunWriter::open(dir.path()).unwrap();
+    writer.append(first).unwrap();
     let read = |name| fs::read_to_string(dir.path().join(name)).unwrap();
     let before = read("result.json");
-    writer.synced = Some(Instant::now() + Duration::from_secs(3600));
-    new.iter().for_each(|entry| writer.append(entry).unwrap());
-    assert!(read("result.json") == before);
-    assert_eq!(read("iterations.csv").lines().count(), 5001);
+    writer.pace.wrote(1 << 40);
+    between.iter().for_each(|entry| writer.append(entry).unwrap());
+    assert!(read("result.json") == before && writer.due_in() > Some(Duration::ZERO));
+    assert_eq!(read("iterations.csv").lines().count(), 51);
+    writer.append(last).unwrap();
+    assert_files_follow_from_the_journal(dir.path());
+    assert_eq!(writer.due_in(), None);
+}
+
+#[test]
+fn the_reports_of_a_freeze_wait_for_its_lock() {
+    let dir = tempfile::tempdir().unwrap();
+    let leak = |script: Script, _| script.found(finding(FindingType::Leftover, "a"));
+    let script = (0..50).fold(Script::new().begin(), leak).end(IterationOutcome::Anomaly);
+    let script = script.then(frozen());
+    let (last, rest) = script.entries.split_last().unwrap();
+    let mut writer = RunWriter::open(dir.path()).unwrap();
+    rest.iter().for_each(|entry| writer.append(entry).unwrap());
+    assert!(!fs::read_to_string(dir.path().join("result.json")).unwrap().contains("leftover"));
     writer.append(last).unwrap();
     assert_files_follow_from_the_journal(dir.path());
 }

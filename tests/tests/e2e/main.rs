@@ -4,6 +4,7 @@ mod actions;
 mod bundle;
 mod case_book;
 mod clusters;
+mod costs;
 mod embedded;
 mod examples;
 mod formats;

@@ -1,6 +1,7 @@
 //! Real kubectl on a served bundle, beside the frozen cluster that it was made from.
 
 mod archives;
+mod other_tools;
 
 use std::io::Write;
 use std::net::TcpStream;

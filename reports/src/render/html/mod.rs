@@ -80,8 +80,10 @@ pub fn html(run: &Run, timeline: impl Fn(u64, &[&Finding]) -> Timeline) -> Strin
     let remarks =
         failure_bound(tally).into_iter().chain([unfinished_note(tally), reproduction(tally)]);
     let troubles = tally.troubles.iter().map(|trouble| format!("trouble: {}", printable(trouble)));
+    let remarks = remarks.chain(tally.bundles.left_out_line());
+    let bundles = tally.bundles.kept();
     let footnotes =
-        [("observed", &tally.observes[..]), ("note", &tally.notes), ("bundle", &tally.bundles)];
+        [("observed", &tally.observes[..]), ("note", &tally.notes), ("bundle", &bundles)];
     let page = Page {
         scenario: one_line(&tally.scenario),
         verdict: verdict(tally),

@@ -47,6 +47,7 @@ fn troubleshoot_bundle() -> Vec<u8> {
     let resources = json!([
         {"groupVersion": "v1", "resources": [resource("pods", "Pod", "po"), resource("pods/log", "Pod", ""),
             resource("persistentvolumeclaims", "PersistentVolumeClaim", "pvc"), resource("secrets", "Secret", "s")]},
+        {"groupVersion": "policy/v1", "resources": [resource("poddisruptionbudgets", "PodDisruptionBudget", "pdb")]},
         {"groupVersion": "example.com/v1", "resources": [resource("widgets", "Widget", "wd")]},
     ]);
     let named = |name: &str| -> Value {
@@ -76,6 +77,14 @@ fn troubleshoot_bundle() -> Vec<u8> {
         stored("auth-cani-list/default.json", &json!([{"verbs": ["get"]}])),
         stored("custom-resources/widgets.example.com/default.json", &widget),
         stored("custom-resources/widgets.example.com/default.yaml", &"- metadata: {name: twin}\n"),
+        stored("custom-resources/widgets.example.com/new.json", &"[]"),
+        entry(
+            "support/cluster-resources/custom-resources/widgets.example.com/new.yaml",
+            EntryType::Symlink,
+            0,
+            "new.json",
+        ),
+        stored("pod-disruption-budgets/default.json", &json!([{"metadata": named("spare")}])),
         stored(
             "custom-resources/widgets.example.com/old.yaml",
             &"- metadata: {name: cog, namespace: old}\n",
@@ -98,6 +107,7 @@ fn a_bundle_in_the_shape_of_troubleshoots_is_served() {
         served.output("get pvc,wd -A -o name"),
         "persistentvolumeclaim/data\nwidget.example.com/gear\nwidget.example.com/cog\n"
     );
+    assert_eq!(served.output("get pdb -o name"), "poddisruptionbudget.policy/spare\n");
     assert_eq!(served.output("logs web -c app --tail=2"), "two\nthree\n");
     assert_eq!(served.output("logs web -c app --previous"), "crashed\n");
     served.kubectl("logs web -c side").exits(1).says("has no log of container side");
@@ -130,6 +140,14 @@ fn a_bad_archive_is_refused_with_the_reason() {
         (pack(&[file("../../escaped", "")]), "leads out of the bundle"),
         (one("/escaped", EntryType::Regular, 0, ""), "leads out of the bundle"),
         (one("support/link", EntryType::Symlink, 0, "../../outside"), "is a link"),
+        (
+            one("cluster-resources/x.yaml", EntryType::Symlink, 0, "/cluster-resources/x"),
+            "is a link",
+        ),
+        (
+            one("cluster-resources/x.yaml", EntryType::Symlink, 0, "../../cluster-resources/x"),
+            "is a link",
+        ),
         (one("support/link", EntryType::Link, 0, "support/other"), "is a link"),
         (one("support/huge", EntryType::Regular, 1 << 32, ""), "limit of 512 MiB"),
         (one("././@LongLink", EntryType::GNULongName, 100_000, &long_name), "oversized"),
