@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use soakloop_reports::model::{Gap, Id, Resource, Snapshot};
 
 pub use self::attacher::{Attached, Attacher, answering, claimant};
-use crate::cluster::{Api, ApiError};
+use crate::cluster::{Api, ApiError, kubeconfig};
 use crate::drivers::{self, Driver};
 use crate::keeper::StateDir;
 use crate::observe::{Look, Source, Update};
@@ -61,8 +61,9 @@ impl Cluster {
 
     /// Points `KUBECONFIG` at the file that its own variable names.
     pub fn make_current(&self, shell: &mut Shell) {
-        let own = shell.env.get(&self.variable()).cloned();
-        shell.env.extend(own.map(|file| ("KUBECONFIG".to_owned(), file)));
+        if let Some(own) = shell.env.get(&self.variable()).cloned() {
+            kubeconfig::make_current(shell, own);
+        }
     }
 
     pub fn attached(&self) -> Option<Arc<Attached>> {

@@ -82,7 +82,7 @@ pub async fn capture(args: CaptureArgs) -> anyhow::Result<()> {
         let connection = kubeconfig::connect(&pinned).await?;
         connection.credentials.iter().for_each(|secret| redactor.learn(secret.as_bytes()));
         if clusters.is_empty() {
-            shell.env.insert("KUBECONFIG".into(), pinned.into());
+            kubeconfig::make_current(&mut shell, pinned.into());
         }
         let api = connection.api;
         let source =

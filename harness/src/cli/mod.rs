@@ -41,8 +41,8 @@ fn execute() -> anyhow::Result<Exit> {
     limits::raise_open_files();
     let runtime = runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let result = runtime.block_on(dispatch(command));
-    // A download or a credential plugin may still be blocking a thread.
-    runtime.shutdown_background();
+    // Dropping the tasks ends a credential plugin. A download may still be blocking a thread.
+    runtime.shutdown_timeout(std::time::Duration::from_millis(200));
     result
 }
 

@@ -1,23 +1,36 @@
 //! Pinning one context of the user's kubeconfig, and connecting through it.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kube::config::{Config, KubeConfigOptions};
 use serde_json::{Value, json};
 use soakloop_reports::model::json::{items, non_empty, text};
 
+use super::access::Transport;
 use super::{Api, yaml};
-use crate::net::is_loopback;
 use crate::private_file::write_private;
+use crate::process::Shell;
 
 /// Where the kubelet mounts a pod's credentials.
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
-/// A credential plugin may wait for a login in the browser; kubelogin allows that three minutes.
-const PLUGIN_DEADLINE: Duration = Duration::from_secs(180);
+/// Every kubeconfig that soakloop writes names a namespace. Inside a pod, kubectl and helm would
+/// otherwise take the pod's, whichever cluster they talk to.
+const DEFAULT_NAMESPACE: &str = "default";
+
+/// With these, helm overrides the context, the server or the user of its kubeconfig.
+const HELM_OVERRIDES: [&str; 8] = [
+    "HELM_KUBECONTEXT",
+    "HELM_KUBEAPISERVER",
+    "HELM_KUBECAFILE",
+    "HELM_KUBETLS_SERVER_NAME",
+    "HELM_KUBEINSECURE_SKIP_TLS_VERIFY",
+    "HELM_KUBETOKEN",
+    "HELM_KUBEASUSER",
+    "HELM_KUBEASGROUPS",
+];
 
 /// A cluster, reached through a pinned kubeconfig.
 #[derive(Clone)]
@@ -45,10 +58,8 @@ impl<'a> Names<'a> {
 
     /// The kubeconfig with these settings for its cluster and its user.
     pub fn document(&self, cluster: Value, user: Value) -> Value {
-        let mut context = json!({"cluster": self.cluster, "user": self.user});
-        if let Some(namespace) = self.namespace {
-            context["namespace"] = namespace.into();
-        }
+        let namespace = self.namespace.unwrap_or(DEFAULT_NAMESPACE);
+        let context = json!({"cluster": self.cluster, "user": self.user, "namespace": namespace});
         json!({
             "apiVersion": "v1",
             "kind": "Config",
@@ -84,56 +95,33 @@ pub fn extract(file: Option<&Path>, context: Option<&str>) -> anyhow::Result<Str
     Ok(format!("{:#}\n", select(&configs, context)?))
 }
 
+/// Makes commands use `file`, whatever soakloop has inherited. helm takes an empty variable for unset.
+pub fn make_current(shell: &mut Shell, file: OsString) {
+    shell.env.insert("KUBECONFIG".into(), file);
+    for name in HELM_OVERRIDES.into_iter().filter(|name| std::env::var_os(name).is_some()) {
+        shell.env.entry(name.into()).or_default();
+    }
+}
+
 /// The server that a pinned kubeconfig leads to.
 pub fn server(pinned: &Path) -> anyhow::Result<String> {
     Ok(text(&select(&[load(pinned)?], None)?["clusters"][0]["cluster"]["server"]).to_owned())
 }
 
-/// Prepares a connection through the current context of `pinned`. Nothing is sent yet.
+/// Prepares a connection through the current context of `pinned`. Nothing is sent to the server
+/// yet, but a credential plugin may run.
 pub async fn connect(pinned: &Path) -> anyhow::Result<Connection> {
     let file = select(&[load(pinned)?], None)?;
     let context = text(&file["current-context"]).to_owned();
     let cluster = &file["clusters"][0]["cluster"];
     let server = text(&cluster["server"]).to_owned();
-    let api = async {
-        let kubeconfig = serde_json::from_value(file.clone())?;
-        let options = KubeConfigOptions::default();
-        let mut config = Config::from_custom_kubeconfig(kubeconfig, &options).await?;
-        config.proxy_url =
-            proxy(non_empty(&cluster["proxy-url"]), &server, config.proxy_url.take())?;
-        authenticate(config).await
-    };
-    let api = api.await.with_context(|| format!("cannot use the context {context:?}"))?;
-    Ok(Connection { api, context, server, credentials: credentials(&file) })
-}
-
-/// kube runs a credential plugin synchronously. On a thread of its own, a plugin that hangs
-/// blocks neither signals nor the exit.
-async fn authenticate(config: Config) -> anyhow::Result<Api> {
-    let (sender, receiver) = tokio::sync::oneshot::channel();
-    let runtime = tokio::runtime::Handle::current();
-    std::thread::Builder::new().spawn(move || {
-        let _entered = runtime.enter();
-        sender.send(Api::new(config)).ok();
-    })?;
-    tokio::time::timeout(PLUGIN_DEADLINE, receiver)
-        .await
-        .context("its credential plugin does not finish; log in with kubectl first")??
-}
-
-/// As in kubectl, `proxy-url` always applies, and the environment's proxy never to loopback.
-fn proxy(
-    stated: Option<&str>,
-    server: &str,
-    from_environment: Option<http::Uri>,
-) -> anyhow::Result<Option<http::Uri>> {
-    let chosen = match (stated, from_environment) {
-        (Some(stated), _) => stated.to_owned(),
-        (None, Some(proxy)) if !is_loopback(server) => proxy.to_string(),
-        (None, _) => return Ok(None),
-    };
-    let scheme = if chosen.contains("://") { "" } else { "http://" };
-    Ok(Some(format!("{scheme}{chosen}").parse().context("its proxy is not a URL")?))
+    let opened = Transport::open(cluster, &file["users"][0]["user"]).await;
+    let (transport, in_use) =
+        opened.with_context(|| format!("cannot use the context {context:?}"))?;
+    let api = Api::new(transport, text(&file["contexts"][0]["context"]["namespace"]));
+    let mut credentials = credentials(&file);
+    credentials.extend(in_use.into_iter().filter(|secret| !secret.is_empty()));
+    Ok(Connection { api, context, server, credentials })
 }
 
 fn load_defaults() -> anyhow::Result<Vec<Value>> {
@@ -143,21 +131,24 @@ fn load_defaults() -> anyhow::Result<Vec<Value>> {
     };
     let present = candidates.iter().filter(|path| path.exists());
     let configs = present.map(|path| load(path)).collect::<anyhow::Result<Vec<_>>>()?;
-    if !configs.is_empty() {
+    if configs.iter().any(|config| !items(&config["contexts"]).is_empty()) {
         return Ok(configs);
     }
     let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
     let address = variable("KUBERNETES_SERVICE_HOST").zip(variable("KUBERNETES_SERVICE_PORT"));
     let own = address.and_then(|(host, port)| in_cluster(&host, &port, Path::new(SERVICE_ACCOUNT)));
     let places = Vec::from_iter(candidates.iter().map(|path| path.to_string_lossy())).join(" or ");
-    own.map(|config| vec![config]).with_context(|| {
+    let found = own.map(|config| vec![config]).or(Some(configs).filter(|it| !it.is_empty()));
+    found.with_context(|| {
         format!("there is no kubeconfig at {places}; name one with --kubeconfig, or use --embedded")
     })
 }
 
 fn in_cluster(host: &str, port: &str, account: &Path) -> Option<Value> {
     let file = |name: &str| account.join(name).to_string_lossy().into_owned();
-    let namespace = std::fs::read_to_string(account.join("namespace")).ok()?;
+    let mounted = std::fs::read_to_string(account.join("namespace")).ok()?;
+    let namespace = std::env::var("POD_NAMESPACE").ok().filter(|it| !it.is_empty());
+    let namespace = namespace.unwrap_or(mounted);
     let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
     let names = Names { namespace: Some(namespace.trim()), ..Names::all("in-cluster") };
     let server = format!("https://{host}:{port}");
@@ -167,7 +158,7 @@ fn in_cluster(host: &str, port: &str, account: &Path) -> Option<Value> {
 
 /// The file stays untyped, so that settings which only kubectl knows survive the copy.
 fn load(path: &Path) -> anyhow::Result<Value> {
-    let mut config = yaml::read(path)?.into_iter().next().map_or(json!({}), |first| first.value);
+    let mut config = Some(yaml::read_value(path)?).filter(|it| !it.is_null()).unwrap_or(json!({}));
     if !config.is_object() {
         bail!("{} is not a kubeconfig", path.display());
     }
@@ -210,6 +201,7 @@ fn select(configs: &[Value], context: Option<&str>) -> anyhow::Result<Value> {
         .or_else(|| configs.iter().find_map(|config| non_empty(&config["current-context"])))
         .with_context(|| format!("the kubeconfig has no current context; {}", advice()))?;
     let entry = find("contexts", &json!(name))
+        .filter(|entry| entry["context"].is_object())
         .with_context(|| format!("the kubeconfig has no context {name:?}; {}", advice()))?;
     let (cluster_name, user_name) = (&entry["context"]["cluster"], &entry["context"]["user"]);
     let cluster = find("clusters", cluster_name)
@@ -218,7 +210,9 @@ fn select(configs: &[Value], context: Option<&str>) -> anyhow::Result<Value> {
             format!("the kubeconfig has no server for {cluster_name}, the cluster of {name:?}")
         })?;
     let user = find("users", user_name);
-    if user.is_none() && non_empty(user_name).is_some() {
+    // kubectl asks for a name and a password, unless the server is a plain one such as its proxy.
+    let needs_user = text(&cluster["cluster"]["server"]).starts_with("https://");
+    if user.is_none() && non_empty(user_name).is_some() && needs_user {
         bail!("the kubeconfig has no entry for {user_name}, the user of {name:?}");
     }
     let mut pinned = json!({
@@ -229,6 +223,8 @@ fn select(configs: &[Value], context: Option<&str>) -> anyhow::Result<Value> {
         "clusters": [cluster],
         "users": user.as_slice(),
     });
+    let stated = non_empty(&entry["context"]["namespace"]);
+    pinned["contexts"][0]["context"]["namespace"] = stated.unwrap_or(DEFAULT_NAMESPACE).into();
     if let Some(extensions) = configs.iter().find_map(|config| config.get("extensions")) {
         pinned["extensions"] = extensions.clone();
     }
@@ -306,6 +302,7 @@ users:\r
     fn the_current_context_is_the_default_and_its_credentials_are_known() {
         let (_folder, copy) = pinned(None).unwrap();
         assert_eq!(copy["users"][0]["user"]["exec"]["command"], "login");
+        assert_eq!(copy["contexts"][0]["context"]["namespace"], "default");
         assert_eq!(credentials(&copy), ["token-of-a", "word"]);
     }
 
@@ -334,16 +331,5 @@ users:\r
         assert_eq!(copy["clusters"][0]["cluster"]["server"], "https://[::1]:443");
         assert_eq!(copy["contexts"][0]["context"]["namespace"], "ci");
         assert_eq!(credentials(&copy), ["of-the-pod"]);
-    }
-
-    #[test]
-    fn loopback_bypasses_only_the_proxy_of_the_environment() {
-        let check = |stated, server| {
-            let chosen = proxy(stated, server, "env.test:3128".parse().ok()).unwrap();
-            chosen.map(|uri| uri.to_string())
-        };
-        assert_eq!(check(None, "https://localhost:6443"), None);
-        assert_eq!(check(None, "https://api.test").unwrap(), "http://env.test:3128/");
-        assert_eq!(check(Some("http://own.test"), "https://[::1]").unwrap(), "http://own.test/");
     }
 }

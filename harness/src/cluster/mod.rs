@@ -1,5 +1,6 @@
 //! Connections to API servers, and what they serve.
 
+mod access;
 mod api;
 mod discovery;
 pub mod in_use;

@@ -10,16 +10,17 @@ use anyhow::{Context, Result, ensure};
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 use rattler_conda_types::ChannelConfig;
 use ring::digest;
-use ureq::Agent;
 use url::Url;
 
 use super::packages::Package;
-use crate::net::http_agent;
+use crate::net::Fetcher;
+use crate::net::trust::Trust;
 
 const MIRROR: &str = "SOAKLOOP_CONDA_CHANNEL";
 const ATTEMPTS: u32 = 3;
 
-/// Downloads and unpacks those of `packages` that `cache` lacks.
+/// Downloads and unpacks those of `packages` that `cache` lacks. It blocks, so call it
+/// through `spawn_blocking`.
 pub fn fill(cache: &Path, mut packages: Vec<&Package>) -> Result<()> {
     // A full cache needs no lock, so it may be read-only.
     if packages.iter().all(|package| is_cached(cache, package)) {
@@ -37,11 +38,10 @@ pub fn fill(cache: &Path, mut packages: Vec<&Package>) -> Result<()> {
     let partial = cache.join("partial");
     remove(&partial)?;
     let bar = progress(cache, packages.iter().map(|package| package.bytes).sum())?;
-    let agent = http_agent();
     let outcome = packages.iter().try_for_each(|package| {
         fs::create_dir(&partial)?;
         bar.set_message(package.file);
-        let archive = download(&agent, &channel, package, &partial, &bar)?;
+        let archive = download(&channel, package, &partial, &bar)?;
         install(archive, package, &partial, &cache.join(package.folder()))
             .with_context(|| format!("cannot unpack {} in {}", package.file, cache.display()))
     });
@@ -96,19 +96,13 @@ fn channel() -> Result<Url> {
         .with_context(|| format!("{MIRROR} must be the http(s) URL of a mirror of conda-forge"))
 }
 
-fn download(
-    agent: &Agent,
-    channel: &Url,
-    package: &Package,
-    scratch: &Path,
-    bar: &ProgressBar,
-) -> Result<File> {
+fn download(channel: &Url, package: &Package, scratch: &Path, bar: &ProgressBar) -> Result<File> {
     let url = channel.join(&format!("{}/{}", package.platform, package.file))?;
     let start = bar.position();
     let mut attempt = 1;
     loop {
         bar.set_position(start);
-        match fetch(agent, &url, package, scratch, bar) {
+        match fetch(&url, package, scratch, bar) {
             Ok(archive) => return Ok(archive),
             Err(_) if attempt < ATTEMPTS => std::thread::sleep(Duration::from_secs(1) * attempt),
             // The rest of a mirror's URL may hold a password or a token.
@@ -124,23 +118,20 @@ fn download(
 }
 
 /// Gives the archive as a nameless file, once its checksum is right.
-fn fetch(
-    agent: &Agent,
-    url: &Url,
-    package: &Package,
-    scratch: &Path,
-    bar: &ProgressBar,
-) -> Result<File> {
-    // One byte too many spoils the checksum, so an endless response need not fill the disk.
-    let mut body =
-        agent.get(url.as_str()).call()?.into_body().into_reader().take(package.bytes + 1);
+fn fetch(url: &Url, package: &Package, scratch: &Path, bar: &ProgressBar) -> Result<File> {
+    // The run's own runtime may shut down while this thread goes on.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let mut answer = runtime.block_on(Fetcher(Trust::System).get(url, "*/*"))?;
     let mut archive = tempfile::tempfile_in(scratch)?;
-    let mut hash = digest::Context::new(&digest::SHA256);
-    let mut buffer = vec![0; 1 << 16];
-    while let length @ 1.. = body.read(&mut buffer)? {
-        hash.update(&buffer[..length]);
-        archive.write_all(&buffer[..length])?;
-        bar.inc(length as u64);
+    let (mut hash, mut length) = (digest::Context::new(&digest::SHA256), 0);
+    // One byte too many spoils the checksum, so an endless response need not fill the disk.
+    while length <= package.bytes
+        && let Some(piece) = runtime.block_on(answer.piece())?
+    {
+        hash.update(&piece);
+        archive.write_all(&piece)?;
+        length += piece.len() as u64;
+        bar.inc(piece.len() as u64);
     }
     let found: String = hash.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
     ensure!(found == package.sha256, "its checksum is {found}, not the pinned {}", package.sha256);

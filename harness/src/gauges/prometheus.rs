@@ -5,11 +5,12 @@ use std::time::Duration;
 use anyhow::Context;
 
 use crate::cluster::Api;
-use crate::net;
+use crate::net::Fetcher;
+use crate::net::trust::Trust;
 use crate::settings::Series;
 
 /// A busy API server's own metrics take about a tenth of this.
-const LARGEST: u64 = 64 << 20;
+const LARGEST_MIB: usize = 64;
 
 /// The text at a URL, or at a path on the API server.
 pub async fn scrape(place: &str, api: Option<&Api>, limit: Duration) -> anyhow::Result<String> {
@@ -18,16 +19,11 @@ pub async fn scrape(place: &str, api: Option<&Api>, limit: Duration) -> anyhow::
         let bytes = tokio::time::timeout(limit, request).await.context("no answer in time")??;
         return Ok(String::from_utf8_lossy(&bytes).into_owned());
     }
-    let url = place.to_owned();
-    let fetch = move || {
-        let mut request = net::http_agent().get(&url).config().timeout_global(Some(limit));
-        if net::is_loopback(&url) {
-            request = request.proxy(None);
-        }
-        let mut response = request.build().header("Accept", "text/plain").call()?;
-        Ok(response.body_mut().with_config().limit(LARGEST).lossy_utf8(true).read_to_string()?)
+    let fetch = async {
+        Fetcher(Trust::System).get(&place.parse()?, "text/plain").await?.whole(LARGEST_MIB).await
     };
-    tokio::task::spawn_blocking(fetch).await?
+    let bytes = tokio::time::timeout(limit, fetch).await.context("no answer in time")??;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// The sum of the samples that have the name and at least the labels of `wanted`.

@@ -3,9 +3,10 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{anyhow, bail};
+use anyhow::{Context as _, anyhow};
 use http::Method;
 use serde_json::Value;
+use serde_json::value::RawValue;
 use soakloop_reports::model::json::{items, text};
 
 use super::kind::{self, Site};
@@ -76,14 +77,17 @@ impl Applier<'_> {
         let progress = self.site.progress;
         progress.set(format!("applying {what}"));
         let (deadline, mut backoff) = (Instant::now() + CATCH_UP, Backoff::new());
+        let body = object.body()?;
         let stored = loop {
-            match write(self.api, &kind, namespace, object).await {
+            match write(self.api, &kind, namespace, object, &body).await {
                 Ok(stored) => break stored,
                 Err(error) if is_too_early(&error) && Instant::now() < deadline => {
                     progress.waiting(&format!("{what} to be accepted"), &error.to_string());
                     backoff.pause().await;
                 }
-                Err(error) => bail!("{}: cannot apply {what}: {error}", object.place),
+                Err(error) => {
+                    return Err(error).context(format!("{}: cannot apply {what}", object.place));
+                }
             }
         };
         let name = text(&stored["metadata"]["name"]);
@@ -135,14 +139,30 @@ async fn write(
     kind: &Kind,
     namespace: Option<&str>,
     object: &Object,
+    body: &RawValue,
 ) -> Result<Value, ApiError> {
-    let Some(name) = &object.name else {
-        let path = format!("{}?{OPTIONS}", kind.path(namespace));
-        return api.write(Method::POST, &path, &object.body).await;
-    };
+    let collection = format!("{}?{OPTIONS}", kind.path(namespace));
+    let create = || api.write(Method::POST, &collection, &body);
+    let Some(name) = &object.name else { return create().await };
+    let path = format!("{}?{OPTIONS}", kind.object_path(namespace, name));
     // The manifest wins over other writers of a field, as it does with plain `kubectl apply`.
-    let path = format!("{}?{OPTIONS}&force=true", kind.object_path(namespace, name));
-    api.patch(&path, "application/apply-patch+yaml", &object.body).await
+    match api.patch(&format!("{path}&force=true"), "application/apply-patch+yaml", &body).await {
+        Err(error) if is_unfit_for_server_side(&error) => {}
+        applied => return applied,
+    }
+    match create().await {
+        Err(error) if error.code() == Some(409) => {
+            api.patch(&path, "application/merge-patch+json", &body).await
+        }
+        created => created,
+    }
+}
+
+/// Server-side apply refuses some objects that `kubectl apply` takes, such as one that repeats the
+/// name of a variable or a port. It does so before any admission, and only the message tells.
+fn is_unfit_for_server_side(error: &ApiError) -> bool {
+    let signs = ["failed to create typed ", "error decoding YAML", "error decoding patch"];
+    matches!(error, ApiError::Refused { message, .. } if signs.iter().any(|it| message.starts_with(it)))
 }
 
 /// Any other refusal may be the very fault that the run is looking for, so it is not retried.
@@ -169,6 +189,6 @@ fn unknown_kind(object: &Object, catalogue: &Catalogue) -> anyhow::Error {
         (None, Some(other)) => format!("it has {} in {}", other.kind, other.api_version()),
         (None, None) => "check the spelling, or apply its CRD first".to_owned(),
     };
-    let version = text(&object.body["apiVersion"]);
+    let version = object.api_version();
     anyhow!("{}: the cluster serves no {} in {version}; {hint}", object.place, object.kind)
 }

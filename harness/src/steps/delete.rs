@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::bail;
+use anyhow::{Context as _, bail};
 use http::Method;
 use serde_json::{Value, json};
 
@@ -104,14 +104,16 @@ async fn find(
             site.log(&format!("skipped {title}: it is gone already"));
             Ok(None)
         }
-        Err(error) => bail!("{}: cannot delete {title}: {error}", object.place),
+        Err(error) => Err(error).context(format!("{}: cannot delete {title}", object.place)),
     }
 }
 
 async fn remove(api: &Api, target: &Target) -> anyhow::Result<()> {
     let options = json!({"propagationPolicy": "Background"});
     match api.write(Method::DELETE, &target.path, &options).await {
-        Err(error) if error.code() != Some(404) => bail!("cannot delete {}: {error}", target.title),
+        Err(error) if error.code() != Some(404) => {
+            Err(error).context(format!("cannot delete {}", target.title))
+        }
         _ => Ok(()),
     }
 }

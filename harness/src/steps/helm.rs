@@ -8,6 +8,7 @@ use anyhow::bail;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::helm_values;
 use super::kind::{Kind, Site, parse_namespace, relative, within};
 use super::requests::list_metadata;
 use crate::cluster::{Api, escape};
@@ -32,6 +33,8 @@ pub struct Helm {
     pub chart: Option<String>,
     pub values: Vec<PathBuf>,
     pub set: BTreeMap<String, String>,
+    /// The flags for `set_literal`.
+    pub literals: Vec<String>,
     /// Whether helm waits for the release's objects.
     pub wait: bool,
     /// Passed on to helm as they are.
@@ -78,8 +81,11 @@ pub struct RawHelm {
     namespace: Key<String>,
     /// Values files.
     values: Key<Strings>,
-    /// Values.
+    /// Values as --set reads them: a dot splits a key, and "true" or "1" is no string.
     set: Key<BTreeMap<String, Setting>>,
+    /// Values whose keys and types stay as they are written.
+    #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
+    set_literal: Key<toml::Table>,
     /// Pass --wait.
     wait: Option<bool>,
     /// More arguments for helm.
@@ -113,7 +119,10 @@ impl Kind for Helm {
             namespace: parse_namespace(&table.namespace, outer)?,
             chart,
             values,
-            set: table.set.as_ref().map(|set| dotted("", set)).unwrap_or_default(),
+            set: table.set.as_ref().map(|set| helm_values::dotted("", set)).unwrap_or_default(),
+            literals: table.set_literal.as_ref().map_or(Ok(Vec::new()), |key| {
+                helm_values::literal_flags("", key.get_ref()).map_err(|why| key.problem(why))
+            })?,
             wait: table.wait.unwrap_or(true),
             args: table.args.clone(),
         })
@@ -177,8 +186,9 @@ fn verb(table: &Spanned<Table<RawHelm>>) -> Checked<(HelmVerb, String)> {
     Ok((verb, name.clone()))
 }
 
-fn refuse_chart_keys(RawHelm { chart, values, set, .. }: &RawHelm) -> Checked {
-    for (key, span) in [("chart", place(chart)), ("values", place(values)), ("set", place(set))] {
+fn refuse_chart_keys(RawHelm { chart, values, set, set_literal, .. }: &RawHelm) -> Checked {
+    let places = [place(chart), place(values), place(set), place(set_literal)];
+    for (key, span) in ["chart", "values", "set", "set_literal"].into_iter().zip(places) {
         let Some(span) = span else { continue };
         let message = format!("only `install` and `upgrade` take `{key}`");
         return Err(Problem::at(span, message).help("remove it"));
@@ -210,18 +220,6 @@ fn is_in_a_repository(cx: &Context, chart: &str) -> bool {
     })
 }
 
-/// Nested tables as the dotted keys that `--set` takes.
-fn dotted(prefix: &str, table: &BTreeMap<String, Setting>) -> BTreeMap<String, String> {
-    let mut flat = BTreeMap::new();
-    for (key, setting) in table {
-        match setting {
-            Setting::Value(value) => flat.extend([(format!("{prefix}{key}"), value.clone())]),
-            Setting::Table(inner) => flat.extend(dotted(&format!("{prefix}{key}."), inner)),
-        }
-    }
-    flat
-}
-
 /// The program and arguments for helm 3 or 4, in a phase that may take `timeout`.
 fn helm_argv(helm: &Helm, timeout: Duration) -> Vec<String> {
     // Go's durations end at 292 years.
@@ -235,7 +233,8 @@ fn helm_argv(helm: &Helm, timeout: Duration) -> Vec<String> {
     if helm.verb.takes_chart() {
         let files = helm.values.iter().map(|file| csv_field(&file.to_string_lossy()));
         argv.extend(files.map(|file| format!("--values={file}")));
-        argv.extend(helm.set.iter().map(|(key, value)| format!("--set={key}={}", literal(value))));
+        argv.extend(helm.literals.iter().cloned());
+        argv.extend(helm.set.iter().map(|(key, value)| helm_values::set_flag(key, value)));
     }
     argv.extend(helm.args.iter().cloned());
     argv.extend(["--".to_owned(), helm.release.clone()]);
@@ -252,14 +251,6 @@ fn csv_field(path: &str) -> String {
     }
 }
 
-/// helm would start another assignment at a comma. Its notation for lists, `{a,b}`, is kept.
-fn literal(value: &str) -> String {
-    if value.starts_with('{') && value.ends_with('}') {
-        return value.to_owned();
-    }
-    value.replace('\\', r"\\").replace(',', r"\,").replace('{', r"\{")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -272,6 +263,7 @@ mod tests {
             chart: Some("-chart".into()),
             values: vec!["/a,b.yaml".into()],
             set: [("hosts".into(), "a,b=c".into()), ("list".into(), "{a,b}".into())].into(),
+            literals: Vec::new(),
             wait: true,
             args: vec!["--debug".into()],
         };

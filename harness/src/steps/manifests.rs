@@ -1,10 +1,13 @@
 //! Files and folders of manifests to objects, in the order in which they are applied.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, bail};
+use anyhow::{Context as _, anyhow, bail, ensure};
+use serde::Deserialize;
 use serde_json::Value;
-use soakloop_reports::model::json::{items, non_empty};
+use serde_json::value::{RawValue, to_raw_value};
+use soakloop_reports::model::json::non_empty;
 use walkdir::WalkDir;
 
 use super::kind::{parse_namespace, relative, within};
@@ -12,6 +15,9 @@ use super::requests::title;
 use crate::cluster::{Api, Catalogue, Kind, yaml};
 use crate::process::blocking;
 use crate::settings::{Checked, Context, Key, Spanned, Strings};
+
+/// Each level of a List within a List reads its text again.
+const DEEPEST_LISTS: usize = 8;
 
 /// Files and folders of manifests.
 #[derive(Clone, Debug)]
@@ -69,27 +75,74 @@ pub struct Object {
     pub kind: String,
     /// Absent if the server generates it.
     pub name: Option<String>,
-    pub body: Value,
+    name_prefix: Option<String>,
+    namespace: Option<String>,
+    /// Text, because as a tree a large manifest can take a hundred times the memory.
+    json: Box<RawValue>,
+}
+
+/// The top level of an object.
+type Fields<'a> = BTreeMap<String, &'a RawValue>;
+
+/// A small field; null if it is absent.
+fn field(fields: &Fields, key: &str) -> Value {
+    fields.get(key).and_then(|it| serde_json::from_str(it.get()).ok()).unwrap_or_default()
+}
+
+/// kubectl leaves out a key that has no value. The server would make an empty string of it.
+fn drop_nulls(value: &mut Value) {
+    if let Some(fields) = value.as_object_mut() {
+        fields.retain(|_, field| !field.is_null());
+        fields.values_mut().for_each(drop_nulls);
+    }
+    value.as_array_mut().into_iter().flatten().for_each(drop_nulls);
 }
 
 impl Object {
-    fn new(place: String, body: Value) -> anyhow::Result<Self> {
+    fn new(place: String, fields: &Fields) -> anyhow::Result<Self> {
+        let json = to_raw_value(fields)?;
+        let owned = |value: &Value| non_empty(value).map(str::to_owned);
         let required = |key| {
-            non_empty(&body[key]).with_context(|| format!("{place}: this object needs a `{key}`"))
+            owned(&field(fields, key))
+                .with_context(|| format!("{place}: this object needs a `{key}`"))
         };
-        let (api_version, kind) = (required("apiVersion")?, required("kind")?.to_owned());
-        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        let metadata = &body["metadata"];
+        let (api_version, kind) = (required("apiVersion")?, required("kind")?);
+        let (group, version) = api_version.split_once('/').unwrap_or(("", &api_version));
+        let metadata = field(fields, "metadata");
         for key in ["name", "namespace"] {
             if !metadata[key].is_null() && !metadata[key].is_string() {
                 bail!("{place}: `metadata.{key}` is not read as text; put it in quotes");
             }
         }
-        let name = non_empty(&metadata["name"]).map(str::to_owned);
-        if name.is_none() && non_empty(&metadata["generateName"]).is_none() {
+        let [name, name_prefix, namespace] =
+            ["name", "generateName", "namespace"].map(|key| owned(&metadata[key]));
+        if name.is_none() && name_prefix.is_none() {
             bail!("{place}: this {kind} needs a `metadata.name`");
         }
-        Ok(Self { place, group: group.into(), version: version.into(), kind, name, body })
+        let (group, version) = (group.into(), version.into());
+        Ok(Self { place, group, version, kind, name, name_prefix, namespace, json })
+    }
+
+    /// What is sent. It lacks the server's own notes, which an exported manifest carries.
+    pub fn body(&self) -> serde_json::Result<Box<RawValue>> {
+        // Through a tree, the last of two equal keys wins. What is too deep for one stays as it is.
+        let tidy = serde_json::from_str(self.json.get()).and_then(|mut tree| {
+            drop_nulls(&mut tree);
+            to_raw_value(&tree)
+        });
+        let mut fields: Fields = serde_json::from_str(tidy.as_ref().unwrap_or(&self.json).get())?;
+        let mut metadata = field(&fields, "metadata");
+        if let Some(metadata) = metadata.as_object_mut() {
+            metadata
+                .retain(|key, _| !matches!(&**key, "managedFields" | "resourceVersion" | "uid"));
+        }
+        let metadata = to_raw_value(&metadata)?;
+        fields.insert("metadata".into(), &metadata);
+        RawValue::from_string(yaml::escape_for_yaml(&serde_json::to_string(&fields)?))
+    }
+
+    pub fn api_version(&self) -> String {
+        format!("{}/{}", self.group, self.version).trim_start_matches('/').to_owned()
     }
 
     pub fn tier(&self) -> Tier {
@@ -112,13 +165,12 @@ impl Object {
         manifests: &'a Manifests,
         api: &'a Api,
     ) -> Option<&'a str> {
-        let stated =
-            non_empty(&self.body["metadata"]["namespace"]).or(manifests.namespace.as_deref());
+        let stated = self.namespace.as_deref().or(manifests.namespace.as_deref());
         kind.namespaced.then(|| stated.unwrap_or(api.default_namespace()))
     }
 
     pub fn title(&self, namespace: Option<&str>) -> String {
-        let prefix = non_empty(&self.body["metadata"]["generateName"]);
+        let prefix = self.name_prefix.as_deref();
         title(&self.kind, namespace, self.name.as_deref().or(prefix).unwrap_or_default())
     }
 }
@@ -127,19 +179,27 @@ impl Object {
 fn load(paths: &[PathBuf]) -> anyhow::Result<Vec<Object>> {
     let mut objects = Vec::new();
     for path in paths {
-        let before = objects.len();
-        for file in files(path)? {
+        let files = files(path)?;
+        if files.is_empty() {
+            return Err(no_objects(path));
+        }
+        for file in files {
             for document in yaml::read(&file)? {
                 let place = format!("{}:{}", file.display(), document.line);
-                unpack(place, document.value, &mut objects)?;
+                unpack(place, &document.json, &Fields::new(), &mut objects)?;
             }
         }
-        if objects.len() == before {
-            bail!("{} holds no objects; manifests end in .yaml, .yml or .json", path.display());
-        }
+    }
+    // As for kubectl, a file may be empty if another is not.
+    if let Some(path) = paths.first().filter(|_| objects.is_empty()) {
+        return Err(no_objects(path));
     }
     objects.sort_by_key(Object::tier);
     Ok(objects)
+}
+
+fn no_objects(path: &Path) -> anyhow::Error {
+    anyhow!("{} holds no objects; manifests end in .yaml, .yml or .json", path.display())
 }
 
 fn files(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
@@ -157,22 +217,42 @@ fn files(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn unpack(place: String, body: Value, objects: &mut Vec<Object>) -> anyhow::Result<()> {
-    let item_kind = non_empty(&body["kind"]).and_then(|kind| kind.strip_suffix("List"));
-    let Some(item_kind) = item_kind.filter(|_| body.get("items").is_some()) else {
-        objects.push(Object::new(place, body)?);
+/// `implied` is the type that the items of a typed list, such as a PodList, may leave to the list.
+fn unpack(
+    place: String,
+    json: &str,
+    implied: &Fields,
+    objects: &mut Vec<Object>,
+) -> anyhow::Result<()> {
+    let outline = serde_json::from_str::<Outline>(json).ok();
+    let kind = outline.as_ref().and_then(|it| it.kind.strip_suffix("List"));
+    let Some((item_kind, list)) = kind.zip(outline.as_ref()) else {
+        yaml::check_size(json).map_err(|error| anyhow!("{place}: {error}"))?;
+        let mut fields = implied.clone();
+        fields.extend(serde_json::from_str::<Fields>(json).unwrap_or_default());
+        objects.push(Object::new(place, &fields)?);
         return Ok(());
     };
-    for (index, item) in items(&body["items"]).iter().enumerate() {
-        let mut item = item.clone();
-        // The items of a typed list, such as a PodList, may leave their type to the list.
-        if let Some(fields) = item.as_object_mut().filter(|_| !item_kind.is_empty()) {
-            fields.entry("kind").or_insert(item_kind.into());
-            fields.entry("apiVersion").or_insert(body["apiVersion"].clone());
-        }
-        unpack(format!("{place}, item {}", index + 1), item, objects)?;
+    ensure!(place.matches(", item ").count() < DEEPEST_LISTS, "{place}: lists are nested too deep");
+    let (kind, version) = (to_raw_value(item_kind)?, to_raw_value(&list.api_version)?);
+    let implied = Fields::from([("kind".into(), &*kind), ("apiVersion".into(), &*version)]);
+    let implied = if item_kind.is_empty() { Fields::new() } else { implied };
+    for (index, item) in list.items.iter().flatten().enumerate() {
+        unpack(format!("{place}, item {}", index + 1), item.get(), &implied, objects)?;
     }
     Ok(())
+}
+
+/// What an object that may be a list has.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Outline<'a> {
+    #[serde(default)]
+    api_version: String,
+    kind: String,
+    /// It may be null, and must be there.
+    #[serde(borrow, deserialize_with = "Option::deserialize")]
+    items: Option<Vec<&'a RawValue>>,
 }
 
 #[cfg(test)]

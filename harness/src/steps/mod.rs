@@ -4,6 +4,7 @@ mod apply;
 mod delete;
 mod dependents;
 mod helm;
+mod helm_values;
 mod job;
 mod kind;
 mod manifests;

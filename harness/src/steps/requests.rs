@@ -32,7 +32,10 @@ pub fn pending(goal: &str, look: Result<State, ApiError>) -> anyhow::Result<Opti
         Ok(State::Reached) => Ok(None),
         Ok(State::Pending(seen)) => Ok(Some(seen)),
         Ok(State::Hopeless(why)) => bail!("gave up waiting for {goal}: {why}"),
-        Err(error) if error.is_transient() => Ok(Some(error.to_string())),
+        // A wait that timed out for want of credentials would blame the software.
+        Err(error) if error.is_transient() && !matches!(error, ApiError::NoCredentials(_)) => {
+            Ok(Some(error.to_string()))
+        }
         Err(error) => Err(error).context(format!("gave up waiting for {goal}")),
     }
 }

@@ -14,6 +14,7 @@ mod host;
 mod hunt;
 mod jobs;
 mod leftovers;
+mod like_kubectl;
 mod lock;
 mod nightly;
 mod own_trouble;

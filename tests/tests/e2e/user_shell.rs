@@ -9,7 +9,7 @@ use soakloop_tests::{Cluster, Ran, Sandbox, binary, copy_env, repo};
 pub struct UserShell {
     /// Dropped first, so that frozen runs are stopped while the cluster still answers.
     pub home: Sandbox,
-    cluster: Cluster,
+    pub cluster: Cluster,
 }
 
 impl UserShell {

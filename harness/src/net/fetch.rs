@@ -1,0 +1,98 @@
+//! Single requests to anything but an API server.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use bytes::Bytes;
+use http::request::Builder;
+use http::{Request, Response, header};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use tokio::time::timeout;
+use tower::ServiceExt;
+use url::{Position, Url};
+
+use super::USER_AGENT;
+use super::client::{basic_authorization, client};
+use super::proxy::{Proxy, user_and_password};
+use super::trust::Trust;
+
+/// How long a server may send nothing, as in conda. A whole download has no limit.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// As in Go.
+const MOST_REDIRECTS: usize = 10;
+
+/// Sends each request through the proxy that the environment names for it.
+pub struct Fetcher(pub Trust);
+
+impl Fetcher {
+    /// Follows redirects. A user and a password in the URL go to its own server only.
+    pub async fn get(&self, url: &Url, accept: &str) -> anyhow::Result<Answer> {
+        let mut url = url.clone();
+        for _ in 0..=MOST_REDIRECTS {
+            let head = Request::builder().header(header::ACCEPT, accept);
+            let response = self.send(head, &url, Vec::new()).await?;
+            match response.headers().get(header::LOCATION) {
+                Some(next) if response.status().is_redirection() => {
+                    url = url.join(next.to_str()?).context("it redirects to no valid URL")?;
+                }
+                _ => return Answer::of(response),
+            }
+        }
+        bail!("it redirects more than {MOST_REDIRECTS} times")
+    }
+
+    pub async fn post_form(&self, url: &Url, fields: &[(&str, &str)]) -> anyhow::Result<Answer> {
+        let form =
+            url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        let head =
+            Request::post("/").header(header::CONTENT_TYPE, "application/x-www-form-urlencoded");
+        Answer::of(self.send(head, url, form.into()).await?)
+    }
+
+    async fn send(
+        &self,
+        mut head: Builder,
+        url: &Url,
+        body: Vec<u8>,
+    ) -> anyhow::Result<Response<Incoming>> {
+        ensure!(matches!(url.scheme(), "http" | "https"), "the URL is neither http nor https");
+        if let Some((user, password)) = user_and_password(url) {
+            head = head.header(header::AUTHORIZATION, basic_authorization(&user, &password));
+        }
+        let place = &url[Position::BeforeHost..Position::AfterQuery];
+        let head = head.uri(format!("{}://{place}", url.scheme()));
+        let request = head.header(header::USER_AGENT, USER_AGENT).body(body.into())?;
+        let client = client(self.0.config(None)?, None, Proxy::for_target(url)?.as_ref())?;
+        let response = timeout(IDLE_TIMEOUT, client.oneshot(request)).await;
+        response
+            .context("no answer in time")?
+            .map_err(|error| anyhow::anyhow!("{}", anyhow::Error::from_boxed(error).root_cause()))
+    }
+}
+
+/// The body of a response that reports success.
+pub struct Answer(Incoming);
+
+impl Answer {
+    fn of(response: Response<Incoming>) -> anyhow::Result<Self> {
+        ensure!(response.status().is_success(), "HTTP status {}", response.status());
+        Ok(Self(response.into_body()))
+    }
+
+    /// The next piece, or nothing at the end.
+    pub async fn piece(&mut self) -> anyhow::Result<Option<Bytes>> {
+        let frame = timeout(IDLE_TIMEOUT, self.0.frame()).await.context("the answer stalled")?;
+        Ok(frame.transpose()?.map(|frame| frame.into_data().unwrap_or_default()))
+    }
+
+    pub async fn whole(mut self, largest_mib: usize) -> anyhow::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        while let Some(piece) = self.piece().await? {
+            bytes.extend_from_slice(&piece);
+            ensure!(bytes.len() <= largest_mib << 20, "the answer is over {largest_mib} MiB");
+        }
+        Ok(bytes)
+    }
+}
