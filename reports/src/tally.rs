@@ -231,6 +231,11 @@ impl Tally {
         }
     }
 
+    /// Whether any iteration has ended `ok`.
+    pub fn has_any_passed(&self) -> bool {
+        self.outcomes.contains_key(&IterationOutcome::Ok)
+    }
+
     /// Whether an iteration that began has ended `ok`.
     pub fn has_passed(&self, number: u64) -> bool {
         !self.open.contains_key(&number) && !self.not_passed.contains(&number)

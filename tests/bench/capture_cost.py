@@ -74,12 +74,12 @@ def leaking(bench: Bench, size: int, has_key: bool = False) -> str:
 
 def growing_bundles(bench: Bench) -> None:
     with bench.cluster() as cluster:
-        action = "on_anomaly = { default = 'capture' }\nbundle = { budget_mib = 16 }\n"
-        ran = bench.run(f"iterations = 150\n{leaking(bench, 20_000)}{action}{cluster}", code=1)
-    usual, more = (ran.out / f"bundles/iteration-{n}.tar.gz" for n in (1, 150))
+        action = "on_anomaly = { default = 'capture' }\nbundle = { budget_mib = 8 }\n"
+        ran = bench.run(f"iterations = 60\n{leaking(bench, 20_000)}{action}{cluster}", code=1)
+    usual, more = (ran.out / f"bundles/iteration-{n}.tar.gz" for n in (1, 60))
     first, last, total = usual.stat().st_size, more.stat().st_size, size_mb(more.parent)
-    figure = f"bundle 1: {first / 1e3:.0f} KB; 150: {last / 1e3:.0f} KB; {total:.1f} MB in 16 MiB"
-    holds = last < first + 500_000 and total * 1e6 <= 16 << 20
+    figure = f"bundle 1: {first / 1e3:.0f} KB; 60: {last / 1e3:.0f} KB; {total:.1f} MB in 8 MiB"
+    holds = last < first + 500_000 and total * 1e6 <= 8 << 20
     report("a 20 KB leak in each iteration under capture", figure, holds)
 
 

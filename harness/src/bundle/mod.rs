@@ -18,7 +18,6 @@ use std::sync::Arc;
 use futures::future::join_all;
 use serde_json::json;
 
-pub use self::abridge::earlier_leftovers;
 use self::archive::Archive;
 pub use self::host::process_tree;
 pub use self::run::Run;
@@ -63,6 +62,7 @@ struct Section<'a> {
 /// A complete bundle.
 pub struct Written {
     pub file: String,
+    versions: String,
     /// How many entries of the manifest say that something is missing.
     pub problems: usize,
     /// The reason for each cluster that did not answer.
@@ -92,8 +92,14 @@ pub async fn write(request: Request<'_>) -> anyhow::Result<Written> {
     let Request { clusters, run, shell, .. } = &request;
     // Nothing is written before the clusters are read, which teaches the redactor every Secret that exists now.
     let reading = join_all(clusters.iter().map(|cluster| cluster.source.contents()));
-    let (contents, host, versions) =
-        tokio::join!(reading, host::read(request.folder), commands::versions(shell));
+    let repeat = run.as_ref().and_then(|run| run.repeat.as_ref());
+    let versions = async {
+        match repeat.and_then(|repeat| repeat.versions.clone()) {
+            Some(known) => known,
+            None => commands::versions(shell).await,
+        }
+    };
+    let (contents, host, versions) = tokio::join!(reading, host::read(request.folder), versions);
     let roots = clusters.iter().enumerate().map(|(position, cluster)| {
         if position == 0 { String::new() } else { format!("clusters/{}/", cluster.name) }
     });
@@ -115,7 +121,7 @@ pub async fn write(request: Request<'_>) -> anyhow::Result<Written> {
         pod_logs::collect(&mut archive, section, saved).await?;
     }
     commands::collect(&mut archive, shell, request.scenario).await?;
-    let leftovers = run.as_ref().map_or(&[][..], |run| &run.earlier_leftovers);
+    let leftovers = repeat.map_or(&[][..], |repeat| &repeat.earlier_leftovers);
     for section in &sections {
         tables::collect(&mut archive, section).await?;
         objects::collect(&mut archive, section, leftovers).await?;
@@ -133,5 +139,5 @@ pub async fn write(request: Request<'_>) -> anyhow::Result<Written> {
     let gaps = contents.iter().filter(|contents| !contents.is_live()).flat_map(|it| &it.gaps);
     let unreachable = gaps.map(|gap| format!("{}: {}", gap.source, gap.reason)).collect();
     let problems = archive.problems.len();
-    Ok(Written { file: archive.finish(manifest)?, problems, unreachable })
+    Ok(Written { file: archive.finish(manifest)?, versions, problems, unreachable })
 }

@@ -23,8 +23,8 @@ pub struct Run<'a> {
     /// The latest iteration that passed, likewise.
     pub passing: Option<(u64, PathBuf)>,
     pub findings: Vec<Finding>,
-    /// The objects that may be abridged, from [`super::earlier_leftovers`].
-    pub earlier_leftovers: Vec<String>,
+    /// Present if the bundle only repeats a fault.
+    pub repeat: Option<Repeat>,
     /// One line for each departure from the baseline.
     pub difference: Vec<String>,
     /// The run's processes, from [`super::process_tree`].
@@ -32,6 +32,14 @@ pub struct Run<'a> {
     pub pod_logs: Vec<SavedLog>,
     /// The folders that `setup` and the iteration had as `SOAKLOOP_ARTIFACTS`.
     pub artifacts: (PathBuf, Option<PathBuf>),
+}
+
+/// What keeps a bundle cheap when earlier ones have shown its faults.
+pub struct Repeat {
+    /// The uids of the objects that may be abridged, the latest first.
+    pub earlier_leftovers: Vec<String>,
+    /// As an earlier bundle has them. Starting the tools takes as long as all the rest.
+    pub versions: Option<String>,
 }
 
 impl Run<'_> {

@@ -6,7 +6,10 @@ use std::io::ErrorKind;
 use parking_lot::Mutex;
 use soakloop_reports::model::{Event, Finding};
 
+use super::Written;
+use super::abridge::earlier_leftovers;
 use super::retention::{Retention, Sightings};
+use super::run::Repeat;
 use crate::journal::Journal;
 use crate::process::blocking;
 
@@ -17,12 +20,15 @@ pub struct Store {
     journal: Journal,
     budget_mib: u32,
     retention: Mutex<Retention>,
+    /// Those in the latest bundle.
+    versions: Mutex<Option<String>>,
 }
 
 impl Store {
     /// Takes over the bundles that the journal lists.
     pub fn new(journal: &Journal, budget_mib: u32) -> Self {
-        let store = Self { journal: journal.clone(), budget_mib, retention: Mutex::default() };
+        let (retention, versions) = Default::default();
+        let store = Self { journal: journal.clone(), budget_mib, retention, versions };
         *store.retention.lock() = store.take_stock();
         store
     }
@@ -42,10 +48,24 @@ impl Store {
         blocking(|| self.retention.lock().see(findings))
     }
 
+    /// For a bundle of this iteration that only repeats a fault.
+    pub fn repeat(&self, iteration: Option<u64>) -> Repeat {
+        let earlier_leftovers = self.journal.read(|it| earlier_leftovers(&it.findings, iteration));
+        Repeat { earlier_leftovers, versions: self.versions.lock().clone() }
+    }
+
     /// Records a bundle that has been written, and deletes those that it displaces.
-    pub fn add(&self, file: &str, iteration: Option<u64>, sightings: Sightings, pinned: bool) {
+    pub fn add(
+        &self,
+        written: &Written,
+        iteration: Option<u64>,
+        sightings: Sightings,
+        pinned: bool,
+    ) {
+        *self.versions.lock() = Some(written.versions.clone());
         blocking(|| {
-            let (mut retention, path) = (self.retention.lock(), format!("{FOLDER}/{file}"));
+            let (mut retention, path) =
+                (self.retention.lock(), format!("{FOLDER}/{}", written.file));
             retention.add(path.clone(), self.size(&path), sightings, pinned);
             self.journal.emit(Event::BundleWritten { path, iteration, pinned });
             self.trim(&mut retention);

@@ -2,6 +2,7 @@
 
 use soakloop_reports::model::Finding;
 use soakloop_reports::render;
+use soakloop_reports::tally::Tally;
 
 use super::{Runner, folder_name};
 use crate::bundle::{self, Request};
@@ -37,10 +38,7 @@ impl Runner<'_> {
             iteration: iteration.map(placed),
             passing: self.last_passing.filter(|passing| Some(*passing) != iteration).map(placed),
             findings,
-            earlier_leftovers: match sightings.is_repeat() && !ends_run {
-                true => journal.read(|it| bundle::earlier_leftovers(&it.findings, iteration)),
-                false => Vec::new(),
-            },
+            repeat: (sightings.is_repeat() && !ends_run).then(|| worker.bundles.repeat(iteration)),
             difference: match iteration {
                 Some(_) => observer.judge.since_baseline(&observer.look(Look::Glance).await),
                 None => Vec::new(),
@@ -67,7 +65,7 @@ impl Runner<'_> {
         };
         let written = bundle::write(request).await;
         match &written {
-            Ok(it) => worker.bundles.add(&it.file, iteration, sightings, ends_run),
+            Ok(it) => worker.bundles.add(it, iteration, sightings, ends_run),
             Err(error) => self.halt(format!("cannot write the bundle: {error:#}")),
         }
         written.is_ok()
@@ -86,18 +84,20 @@ impl Runner<'_> {
 
     /// The run's summary, and where the iteration first departs from the passing ones.
     fn summary(&self, iteration: Option<u64>) -> String {
-        // Reading histories takes a while, for which the journal must not be held.
-        let tally = self.worker.journal.read(Clone::clone);
-        let dir = self.worker.journal.dir();
+        let (journal, dir) = (&self.worker.journal, self.worker.journal.dir());
         let history = iteration.and_then(|number| playback::of_iteration(dir, number));
         let line = match iteration.zip(history.and_then(|path| Some(path.metadata().ok()?.len()))) {
             None => None,
-            Some((number, ..=LARGEST_COMPARED)) => diverge::top_line(dir, number, &tally),
+            Some(_) if !journal.read(Tally::has_any_passed) => None,
+            // Reading histories takes a while, for which the journal must not be held.
+            Some((number, ..=LARGEST_COMPARED)) => {
+                diverge::top_line(dir, number, &journal.read(Clone::clone))
+            }
             Some(_) => Some(
                 "the history is too large to compare at a capture; run `soakloop diverge`".into(),
             ),
         };
-        render::summary(&tally) + &line.map(|line| format!("\n{line}\n")).unwrap_or_default()
+        journal.read(render::summary) + &line.map(|line| format!("\n{line}\n")).unwrap_or_default()
     }
 
     /// The run's processes with what they wait on, as they were before any hold.

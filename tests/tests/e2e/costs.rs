@@ -29,6 +29,17 @@ fn kept(ran: &Ran, budget_mib: u64) -> Vec<u64> {
     BTreeSet::from_iter(listed.iter().map(number)).into_iter().collect()
 }
 
+/// Asserts that the journal, as an earlier release would have written it, seems to lack nothing.
+#[track_caller]
+fn is_whole_without_line_numbers(sandbox: &Sandbox) {
+    sandbox.write(
+        "old/journal.jsonl",
+        sandbox.read("out/journal.jsonl").replace("\"line\":", "\"x\":"),
+    );
+    let text = sandbox.soakloop(&["report", "old"]).exits(0).stdout;
+    assert!(!text.contains("has lost"), "{text}");
+}
+
 #[test]
 fn past_the_budget_the_first_few_bundles_and_the_latest_stay_and_reports_name_the_rest() {
     let sandbox = Sandbox::new();
@@ -77,6 +88,7 @@ fn loops_side_by_side_share_the_budget() {
     let ran = sandbox.run(BULKY, &["--iterations=12", "--jobs=3"]).exits(1);
     assert_eq!(kept(&ran, 1).len(), 4);
     assert_eq!(ran.result()["bundles_left_out"].as_array().unwrap().len(), 8);
+    is_whole_without_line_numbers(&sandbox);
 }
 
 #[test]
@@ -87,9 +99,13 @@ fn the_budget_holds_after_a_resume_and_spares_the_bundle_of_the_freeze() {
     let result: Value = sandbox.read("out/result.json").parse().unwrap();
     let frozen = result["bundles"].as_array().unwrap().last().unwrap().clone();
     sandbox.write("mended", "");
+    // As if the run had been killed before it could delete one that it had left out.
+    assert_eq!(result["bundles_left_out"][0], "bundles/iteration-4.tar.gz");
+    sandbox.write("out/bundles/iteration-4.tar.gz", "");
     let ran = sandbox.soakloop(&["resume", "out"]).exits(1);
     assert_eq!(kept(&ran, 1), [1, 2, 5, 9]);
     assert_eq!(ran.result()["bundles"][2], frozen);
+    is_whole_without_line_numbers(&sandbox);
 }
 
 #[test]
@@ -124,6 +140,7 @@ END
         leaks.sort();
         (json!(leaks), files["manifest.json"].contains("from earlier iterations"))
     };
+    assert!(ran.bundle()["versions.txt"].contains("$ kubectl version"));
     let whole = |n: &str| json!([n, 100_000, false]);
     assert_eq!(leaks(3), (json!([whole("1"), whole("2"), whole("3")]), false));
     assert_eq!(
