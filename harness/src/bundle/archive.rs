@@ -52,7 +52,7 @@ impl<'a> Archive<'a> {
     }
 
     pub fn text(&mut self, path: &str, text: impl AsRef<[u8]>) -> io::Result<()> {
-        let redacted = blocking(|| self.redactor.bytes(text.as_ref()));
+        let redacted = blocking(|| self.redactor.bundle_text(path, text.as_ref()));
         self.append(path, redacted.len() as u64, &*redacted)
     }
 
@@ -125,7 +125,7 @@ impl<'a> Archive<'a> {
         manifest["soakloop"] = env!("CARGO_PKG_VERSION").into();
         manifest["captured_at"] = json!(Utc::now());
         manifest["problems"] = std::mem::take(&mut self.problems).into();
-        self.json("manifest.json", Document::Other, manifest)?;
+        self.json("manifest.json", Document::Manifest, manifest)?;
         blocking(|| self.tar.into_inner()?.finish()?.into_inner()?.sync_all())?;
         let name = format!("{}.tar.gz", self.name);
         self.draft.persist(self.folder.join(&name))?;

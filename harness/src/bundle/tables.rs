@@ -72,7 +72,7 @@ pub async fn collect(archive: &mut Archive<'_>, section: &Section<'_>) -> io::Re
     while let Some((kind, table)) = tables.next().await {
         let path = format!("{root}{}", table_path(kind));
         match table {
-            Ok(Ok(table)) => archive.json(&path, Document::Other, serde_json::to_value(table)?)?,
+            Ok(Ok(table)) => archive.json(&path, Document::Table, serde_json::to_value(table)?)?,
             // An aggregated API need not offer tables.
             Ok(Err(error)) if error.code() == Some(406) => {}
             Ok(Err(error)) => archive.problem(&path, error),

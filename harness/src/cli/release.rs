@@ -70,6 +70,7 @@ pub async fn thaw(run: &Path) -> anyhow::Result<()> {
     for (state, record) in &mut loops {
         freeze::thaw(state, record).await?;
     }
+    scrub(run, &first)?;
     close(run, &first)?;
     print(&format!("thawed {}\n", first.id));
     if loops.iter().any(|(state, _)| !state.keepers(|role| role != Role::Step).is_empty()) {
@@ -95,18 +96,28 @@ pub async fn stop(run: &Path) -> anyhow::Result<()> {
     // SIGTERM would make it uninstall, and `stop` runs no phase.
     if first.is_running() {
         Signaller { sudo: first.sudo }.end_one(first.runner, SCRUB_LIMIT)?;
-    } else if Tally::load(&first.run_dir).is_ok_and(|tally| tally.state() == State::Running) {
-        tell(
-            "warning: the run was killed, so secrets that it learned late may still be in its logs\n",
-        );
     }
+    let scrubbed = scrub(run, &first);
     let mut stopped = Ok(());
     for (state, mut record) in StateDir::of_run(&first.id)? {
         stopped = stopped.and(freeze::stop(&state, &mut record).await);
     }
-    stopped?;
+    stopped.and(scrubbed)?;
     close(run, &first)?;
     print(&format!("stopped {}\n", first.id));
+    Ok(())
+}
+
+/// A run that was killed may have learned secrets that are still in its directory.
+fn scrub(given: &Path, record: &RunRecord) -> anyhow::Result<()> {
+    let Some(dir) = run_dir(given, record) else { return Ok(()) };
+    if !freeze::scrub(dir, &StateDir::of_run(&record.id)?)?
+        && Tally::load(dir).is_ok_and(|tally| tally.state() == State::Running)
+    {
+        tell(
+            "warning: the run was killed, so secrets that it learned late may still be in its logs\n",
+        );
+    }
     Ok(())
 }
 

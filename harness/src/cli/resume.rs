@@ -6,6 +6,7 @@ use clap::Parser;
 use super::args::{Cli, Command, ResumeArgs};
 use super::release::{find, run_dir};
 use super::{Exit, bad_input, quoted, run};
+use crate::freeze;
 use crate::runner::{Changes, Origin, Refusal, Session};
 use crate::soak::Soak;
 
@@ -28,6 +29,7 @@ pub async fn resume(args: ResumeArgs) -> anyhow::Result<Exit> {
     let dir = run_dir(&args.run, record)
         .ok_or_else(|| refuse("its journal is gone or empty; end it with `soakloop stop`"))?;
     let dir = std::path::absolute(dir)?;
+    freeze::scrub(&dir, &loops)?;
 
     let Command::Run(first) = Cli::try_parse_from(&origin.arguments).map_err(bad_input)?.command
     else {

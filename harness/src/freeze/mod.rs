@@ -1,12 +1,14 @@
 //! What a frozen run holds, and how it is released: its locks, its processes and its private folder.
 
 mod locks;
+mod scrub;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 pub use self::locks::set_locks;
 use self::locks::{lift_locks, pinned_kubeconfigs};
+pub use self::scrub::scrub;
 use crate::cluster::{in_use, kubeconfig};
 use crate::keeper::{Role, RunRecord, StateDir};
 use crate::process::{GRACE, Process, Signaller, Unreached, blocking};

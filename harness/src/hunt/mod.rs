@@ -63,7 +63,8 @@ impl Hunt {
         }
         text += &scenario::write_overlay(base, &flags, provocations);
         let journal = &self.session.journal;
-        match pages::replace(&journal.dir().join(REPRO), &redactor.text(&text)) {
+        let text = redactor.prose(text.as_bytes());
+        match pages::replace(&journal.dir().join(REPRO), &String::from_utf8_lossy(&text)) {
             Ok(()) => journal.emit(Event::Reproduced {
                 provocations: provocations.iter().map(ToString::to_string).collect(),
                 hits: rate.hits,

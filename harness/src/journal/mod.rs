@@ -3,6 +3,7 @@
 mod alarms;
 mod progress;
 mod scrub;
+mod scrubber;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use soakloop_reports::writer::RunWriter;
 pub use self::alarms::Alarms;
 pub use self::progress::{Progress, TimedOut};
 use self::scrub::Scrubbed;
+use self::scrubber::Turns;
 use crate::console::Console;
 use crate::process::blocking;
 use crate::redact::{Document, Redactor};
@@ -30,7 +32,7 @@ pub struct Journal {
     dir: PathBuf,
     redactor: Redactor,
     inner: Arc<Mutex<Inner>>,
-    scrubbing: Arc<Mutex<()>>,
+    scrubbing: Arc<Turns>,
 }
 
 struct Inner {
@@ -44,12 +46,16 @@ struct Inner {
 
 impl Journal {
     pub fn open(dir: &Path, redactor: &Redactor) -> std::io::Result<Self> {
+        let writer = RunWriter::open(dir)?;
+        if writer.tally().run_id.is_empty() {
+            redactor.set_scrubbed(redactor.generation());
+        }
         let inner = Inner {
-            writer: RunWriter::open(dir)?,
+            writer,
             console: Console::new(),
             broken: false,
             has_timer: false,
-            scrubbed: Scrubbed::up_to(redactor.generation()),
+            scrubbed: Scrubbed::up_to(redactor.scrubbed()),
         };
         Ok(Self {
             dir: dir.to_owned(),
@@ -64,10 +70,13 @@ impl Journal {
     }
 
     pub fn emit(&self, event: Event) {
+        if matches!(event, Event::Finished) {
+            self.prepare_to_finish();
+        }
         // Redacting under the lock keeps a scrub from passing between it and the write.
         let mut inner = self.lock();
         let entry = Entry { at: Utc::now(), event: self.redacted(event) };
-        inner.scrubbed.record_event(&entry.event, &self.dir, self.redactor.generation());
+        inner.scrubbed.record_event(&entry.event, &self.dir, &self.redactor);
         let written = inner.writer.append(&entry);
         inner.console.show(&entry);
         if inner.writer.due_in().is_some() && !inner.has_timer {

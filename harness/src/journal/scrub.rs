@@ -1,134 +1,231 @@
 //! Takes secrets that were learned late out of what the run directory holds already.
 
-use std::collections::HashMap;
-use std::mem::replace;
+use std::collections::BTreeMap;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use soakloop_reports::journal::FILE;
-use soakloop_reports::model::Event;
+use soakloop_reports::model::{Event, State};
 use soakloop_reports::writer::RunWriter;
 use walkdir::WalkDir;
 
 use super::{AUDIT, HISTORY, Journal};
 use crate::process::blocking;
-use crate::redact::Document;
+use crate::redact::{Document, Redactor, Scrub};
 
-/// How far scrubbing has come. A generation is a value of the redactor's count of secrets.
+/// How far scrubbing has come. Each generation is one up to which something holds no known value.
 #[derive(Default)]
 pub struct Scrubbed {
-    /// The generation at the last scrub of one iteration, and at the last of everything.
-    recent: usize,
-    all: usize,
-    /// The journal's length at the last scrub of one iteration.
-    journal_length: u64,
-    /// The generation at the latest event that can lead to a bundle.
-    before_capture: usize,
-    /// For each bundle, a generation whose secrets it is known not to hold.
-    bundles: HashMap<PathBuf, usize>,
+    /// Of all but the bundles.
+    files: usize,
+    /// Of each bundle that this command has written or scrubbed.
+    bundles: BTreeMap<PathBuf, usize>,
+    /// Of any other.
+    other_bundles: usize,
+    /// Of the bundle that may be under way.
+    next_bundle: usize,
+    has_several_loops: bool,
+    /// By the iteration's folder.
+    under_way: BTreeMap<PathBuf, Iteration>,
+}
+
+#[derive(Clone, Copy)]
+struct Iteration {
+    generation: usize,
+    /// Where its lines in the journal begin, at the earliest.
+    offset: u64,
 }
 
 impl Scrubbed {
     pub fn up_to(generation: usize) -> Self {
-        Self { recent: generation, all: generation, before_capture: generation, ..Self::default() }
+        Self { files: generation, other_bundles: generation, ..Self::default() }
     }
 
-    pub fn record_event(&mut self, event: &Event, run_dir: &Path, generation: usize) {
-        if matches!(event, Event::Found { .. } | Event::Frozen { .. }) {
-            self.before_capture = generation;
+    pub fn record_event(&mut self, event: &Event, run_dir: &Path, redactor: &Redactor) {
+        if let Event::IterationStarted { number, worker } = event {
+            self.has_several_loops = worker.is_some();
+            let offset = run_dir.join(FILE).metadata().map_or(0, |about| about.len());
+            let iteration = Iteration { generation: redactor.generation(), offset };
+            self.under_way.insert(format!("iterations/{number}").into(), iteration);
         } else if let Event::BundleWritten { path, .. } = event {
-            self.bundles.insert(run_dir.join(path), self.before_capture);
+            // One loop's finding says nothing of when another began its bundle.
+            let generation = if self.has_several_loops { 0 } else { self.next_bundle };
+            self.bundles.insert(run_dir.join(path), generation);
+            redactor.set_scrubbed(generation.min(redactor.scrubbed()));
+        } else if matches!(event, Event::Found { .. } | Event::Frozen { .. }) {
+            self.next_bundle = redactor.generation();
         }
+    }
+
+    fn all(&self) -> usize {
+        self.bundles.values().copied().fold(self.files, usize::min)
     }
 }
 
 impl Journal {
-    /// Scrubs one folder, and the journal's lines since the last call, of the secrets learned since.
-    /// Returns whether the journal had to be scrubbed, which outdates the pages.
+    /// Scrubs the folder and the journal's lines of an iteration that has ended. Returns whether the
+    /// journal had to be scrubbed, which outdates the pages.
     pub fn scrub_recent(&self, folder: &Path) -> bool {
-        let (generation, path) = (self.redactor.generation(), self.dir.join(FILE));
-        let mut inner = self.lock();
-        let length = path.metadata().map_or(0, |about| about.len());
-        let offset = replace(&mut inner.scrubbed.journal_length, length);
-        if replace(&mut inner.scrubbed.recent, generation) == generation {
-            return false;
-        }
-        drop(inner);
-        blocking(|| {
-            // The whole journal is read only in the rare case that its new lines hold a secret.
-            let found = self.redactor.finds_in_json_lines(&path, Document::JournalEvent, offset);
-            let has_secret = found.unwrap_or(true);
-            if has_secret {
-                self.scrub_journal();
-            }
-            self.scrub_files(&self.dir.join(folder));
-            has_secret
-        })
+        let changed = self.scrub_iteration(folder);
+        self.lock().scrubbed.under_way.remove(folder);
+        changed
+    }
+
+    /// The same for the iterations that are under way.
+    pub(super) fn scrub_under_way(&self) -> bool {
+        let folders = Vec::from_iter(self.lock().scrubbed.under_way.keys().cloned());
+        folders.iter().filter(|folder| self.scrub_iteration(folder)).count() > 0
     }
 
     /// Scrubs the whole run directory of the secrets learned since the last time.
     pub fn scrub_all(&self) {
         blocking(|| {
+            let _waiting = self.scrubbing.waiting.read();
             // A second signal must not end the program while the first caller is still at work.
-            let _alone = self.scrubbing.lock();
-            let generation = self.redactor.generation();
-            if replace(&mut self.lock().scrubbed.all, generation) != generation {
-                self.scrub_journal();
-                self.scrub_files(&self.dir);
-            }
+            let _alone = self.scrubbing.alone.lock();
+            self.scrub_everything(|| true);
         });
     }
 
-    fn scrub_journal(&self) {
-        let scrub = || {
-            let mut inner = self.lock();
-            if self.redactor.scrub_json_lines(&self.dir.join(FILE), Document::JournalEvent)? {
-                inner.scrubbed.journal_length = 0;
-                inner.writer = RunWriter::open(&self.dir)?;
-            }
-            std::io::Result::Ok(())
-        };
-        if let Err(error) = scrub() {
-            self.cannot_write(&format!("cannot remove secrets from the journal: {error}"));
+    /// Records the first signal, and calls `end_loops`. From that event on the run reads as
+    /// finished, so it waits for the scrub. The loops do not.
+    pub fn interrupt(&self, end_loops: impl Fn()) {
+        let _before_finished = blocking(|| self.scrubbing.ending.lock());
+        if !self.is_scrubbed() {
+            end_loops();
+            self.scrub_all();
         }
+        if self.read(|tally| tally.state()) == State::Running {
+            self.emit(Event::Interrupted);
+        }
+        end_loops();
     }
 
-    fn scrub_files(&self, folder: &Path) {
-        let entries = WalkDir::new(folder).into_iter().flatten();
-        let files =
-            entries.filter(|entry| entry.file_type().is_file() && entry.file_name() != FILE);
-        for path in files.map(walkdir::DirEntry::into_path).collect::<Vec<_>>() {
-            let lines = |document| self.redactor.scrub_json_lines(&path, document).err();
-            let error = match path.extension().and_then(|ending| ending.to_str()) {
-                Some("log") => self.redactor.scrub_log(&path).err(),
-                Some("jsonl") if path.ends_with(HISTORY) => lines(Document::HistoryLine),
-                Some("jsonl") if path.ends_with(AUDIT) => lines(Document::AuditLine),
-                Some("jsonl") => lines(Document::Other),
-                Some("gz") if self.is_outdated(&path) => {
-                    self.redactor.scrub_bundle(&path, document_in_bundle).err()
-                }
-                _ => None,
-            };
-            // The recorder deletes old histories meanwhile.
-            if let Some(error) = error.filter(|_| path.exists()) {
+    /// A run that reads as finished may be uploaded, and must not lack the record of a signal.
+    pub fn prepare_to_finish(&self) {
+        drop(blocking(|| self.scrubbing.ending.lock()));
+        self.scrub_all();
+    }
+
+    fn is_scrubbed(&self) -> bool {
+        self.redactor.scrubbed() >= self.redactor.generation()
+    }
+
+    /// Asks `goes_on` before each file. Returns whether what the pages are made from has changed.
+    pub(super) fn scrub_everything(&self, mut goes_on: impl FnMut() -> bool) -> bool {
+        if self.is_scrubbed() {
+            return false;
+        }
+        let (generation, since) = (self.redactor.generation(), self.lock().scrubbed.files);
+        let mut scrub = self.redactor.scrub();
+        // The journal goes first, because a finding can teach what to take out of a summary.
+        let mut changed = since < generation && self.scrub_journal(&mut scrub, since, 0);
+        let (mut bundles, files): (Vec<_>, Vec<_>) =
+            files_in(&self.dir).partition(|path| path.extension().is_some_and(|it| it == "gz"));
+        for path in files.iter().filter(|_| since < generation) {
+            if !goes_on() {
+                return changed;
+            }
+            changed |= self.scrub_file(&mut scrub, path, since);
+        }
+        self.lock().scrubbed.files = generation;
+        // What is clean in an older bundle need not be searched in a newer.
+        bundles.sort_by_cached_key(|path| self.generation_of(path));
+        for path in bundles {
+            if !goes_on() {
+                return changed;
+            }
+            let since = self.generation_of(&path);
+            if since < generation {
+                self.check_scrubbed(&path, scrub.bundle(&path, since));
+                self.lock().scrubbed.bundles.insert(path, generation);
+            }
+        }
+        let mut inner = self.lock();
+        inner.scrubbed.bundles.retain(|path, _| path.exists());
+        // What has failed is left for `stop` to try again.
+        if !inner.broken {
+            self.redactor.set_scrubbed(inner.scrubbed.all());
+        }
+        changed
+    }
+
+    fn generation_of(&self, bundle: &Path) -> usize {
+        let scrubbed = &self.lock().scrubbed;
+        scrubbed.bundles.get(bundle).copied().unwrap_or(scrubbed.other_bundles)
+    }
+
+    fn scrub_iteration(&self, folder: &Path) -> bool {
+        let generation = self.redactor.generation();
+        let iteration = self.lock().scrubbed.under_way.get(folder).copied();
+        let Some(Iteration { generation: since, offset }) =
+            iteration.filter(|it| it.generation < generation)
+        else {
+            return false;
+        };
+        let changed = blocking(|| {
+            let mut scrub = self.redactor.scrub();
+            let changed = self.scrub_journal(&mut scrub, since, offset);
+            for path in files_in(&self.dir.join(folder)) {
+                self.scrub_file(&mut scrub, &path, since);
+            }
+            changed
+        });
+        if let Some(iteration) = self.lock().scrubbed.under_way.get_mut(folder) {
+            iteration.generation = generation;
+        }
+        changed
+    }
+
+    /// The journal is held and written anew only in the rare case that it has a secret after `offset`.
+    fn scrub_journal(&self, scrub: &mut Scrub, since: usize, offset: u64) -> bool {
+        let (path, document) = (self.dir.join(FILE), Document::JournalEvent);
+        let mut work = || {
+            if !scrub.finds_in_json_lines(&path, document, since, offset)? {
+                return Ok(false);
+            }
+            let mut inner = self.lock();
+            if scrub.json_lines(&path, document, since)? {
+                inner.scrubbed.under_way.values_mut().for_each(|it| it.offset = 0);
+                inner.writer = RunWriter::open(&self.dir)?;
+            }
+            Ok(true)
+        };
+        self.check_scrubbed(&path, work())
+    }
+
+    /// Returns whether a history has changed. The reports need no scrub: they are made anew.
+    fn scrub_file(&self, scrub: &mut Scrub, path: &Path, since: usize) -> bool {
+        let changed = match path.extension().and_then(|ending| ending.to_str()) {
+            Some("log") => scrub.log(path, since),
+            Some("toml") => scrub.prose(path),
+            Some("jsonl") if path.ends_with(HISTORY) => {
+                scrub.json_lines(path, Document::HistoryLine, since)
+            }
+            Some("jsonl") if path.ends_with(AUDIT) => {
+                scrub.json_lines(path, Document::AuditLine, since)
+            }
+            Some("jsonl") => scrub.json_lines(path, Document::Other, since),
+            _ => Ok(false),
+        };
+        self.check_scrubbed(path, changed) && path.ends_with(HISTORY)
+    }
+
+    /// Old histories and bundles are deleted meanwhile, which is no trouble.
+    fn check_scrubbed(&self, path: &Path, changed: io::Result<bool>) -> bool {
+        changed.unwrap_or_else(|error| {
+            if path.try_exists().unwrap_or(true) {
                 let path = path.display();
                 self.cannot_write(&format!("cannot remove secrets from {path}: {error}"));
             }
-        }
-    }
-
-    fn is_outdated(&self, bundle: &Path) -> bool {
-        self.lock().scrubbed.bundles.get(bundle) != Some(&self.redactor.generation())
+            false
+        })
     }
 }
 
-/// What the JSON under a name in a bundle is. The name starts with the bundle's own folder.
-fn document_in_bundle(name: &Path) -> Document {
-    let parts: Vec<_> = name.iter().skip(1).map(|part| part.to_str().unwrap_or_default()).collect();
-    match parts[..] {
-        ["findings.json"] => Document::Finding,
-        ["history", file] if file.starts_with("audit-") => Document::AuditLine,
-        ["history", _] => Document::HistoryLine,
-        ["cluster-resources", ..] | ["clusters", _, "cluster-resources", ..] => Document::Object,
-        _ => Document::Other,
-    }
+/// All but the journal.
+fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = WalkDir::new(folder).into_iter().flatten();
+    let files = entries.filter(|entry| entry.file_type().is_file() && entry.file_name() != FILE);
+    files.map(walkdir::DirEntry::into_path)
 }

@@ -20,7 +20,7 @@ use super::protocol::{Frame, Order, Role};
 use super::state::StateDir;
 use crate::process::{Process, blocking, limits, own_trouble};
 
-/// After this long without output, an unfinished line is flushed as it is.
+/// After this long without output, an unfinished line is shown.
 const FLUSH_AFTER: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 
 /// A command to run under a keeper.

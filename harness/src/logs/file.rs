@@ -27,6 +27,12 @@ impl RunLog {
         log
     }
 
+    /// Goes on in another file.
+    pub fn move_to(&mut self, path: &Path) {
+        path.clone_into(&mut self.path);
+        self.attempt(|file| file.move_to(path));
+    }
+
     fn attempt(&mut self, work: impl FnOnce(&mut LogFile) -> std::io::Result<()>) {
         if let Ok(Err(error)) = self.file.as_mut().map(work) {
             self.file = Err(error);

@@ -56,7 +56,6 @@ impl SavedLogs {
             file: LogFile::open(&path, &self.redactor).ok()?,
             path: path.clone(),
             length: 0,
-            redactor: self.redactor.clone(),
             alive: Arc::new(()),
         };
         logs.push(SavedLog {
@@ -91,7 +90,6 @@ struct Part {
     file: LogFile,
     path: PathBuf,
     length: usize,
-    redactor: Redactor,
     alive: Arc<()>,
 }
 
@@ -99,13 +97,11 @@ impl Output for Part {
     fn write(&mut self, bytes: &[u8]) {
         let _ = self.file.write_all(bytes);
         self.length += bytes.len();
-        // Parts end with a line if they can, so that no secret is cut in two.
+        // The older part is dropped in the end, so it must not end with half a line.
         if self.length >= PART && (bytes.ends_with(b"\n") || self.length >= 2 * PART) {
-            let _ = self.file.flush();
-            if let Ok(next) = std::fs::rename(&self.path, older(&self.path))
-                .and_then(|()| LogFile::open(&self.path, &self.redactor))
-            {
-                (self.file, self.length) = (next, 0);
+            let moved = std::fs::rename(&self.path, older(&self.path));
+            if moved.and_then(|()| self.file.move_to(&self.path)).is_ok() {
+                self.length = 0;
             }
         }
     }

@@ -1,38 +1,39 @@
-//! Redaction of whole files, also of those that were written before a secret was known.
+//! Redaction of whole files, which were written before a secret was known.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::path::Path;
 
-use flate2::Compression;
-use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
+use ring::digest::{SHA256, digest};
 use serde_json::Value;
 
-use super::known::LONGEST;
-use super::stream::Filter;
+use super::stream::{Filter, OVERLAP};
 use super::{Document, Redactor};
 
-impl Redactor {
-    /// Copies a stream, redacted, and says whether anything was replaced.
-    fn copy(&self, from: impl Read, to: impl Write) -> io::Result<bool> {
-        let mut filter = Filter::new(self, to);
-        io::copy(&mut BufReader::with_capacity(8 * LONGEST, from), &mut filter)?;
-        filter.flush()?;
-        Ok(filter.changed)
-    }
+/// How much of a file is searched at a time.
+const BLOCK: u64 = 256 << 10;
 
-    /// Redacts a log anew. It stays the same file, because a daemon may still append to it.
-    pub fn scrub_log(&self, path: &Path) -> io::Result<()> {
-        if !self.copy(File::open(path)?, io::sink())? {
-            return Ok(());
-        }
-        let _rewriting = self.0.files.write();
-        let mut clean = tempfile::tempfile_in(path.parent().unwrap_or(path))?;
-        self.copy(File::open(path)?, &mut clean)?;
-        clean.rewind()?;
-        io::copy(&mut clean, &mut File::create(path)?).map(drop)
+/// The most blocks that one scrub remembers as clean.
+const MOST_REMEMBERED: usize = 20_000;
+
+/// How the name of a file that is being written anew begins.
+pub const DRAFT: &str = ".tmp";
+
+/// One scrub of some files. It searches each for the values that are newer than it, which is quick,
+/// and parses and rewrites only those that hold one.
+pub struct Scrub<'a> {
+    pub(super) redactor: &'a Redactor,
+    /// Bundles mostly repeat each other. These blocks hold nothing newer than their generation.
+    clean: HashMap<Vec<u8>, usize>,
+}
+
+impl Redactor {
+    /// Waits for the writes under way, so that the files hold all that was redacted with fewer values.
+    pub fn scrub(&self) -> Scrub<'_> {
+        drop(self.0.files.write());
+        Scrub { redactor: self, clean: HashMap::new() }
     }
 
     /// Appends values to a file of JSON lines, and returns how many bytes that added.
@@ -52,88 +53,128 @@ impl Redactor {
         Ok(text.len() as u64)
     }
 
-    /// Whether a file of JSON lines holds a secret after its first `offset` bytes.
-    pub fn finds_in_json_lines(
+    /// Whether `text` holds a value that was learned after generation `since`.
+    pub(super) fn holds_newer(&self, text: &[u8], since: usize) -> bool {
+        self.known_spans(text).iter().any(|span| span.generation > since)
+    }
+
+    /// A line of JSON without the values that are newer than `since`, if it had any.
+    pub(super) fn json_line(
         &self,
+        line: &[u8],
+        document: Document,
+        since: usize,
+    ) -> Option<Vec<u8>> {
+        match self
+            .holds_newer(line, since)
+            .then(|| self.json_text(document, line, Value::to_string))?
+        {
+            Cow::Owned(redacted) => Some(redacted),
+            Cow::Borrowed(_) => None,
+        }
+    }
+}
+
+/// Each method takes the generation up to which the file is clean, and says whether it changed.
+impl Scrub<'_> {
+    pub fn log(&mut self, path: &Path, since: usize) -> io::Result<bool> {
+        if !self.finds_newer(File::open(path)?, since)? {
+            return Ok(false);
+        }
+        let mut replaced = self.redactor.0.files.write();
+        *replaced += 1;
+        replace_if_changed(path, |clean| {
+            let mut filter = Filter::new(self.redactor);
+            let mut file = BufReader::with_capacity(BLOCK as usize, File::open(path)?);
+            while let block @ [_, ..] = file.fill_buf()? {
+                let length = block.len();
+                clean.write_all(&filter.push(block))?;
+                file.consume(length);
+            }
+            clean.write_all(&filter.rest())?;
+            Ok(filter.changed)
+        })
+    }
+
+    /// For a small file that soakloop wrote in its own words.
+    pub fn prose(&mut self, path: &Path) -> io::Result<bool> {
+        let text = std::fs::read(path)?;
+        let Cow::Owned(redacted) = self.redactor.prose(&text) else { return Ok(false) };
+        replace_if_changed(path, |clean| clean.write_all(&redacted).map(|()| true))
+    }
+
+    /// Whether [`Self::json_lines`] would change anything after the first `offset` bytes.
+    pub fn finds_in_json_lines(
+        &mut self,
         path: &Path,
         document: Document,
+        since: usize,
         offset: u64,
     ) -> io::Result<bool> {
         let mut file = File::open(path)?;
         file.seek(io::SeekFrom::Start(offset))?;
         for line in BufReader::new(file).split(b'\n') {
-            if let Cow::Owned(_) = self.json_text(document, &line?, Value::to_string) {
+            if self.redactor.json_line(&line?, document, since).is_some() {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    /// Redacts a file of JSON lines anew, by replacing it, and says whether that was needed.
-    pub fn scrub_json_lines(&self, path: &Path, document: Document) -> io::Result<bool> {
-        let _rewriting = self.0.files.write();
+    pub fn json_lines(
+        &mut self,
+        path: &Path,
+        document: Document,
+        since: usize,
+    ) -> io::Result<bool> {
+        if !self.finds_in_json_lines(path, document, since, 0)? {
+            return Ok(false);
+        }
+        let _rewriting = self.redactor.0.files.write();
         replace_if_changed(path, |clean| {
-            let mut changed = false;
             for line in BufReader::new(File::open(path)?).split(b'\n') {
                 let line = line?;
-                let redacted = self.json_text(document, &line, Value::to_string);
-                changed |= *redacted != *line;
-                clean.write_all(&redacted)?;
+                clean
+                    .write_all(&self.redactor.json_line(&line, document, since).unwrap_or(line))?;
                 clean.write_all(b"\n")?;
             }
-            Ok(changed)
+            Ok(true)
         })
     }
 
-    /// Redacts a finished bundle anew. `document_at` says what the JSON under each name is.
-    pub fn scrub_bundle(
-        &self,
-        path: &Path,
-        document_at: fn(&Path) -> Document,
-    ) -> io::Result<bool> {
-        replace_if_changed(path, |file| {
-            let mut clean = tar::Builder::new(GzEncoder::new(file, Compression::fast()));
-            let mut changed = false;
-            for entry in tar::Archive::new(GzDecoder::new(File::open(path)?)).entries()? {
-                let mut entry = entry?;
-                let (name, mut header) = (entry.path()?.into_owned(), entry.header().clone());
-                let mut content = Vec::new();
-                entry.read_to_end(&mut content)?;
-                let redacted = self.bundle_entry(&name, document_at(&name), &content);
-                changed |= *redacted != *content;
-                header.set_size(redacted.len() as u64);
-                clean.append_data(&mut header, name, &*redacted)?;
+    /// Whether a stream holds a value that was learned after generation `since`.
+    pub(super) fn finds_newer(&mut self, mut from: impl Read, since: usize) -> io::Result<bool> {
+        let mut block = Vec::new();
+        while from.by_ref().take(BLOCK).read_to_end(&mut block)? > 0 {
+            let id = digest(&SHA256, &block).as_ref().to_vec();
+            if self.clean.get(&id).is_none_or(|clean_since| *clean_since > since) {
+                if self.redactor.holds_newer(&block, since) {
+                    return Ok(true);
+                }
+                if self.clean.len() >= MOST_REMEMBERED {
+                    self.clean.clear();
+                }
+                self.clean.insert(id, since);
             }
-            clean.into_inner()?.finish()?;
-            Ok(changed)
-        })
-    }
-
-    fn bundle_entry<'a>(&self, name: &Path, document: Document, text: &'a [u8]) -> Cow<'a, [u8]> {
-        match name.extension().and_then(|ending| ending.to_str()) {
-            Some("json") => self.json_text(document, text, |value| format!("{value:#}\n")),
-            Some("jsonl") => {
-                let lines = text.split_inclusive(|byte| *byte == b'\n');
-                let line = |line| self.json_text(document, line, |value| format!("{value}\n"));
-                lines.map(line).collect::<Vec<_>>().concat().into()
-            }
-            _ => self.bytes(text),
+            block.drain(..block.len().saturating_sub(OVERLAP));
         }
+        Ok(false)
     }
 }
 
 /// Renames what `write` makes into the place of `path`, if `write` says that it differs.
-fn replace_if_changed(
+pub(super) fn replace_if_changed(
     path: &Path,
     write: impl FnOnce(&mut dyn Write) -> io::Result<bool>,
 ) -> io::Result<bool> {
-    let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    let draft = tempfile::NamedTempFile::with_prefix_in(DRAFT, path.parent().unwrap_or(path))?;
     let mut clean = BufWriter::new(draft.as_file());
     let changed = write(&mut clean)?;
     clean.into_inner()?;
     if changed {
-        draft.as_file().set_permissions(path.metadata()?.permissions())?;
         draft.as_file().sync_all()?;
+        // This fails for a file that was deleted meanwhile, which must not come back.
+        draft.as_file().set_permissions(path.metadata()?.permissions())?;
         draft.persist(path)?;
     }
     Ok(changed)

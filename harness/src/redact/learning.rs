@@ -29,7 +29,11 @@ impl Redactor {
                 || patterns::may_hold_credential(text.as_bytes())
                 || COPIES.iter().any(|copy| text.contains(copy))
         };
-        if !self.is_enabled() || !is_suspect() {
+        if !self.is_enabled() {
+            return body;
+        }
+        self.learn_kind(&id.kind);
+        if !is_suspect() {
             return body;
         }
         // What is nested too deeply to be parsed cannot be parsed for a report or a bundle either.

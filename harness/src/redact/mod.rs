@@ -1,30 +1,43 @@
 //! Turns secrets into marks. Everything written to a run directory passes through here.
 
+mod blocks;
+mod bundles;
 mod files;
+mod findings;
 mod known;
 mod learning;
+mod log_file;
+mod long;
+mod memory;
 mod names;
 mod objects;
 mod patterns;
 mod pem;
 mod places;
+mod prose;
+mod saved;
+mod short;
+mod sieve;
+mod spellings;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod views;
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::fs::File;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use aho_corasick::AhoCorasick;
-use known::KnownSecrets;
-use names::Sensitivity;
-use parking_lot::RwLock;
+pub use files::{DRAFT, Scrub};
+use known::Known;
+pub use log_file::LogFile;
+use parking_lot::{Mutex, RwLock};
 pub use places::Document;
 use regex::bytes::Regex;
 use ring::hmac;
-pub use stream::LogFile;
 
 use crate::settings::Redact;
 
@@ -36,6 +49,12 @@ static MARK: LazyLock<Regex> =
 /// for a user's pattern that always finds more.
 const PASSES: usize = 4;
 
+/// Shorter values, such as `true`, `admin` or a port, occur in any text by chance.
+const SHORTEST: usize = 6;
+
+/// A line of a longer value counts from this length, and so does its start at the end of a line.
+const SHORTEST_LINE: usize = 24;
+
 /// Knows the secrets seen so far. Clones share them.
 #[derive(Clone)]
 pub struct Redactor(Arc<Shared>);
@@ -43,35 +62,53 @@ pub struct Redactor(Arc<Shared>);
 struct Shared {
     key: hmac::Key,
     settings: Redact,
-    known: RwLock<KnownSecrets>,
-    /// Logs append under a read lock; a file is rewritten under the write lock.
-    files: RwLock<()>,
+    known: RwLock<Known>,
+    /// Where what is learned is saved, in the order in which it is learned.
+    saved: Mutex<Option<File>>,
+    /// Logs append under a read lock; a file is rewritten under the write lock. It counts the logs
+    /// that were, so that their writers open them again.
+    files: RwLock<u64>,
+}
+
+/// 48 bits of a value's keyed hash.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Mark(u64);
+
+impl std::fmt::Display for Mark {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "[redacted:{:012x}]", self.0)
+    }
 }
 
 /// A secret's place in a text.
+#[derive(Clone)]
 struct Span {
     range: Range<usize>,
-    /// The mark of the value that this spells, if that is a known one.
-    mark: Option<Arc<str>>,
+    /// The mark of the value that this spells, if that is known.
+    mark: Option<Mark>,
+    /// The generation in which that value was learned, at the latest.
+    generation: usize,
+}
+
+impl Span {
+    fn unknown(range: Range<usize>) -> Self {
+        Self { range, mark: None, generation: usize::MAX }
+    }
 }
 
 impl Redactor {
     /// The key keeps marks from being reversed by hashing guesses.
     pub fn new(key: &[u8], settings: &Redact) -> Self {
-        Self(Arc::new(Shared {
-            key: hmac::Key::new(hmac::HMAC_SHA256, key),
-            settings: settings.clone(),
-            known: RwLock::default(),
-            files: RwLock::default(),
-        }))
+        Self::knowing(hmac::Key::new(hmac::HMAC_SHA256, key), settings, Known::default())
     }
 
-    /// A redactor with the same marks that does not share what is learned later.
-    pub fn snapshot(&self) -> Self {
+    fn knowing(key: hmac::Key, settings: &Redact, known: Known) -> Self {
+        let (settings, known) = (settings.clone(), RwLock::new(known));
         Self(Arc::new(Shared {
-            key: self.0.key.clone(),
-            settings: self.0.settings.clone(),
-            known: RwLock::new(self.0.known.read().clone()),
+            key,
+            settings,
+            known,
+            saved: Mutex::default(),
             files: RwLock::default(),
         }))
     }
@@ -81,44 +118,35 @@ impl Redactor {
         self.0.settings.enabled
     }
 
-    /// Keeps `value` out of everything that is written from now on, in any common spelling.
-    pub fn learn(&self, value: &[u8]) {
-        if self.is_enabled() && !is_mark(value) {
-            let mark = self.mark(value.trim_ascii());
-            self.0.known.write().learn(value, &mark);
-        }
-    }
-
-    /// Learns the credentials in soakloop's own environment and in a scenario's.
-    pub fn learn_environment(&self, added: &std::collections::BTreeMap<String, String>) {
-        let inherited = std::env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        });
-        inherited.chain(added.clone()).for_each(|(name, value)| self.learn_variable(&name, &value));
-    }
-
-    /// Learns the value of a variable if its name says that it is a credential, or the credentials
-    /// inside it.
-    pub fn learn_variable(&self, name: &str, value: &str) {
-        if names::sensitivity(name, value).is_some() {
-            self.learn(value.as_bytes());
-        }
-        self.learn_and_redact_text(value.as_bytes());
-    }
-
-    /// Grows whenever a secret is learned.
-    pub fn generation(&self) -> usize {
-        self.0.known.read().len()
-    }
-
     /// The result is borrowed if nothing was replaced.
     pub fn bytes<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+        self.bytes_with(text, Vec::new())
+    }
+
+    pub fn text(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.bytes(text.as_bytes())).into_owned()
+    }
+
+    /// Like [`Self::bytes`], and replaces `more` too.
+    fn bytes_with<'a>(&self, text: &'a [u8], mut more: Vec<Span>) -> Cow<'a, [u8]> {
+        self.redact(text, |text| {
+            let mut spans = self.known_spans(text);
+            spans.append(&mut more);
+            spans
+        })
+    }
+
+    /// Replaces what `known` finds, and what can be told by its shape.
+    fn redact<'a>(
+        &self,
+        text: &'a [u8],
+        mut known: impl FnMut(&[u8]) -> Vec<Span>,
+    ) -> Cow<'a, [u8]> {
         let mut text = Cow::Borrowed(text);
         for _ in (0..PASSES).filter(|_| self.is_enabled()) {
             // Both searches see the same text, or a known `password` would hide `password=x`.
-            let mut spans = self.known_spans(&text);
-            let shapes = patterns::find(&text, &self.0.settings.patterns);
-            spans.extend(shapes.into_iter().map(|(range, _)| Span { range, mark: None }));
+            let mut spans = known(&text);
+            spans.extend(self.shapes(&text));
             match self.replace(&text, spans) {
                 Some(replaced) => text = replaced.into(),
                 None => break,
@@ -127,16 +155,13 @@ impl Redactor {
         text
     }
 
-    pub fn text(&self, text: &str) -> String {
-        String::from_utf8_lossy(&self.bytes(text.as_bytes())).into_owned()
+    fn known_spans(&self, text: &[u8]) -> Vec<Span> {
+        if text.len() < SHORTEST { Vec::new() } else { self.0.known.read().find(text) }
     }
 
-    fn known_spans(&self, text: &[u8]) -> Vec<Span> {
-        let mut spans = Vec::new();
-        if text.len() >= known::SHORTEST {
-            self.0.known.read().find(text, &mut spans);
-        }
-        spans
+    fn shapes(&self, text: &[u8]) -> impl Iterator<Item = Span> + use<> {
+        let found = patterns::find(text, &self.0.settings.patterns);
+        found.into_iter().map(|(range, _)| Span::unknown(range))
     }
 
     /// Puts a mark in the place of each span, if there is any. Marks that are there already stay.
@@ -150,10 +175,9 @@ impl Redactor {
             for part in outside(&span.range, &marks) {
                 result.extend_from_slice(&text[copied..part.start]);
                 copied = part.end;
-                match span.mark.as_ref().filter(|_| part == span.range) {
-                    Some(mark) => result.extend_from_slice(mark.as_bytes()),
-                    None => result.extend_from_slice(self.mark(&text[part]).as_bytes()),
-                }
+                let known = span.mark.filter(|_| part == span.range);
+                let mark = known.unwrap_or_else(|| self.hash(&text[part]));
+                result.extend_from_slice(mark.to_string().as_bytes());
             }
         }
         result.extend_from_slice(&text[copied..]);
@@ -162,23 +186,12 @@ impl Redactor {
 
     /// Equal values get equal marks.
     fn mark(&self, value: &[u8]) -> String {
-        let tag = hmac::sign(&self.0.key, value);
-        let digits = tag.as_ref().iter().take(6).fold(0, |all, byte| all << 8 | u64::from(*byte));
-        format!("[redacted:{digits:012x}]")
+        self.hash(value).to_string()
     }
 
-    /// Learns and replaces what can be told by its shape.
-    fn learn_and_redact_text<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
-        let found = patterns::find(text, &self.0.settings.patterns);
-        for (range, level) in &found {
-            let value = &text[range.clone()];
-            // Documentation, as in a CRD, has examples such as `https://user:password@host`.
-            if *level > Sensitivity::Perhaps && !is_example(value) {
-                self.learn(value);
-            }
-        }
-        let spans = found.into_iter().map(|(range, _)| Span { range, mark: None }).collect();
-        self.replace(text, spans).map_or(text.into(), Cow::Owned)
+    fn hash(&self, value: &[u8]) -> Mark {
+        let tag = hmac::sign(&self.0.key, value);
+        Mark(tag.as_ref().iter().take(6).fold(0, |all, byte| all << 8 | u64::from(*byte)))
     }
 }
 
@@ -198,6 +211,23 @@ fn is_example(value: &[u8]) -> bool {
     /// Few English words are longer.
     const LONGEST_WORD: usize = 12;
     value.len() <= LONGEST_WORD && value.iter().skip(1).all(u8::is_ascii_lowercase)
+}
+
+fn is_base64_digit(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'+' || byte == b'/'
+}
+
+fn starts_with_ellipsis(text: &[u8]) -> bool {
+    text.starts_with("…".as_bytes()) || text.starts_with(b"...")
+}
+
+fn shared_start(a: &[u8], b: &[u8]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
+}
+
+/// The start of the line that holds position `at`.
+fn line_start(text: &[u8], at: usize) -> usize {
+    text[..at].iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1)
 }
 
 fn mark_ranges(text: &[u8]) -> Vec<Range<usize>> {

@@ -64,6 +64,9 @@ pub fn may_name_credential(text: impl AsRef<[u8]>) -> bool {
 
 pub fn sensitivity(name: &str, value: &str) -> Option<Sensitivity> {
     let level = of_name(name).filter(|_| !is_placeholder(value))?;
+    if is_count(value) && !is_password(name) {
+        return None;
+    }
     let is_name =
         value.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.' | b'/'));
     match level {
@@ -71,6 +74,26 @@ pub fn sensitivity(name: &str, value: &str) -> Option<Sensitivity> {
         Sensitivity::Perhaps if is_name && value.contains('/') => None,
         Sensitivity::Perhaps if !is_name => Some(Sensitivity::Credential),
         Sensitivity::Perhaps | Sensitivity::Credential | Sensitivity::Password => Some(level),
+    }
+}
+
+/// Whether a JSON number is a password that lacks its quotes. `tests_pass` is a count.
+pub fn is_numeric_password(name: &str, number: &str) -> bool {
+    is_password(name) && !is_count(number)
+}
+
+fn is_password(name: &str) -> bool {
+    let lower = name.to_ascii_lowercase();
+    PASSWORDS.iter().any(|ending| lower.ends_with(ending))
+}
+
+/// A number that is shorter than a PIN, or has a fraction.
+fn is_count(value: &str) -> bool {
+    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    let value = value.strip_prefix('-').unwrap_or(value);
+    match value.split_once('.') {
+        Some((whole, fraction)) => is_digits(whole) && is_digits(fraction),
+        None => value.len() < 4 && is_digits(value),
     }
 }
 

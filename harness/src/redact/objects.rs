@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use serde_json::{Map, Value};
 
-use super::names::{Sensitivity, sensitivity};
+use super::names::{Sensitivity, is_numeric_password, sensitivity};
 use super::places::{Document, Place};
-use super::{Redactor, is_mark, mark_ranges};
+use super::{Redactor, is_mark};
 
 /// Annotations that hold a copy of the whole object, as kubectl and kapp write them.
 pub const COPIES: [&str; 2] =
@@ -61,9 +61,13 @@ impl Walk<'_> {
     fn value(&mut self, value: &mut Value, place: Place) {
         match value {
             _ if place == Place::Fixed => {}
-            Value::String(text) if place != Place::Edit => self.text(text),
+            Value::String(text) if place != Place::Edit => self.text(text, place),
             Value::Array(items) => self.list(items, place),
-            Value::Object(fields) if place == Place::Finding => self.finding(fields),
+            Value::Object(fields) if place == Place::Finding => {
+                self.changed |= self.redactor.subject(fields);
+                self.fields(fields, place);
+            }
+            Value::Object(fields) if place == Place::Row => self.row(fields),
             Value::Object(fields) => self.fields(fields, place),
             Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) => {}
         }
@@ -104,13 +108,9 @@ impl Walk<'_> {
     }
 
     fn keys(&mut self, fields: &mut Map<String, Value>) {
-        let long = fields.keys().filter(|key| key.len() >= SHORTEST_IN_KEY);
-        let renamed: Vec<_> = long
+        let renamed: Vec<_> = (fields.keys())
             .filter_map(|key| {
-                let mut spans = self.redactor.known_spans(key.as_bytes());
-                spans.retain(|span| span.range.len() >= SHORTEST_IN_KEY);
-                let new = self.redactor.replace(key.as_bytes(), spans)?;
-                Some((key.clone(), String::from_utf8_lossy(&new).into_owned()))
+                Some((key.clone(), String::from_utf8_lossy(&self.key(key)?).into_owned()))
             })
             .collect();
         for (old, new) in renamed {
@@ -122,16 +122,24 @@ impl Walk<'_> {
 
     /// Replaces a whole value if its name says that it is a credential.
     fn named(&mut self, name: &str, value: &mut Value) {
-        let (text, least) = match &*value {
-            Value::String(text) => (Cow::from(text), Sensitivity::Perhaps),
-            Value::Number(number) => (number.to_string().into(), Sensitivity::Password),
-            Value::Null | Value::Bool(_) | Value::Array(_) | Value::Object(_) => return,
+        let text = match &*value {
+            Value::String(text) => Cow::from(text),
+            Value::Number(number) if is_numeric_password(name, &number.to_string()) => {
+                number.to_string().into()
+            }
+            Value::Null
+            | Value::Bool(_)
+            | Value::Number(_)
+            | Value::Array(_)
+            | Value::Object(_) => {
+                return;
+            }
         };
         let level = match COPIES.contains(&name) {
             true => Some(Sensitivity::Perhaps),
             false => sensitivity(name, &text),
         };
-        if level >= Some(least) && !is_mark(text.as_bytes()) {
+        if level.is_some() && !is_mark(text.as_bytes()) {
             if self.is_learning && level > Some(Sensitivity::Perhaps) {
                 self.redactor.learn(text.as_bytes());
             }
@@ -140,10 +148,25 @@ impl Walk<'_> {
         }
     }
 
-    fn text(&mut self, text: &mut String) {
-        let redacted = match self.is_learning {
-            true => self.redactor.learn_and_redact_text(text.as_bytes()),
-            false => self.redactor.bytes(text.as_bytes()),
+    /// A key, or a path of keys, if anything in it is replaced.
+    fn key(&self, key: &str) -> Option<Vec<u8>> {
+        if key.len() < SHORTEST_IN_KEY {
+            return None;
+        }
+        let mut spans = self.redactor.known_spans(key.as_bytes());
+        spans.retain(|span| span.range.len() >= SHORTEST_IN_KEY);
+        self.redactor.replace(key.as_bytes(), spans)
+    }
+
+    fn text(&mut self, text: &mut String, place: Place) {
+        let redacted = if self.is_learning {
+            self.redactor.learn_and_redact_text(text.as_bytes())
+        } else if place == Place::Prose {
+            self.redactor.prose(text.as_bytes())
+        } else if place == Place::Keys {
+            self.key(text).map_or(text.as_bytes().into(), Cow::Owned)
+        } else {
+            self.redactor.bytes(text.as_bytes())
         };
         if let Cow::Owned(redacted) = redacted {
             *text = String::from_utf8_lossy(&redacted).into_owned();
@@ -151,38 +174,13 @@ impl Walk<'_> {
         }
     }
 
-    /// An object's name is no secret and stays. But a finding's name can also be a probe's line or
-    /// a command line, which may hold one.
-    fn finding(&mut self, fields: &mut Map<String, Value>) {
-        let text = |fields: &Map<String, Value>, key| {
-            fields.get(key).and_then(Value::as_str).unwrap_or_default().to_owned()
-        };
-        let name = text(fields, "name");
-        let is_object = !text(fields, "uid").is_empty()
-            && name.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.' | b':'));
-        let derived = [text(fields, "signature"), text(fields, "allow")];
-        for (key, value) in fields.iter_mut() {
-            if !(is_object && matches!(key.as_str(), "name" | "signature" | "allow")) {
-                self.value(value, Place::Finding.below(key));
-            }
+    /// A row of a table names its object, also in one of its cells.
+    fn row(&mut self, fields: &mut Map<String, Value>) {
+        let name = fields.get("object").map(|object| object["metadata"]["name"].clone());
+        let cells = fields.get_mut("cells").and_then(Value::as_array_mut).into_iter().flatten();
+        for cell in cells.filter(|cell| Some(&**cell) != name.as_ref()) {
+            self.value(cell, Place::Free);
         }
-        let mut new_name = text(fields, "name");
-        if new_name == name || !fields.contains_key("signature") {
-            return;
-        }
-        // The signature and the rule hold the name with stars for its random parts, in which no
-        // search would find the secret. Learning them also takes them out of summaries.
-        let lines = derived.iter().flat_map(|text| text.lines());
-        for line in lines.filter(|line| line.starts_with("name = ") || *line == derived[0]) {
-            self.redactor.learn(line.as_bytes());
-        }
-        for mark in mark_ranges(new_name.as_bytes()).into_iter().rev() {
-            new_name.replace_range(mark, "*");
-        }
-        let [type_, source, kind] = ["type", "source", "kind"].map(|key| text(fields, key));
-        let signature = format!("{type_}:{source}/{kind}/{new_name} (redacted)");
-        fields.insert("signature".into(), signature.into());
-        fields.insert("allow".into(), Value::Null);
     }
 }
 

@@ -9,7 +9,7 @@ use base64::prelude::BASE64_STANDARD_NO_PAD;
 use regex::bytes::{Captures, Regex};
 
 use super::names::{Sensitivity, may_name_credential, sensitivity};
-use super::{any_word, fixed_regex, pem};
+use super::{any_word, blocks, fixed_regex, line_start, pem};
 
 /// Where a credential stands, and how surely it is one.
 pub type Found = (Range<usize>, Sensitivity);
@@ -64,13 +64,33 @@ static SHAPE: LazyLock<Regex> = LazyLock::new(|| fixed_regex(&SHAPES.join("|")))
 static ENCODED: LazyLock<Regex> =
     LazyLock::new(|| fixed_regex(&format!("((?:{})[A-Za-z0-9+/]+)=*", ENCODED_STARTS.join("|"))));
 
+/// What may be a credential's name.
+const WORD: &str =
+    r"[\w.-]*(?i:pass(?:word|wd|phrase)?|pwd|token|secret|key(?:-data)?|credentials?)";
+
 /// A name and what parts it from its value: `a=`, `"a": `, `--a `, or `a","value":` in JSON.
 static NAME: LazyLock<Regex> = LazyLock::new(|| {
-    fixed_regex(concat!(
-        r"[\w.-]*(?i:pass(?:word|wd|phrase)?|pwd|token|secret|key(?:-data)?|credentials?)",
-        r#"(\\*", ?\\*"value\\*": ?|\\*["']?[ \t]*[:=][ \t]*| +)"#
-    ))
+    fixed_regex(&format!(r#"{WORD}(\\*", ?\\*"value\\*": ?|\\*["']?[ \t]*[:=][ \t]*| +)"#))
 });
+
+/// A quote, if there is one, which may be escaped.
+const QUOTE: &str = r#"(?:\\*["'])?"#;
+
+/// The first half of a variable as YAML, JSON, XML, Go and Python print it.
+fn variable_name() -> String {
+    format!(r"(?i:name|key){QUOTE}[:=] *{QUOTE}({WORD}){QUOTE},?[ \t\r]*")
+}
+
+/// A variable up to its value, which may be on the next line, after a log's prefix.
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
+    let gap = r"(?:\n(?:[^\n]{0,100}?[ \t])?[ \t]*|\\+n *)?";
+    fixed_regex(&format!(r"{}{gap}{QUOTE}[Vv]alue{QUOTE}[:=] *", variable_name()))
+});
+
+static LAST_LINE_NAMES: LazyLock<Regex> =
+    LazyLock::new(|| fixed_regex(&format!(r"{}\n\z", variable_name())));
+
+static ELEMENT: LazyLock<Regex> = LazyLock::new(|| fixed_regex(&format!(r"<({WORD})>([^<\n]+)</")));
 
 static SHAPE_HINT: LazyLock<AhoCorasick> =
     LazyLock::new(|| any_word(&[&SHAPE_WORDS[..], &ENCODED_STARTS].concat()));
@@ -102,10 +122,45 @@ pub fn find(text: &[u8], own: &[Regex]) -> Vec<Found> {
     if may_name_credential(text) {
         sure.extend(pem::keys(text).into_iter().flat_map(|key| key.pieces));
         found = named(text);
+        found.extend(VARIABLE.captures_iter(text).filter_map(|parts| variable(text, &parts)));
+        found.extend(ELEMENT.captures_iter(text).filter_map(|parts| {
+            let [name, value] = [1, 2].map(|part| String::from_utf8_lossy(&parts[part]));
+            Some((parts.get(2)?.range(), sensitivity(&name, &value)?))
+        }));
+        found.extend(blocks::find(text).into_iter().map(|block| (block.range, block.level)));
     }
     found.extend(sure.into_iter().map(|range| (range, Sensitivity::Credential)));
     found.retain(|(range, _)| !range.is_empty());
     found
+}
+
+/// Whether a credential may begin in these lines and go on in the next.
+pub fn is_open(lines: &[u8]) -> bool {
+    may_name_credential(lines)
+        && (LAST_LINE_NAMES.is_match(&lines[line_start(lines, lines.len() - 1)..])
+            || pem::keys(lines).last().is_some_and(|key| key.is_open)
+            || blocks::find(lines).last().is_some_and(|block| block.is_open))
+}
+
+fn variable(text: &[u8], parts: &Captures) -> Option<Found> {
+    let (name, start) = (std::str::from_utf8(&parts[1]).ok()?, parts.get_match().end());
+    sensitivity(name, "X")?;
+    let rest = &text[start..];
+    let follows_key = parts[0].trim_ascii_end().ends_with(b"\":");
+    let range = quoted(rest, follows_key).unwrap_or_else(|| {
+        let is_own_line = parts[0].contains(&b'\n') || parts[0].contains(&b'\\');
+        let ends: &[u8] = if is_own_line { b"\r\n\"\\" } else { b" \t\r\n\"'\\,}" };
+        0..rest[..until(rest, ends)].trim_ascii_end().len()
+    });
+    // In JSON, what has no quotes is a number or a structure.
+    let is_bare = range.start == 0 && follows_key;
+    let value = String::from_utf8_lossy(&rest[range.clone()]);
+    let level = sensitivity(name, &value).filter(|_| !is_bare && !is_block_header(&value))?;
+    Some((start + range.start..start + range.end, level))
+}
+
+fn is_block_header(value: &str) -> bool {
+    value.len() <= 3 && value.starts_with(['|', '>'])
 }
 
 fn secrets(found: &Captures) -> Vec<Range<usize>> {

@@ -12,7 +12,10 @@ static BEGIN: LazyLock<Regex> =
 
 /// A full line of a key has 64 digits (RFC 7468), of which a cut one may show fewer.
 static PART: LazyLock<Regex> = LazyLock::new(|| {
-    fixed_regex(r"-----END [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----|[A-Za-z0-9+/=]{20,}|\n")
+    fixed_regex(concat!(
+        "-----(?:BEGIN|END) [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----",
+        r"|[A-Za-z0-9+/=]{20,}|\n|\[redacted:"
+    ))
 });
 
 /// An encrypted key has two headers and an empty line before its body (RFC 1421).
@@ -50,7 +53,15 @@ pub fn keys(text: &[u8]) -> Vec<Key> {
         for part in PART.find_iter(&text[begin.end()..]) {
             if part.as_bytes() == b"\n" {
                 other_lines += 1;
+            } else if part.as_bytes().starts_with(b"[") || BEGIN.is_match(part.as_bytes()) {
+                // Another key begins, or has been replaced already.
+                key.is_open = false;
+                break;
             } else {
+                // A first line that stayed would begin a key again, and one that has no end.
+                if key.pieces.is_empty() {
+                    key.extend(text, begin.range());
+                }
                 key.extend(text, begin.end() + part.start()..begin.end() + part.end());
                 other_lines = 0;
             }

@@ -10,6 +10,10 @@ pub enum Document {
     Finding,
     HistoryLine,
     AuditLine,
+    /// The API server's table of one kind.
+    Table,
+    /// A bundle's list of what it lacks.
+    Manifest,
     /// Nothing is known of its fields, so any of them may hold a secret.
     Other,
 }
@@ -22,6 +26,8 @@ impl From<Document> for Place {
             Document::Finding => Self::Finding,
             Document::HistoryLine => Self::History,
             Document::AuditLine => Self::Audit,
+            Document::Table => Self::Table,
+            Document::Manifest => Self::Prose,
             Document::Other => Self::Free,
         }
     }
@@ -35,10 +41,18 @@ pub enum Place {
     Fixed,
     /// A key such as `token` is no sign of a credential here, because selectors must go on matching.
     Labels,
+    /// soakloop's own sentences.
+    Prose,
+    /// The path of a field.
+    Keys,
     Object,
     Metadata,
     /// A pod's spec or status, or what may hold one.
     Body,
+    /// Anywhere else in a spec or a status.
+    Spec,
+    /// What names another object, or a volume.
+    Reference,
     Container,
     Condition,
     Journal,
@@ -47,7 +61,39 @@ pub enum Place {
     Edit,
     Patch,
     Audit,
+    Table,
+    Row,
 }
+
+/// The fields of built-in kinds that hold another object's name.
+const NAMING: [&str; 14] = [
+    "namespace",
+    "claimName",
+    "ingressClassName",
+    "nodeName",
+    "nominatedNodeName",
+    "priorityClassName",
+    "runtimeClassName",
+    "schedulerName",
+    "secretName",
+    "serviceAccount",
+    "serviceAccountName",
+    "serviceName",
+    "storageClassName",
+    "volumeName",
+];
+
+/// Those that hold references, beside any whose name ends in `Ref`.
+const REFERRING: [&str; 8] = [
+    "configMap",
+    "imagePullSecrets",
+    "secret",
+    "secrets",
+    "service",
+    "subjects",
+    "volumeMounts",
+    "volumes",
+];
 
 impl Place {
     /// The place of a field. The items of a list have the place of the list.
@@ -59,12 +105,18 @@ impl Place {
             | (Metadata, "name" | "generateName" | "namespace" | "uid" | "resourceVersion")
             | (Metadata, "creationTimestamp" | "deletionTimestamp")
             | (Metadata, "ownerReferences" | "managedFields")
+            | (Labels, "kubernetes.io/metadata.name")
+            | (Reference, "name" | "kind" | "apiGroup" | "apiVersion" | "uid")
             | (Container, "name")
             | (Condition, "type" | "status")
             | (Journal, "event" | "at" | "run" | "scenario" | "version" | "path")
+            | (Journal, "shard" | "gauges" | "locked")
             | (Journal | Finding, "phase" | "step" | "outcome")
             | (Finding, "type" | "action" | "evidence" | "source" | "group" | "kind")
-            | (Finding, "namespace" | "uid")
+            | (Finding, "namespace" | "uid" | "writer")
+            // These three have a rule of their own.
+            | (Finding, "name" | "signature" | "allow")
+            | (Table, "columnDefinitions")
             | (History, "record" | "at" | "phase" | "id" | "uid" | "writer")
             | (History, "source" | "group" | "kind" | "names")
             | (Patch, "op" | "path" | "from")
@@ -79,7 +131,17 @@ impl Place {
             (Journal, "finding") | (Finding, "folded") => Finding,
             (History, "edit") => Edit,
             (Edit, "update") => Patch,
+            (Table, "rows") => Row,
+            (Finding, "field") => Keys,
+            (Journal | Finding | Prose, _) | (History, "reason") => Prose,
             (_, "labels" | "matchLabels" | "selector" | "nodeSelector") => Labels,
+            (Body | Spec | Container | Reference, _) if NAMING.contains(&key) => Fixed,
+            (Object | Body | Spec | Container | Reference, _)
+                if key.ends_with("Ref") || REFERRING.contains(&key) =>
+            {
+                Reference
+            }
+            (Body | Spec | Container | Reference, _) | (Object, "endpoints" | "subsets" | "webhooks") => Spec,
             _ => Free,
         }
     }

@@ -1,88 +1,107 @@
-//! Redaction of text that arrives in pieces.
+//! Redaction of text that arrives in pieces. The result does not depend on where they end.
 
-use std::fs::{File, OpenOptions};
-use std::io::{self, Write};
-use std::path::Path;
+use std::borrow::Cow;
 
-use super::known::LONGEST;
-use super::{Redactor, names, pem};
+use super::{Redactor, Span, line_start, merged, patterns};
 
-/// Redacts a stream in bounded memory. It passes on whole lines and whole private keys, so that no
-/// secret is cut in two.
-pub(super) struct Filter<W> {
+/// Lines that belong together, such as a private key's, are held back up to this size.
+const MOST_LINES: usize = 64 << 10;
+
+/// One line is held back up to this size, which takes the largest Secret encoded twice.
+const LONGEST_LINE: usize = 4 << 20;
+
+/// What is held on to when either limit is reached. No piece of a known value is spelt longer.
+pub const OVERLAP: usize = 16 << 10;
+
+/// The most bytes of an escape that has not ended, as in `\ud83d\ude0`.
+const LONGEST_ESCAPE: usize = 12;
+
+/// Passes on text only up to a line's end at which no secret can be under way, in bounded memory.
+pub(super) struct Filter {
     redactor: Redactor,
-    unfinished: Vec<u8>,
-    pub to: W,
+    held: Vec<u8>,
+    /// The secrets in `held` that were found with the help of text which has been passed on.
+    carried: Vec<Span>,
+    /// Whether anything has been replaced.
     pub changed: bool,
 }
 
-impl<W: Write> Filter<W> {
-    pub fn new(redactor: &Redactor, to: W) -> Self {
-        Self { redactor: redactor.clone(), unfinished: Vec::new(), to, changed: false }
+impl Filter {
+    pub fn new(redactor: &Redactor) -> Self {
+        Self { redactor: redactor.clone(), held: Vec::new(), carried: Vec::new(), changed: false }
     }
 
-    /// Redacts the first `length` bytes and passes on all but the last `keep` of the result.
-    fn pass(&mut self, length: usize, keep: usize) -> io::Result<()> {
-        let redacted = self.redactor.bytes(&self.unfinished[..length]);
-        self.changed |= *redacted != self.unfinished[..length];
-        let (passed, kept) = redacted.split_at(redacted.len().saturating_sub(keep));
-        let written = self.to.write_all(passed);
-        self.unfinished = [kept, &self.unfinished[length..]].concat();
-        written
+    pub fn is_holding(&self) -> bool {
+        !self.held.is_empty()
     }
-}
 
-impl<W: Write> Write for Filter<W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.unfinished.extend_from_slice(bytes);
-        if let Some(last) = bytes.iter().rposition(|byte| *byte == b'\n') {
-            let lines = &self.unfinished[..self.unfinished.len() - bytes.len() + last + 1];
-            self.pass(open_key(lines).unwrap_or(lines.len()), 0)?;
+    /// Takes more text, and returns the redacted text that nothing later can change.
+    pub fn push(&mut self, bytes: &[u8]) -> Vec<u8> {
+        if !self.redactor.is_enabled() {
+            return bytes.to_vec();
         }
-        if self.unfinished.len() > 8 * LONGEST {
-            self.pass(self.unfinished.len(), LONGEST)?;
+        let before = self.held.len();
+        self.held.extend_from_slice(bytes);
+        let latest_cut = self.held.len().saturating_sub(OVERLAP);
+        if bytes.contains(&b'\n') {
+            let lines = &self.held[..before + line_start(bytes, bytes.len())];
+            if !self.redactor.0.known.read().is_open(lines) && !patterns::is_open(lines) {
+                return self.pass(lines.len());
+            }
+            if lines.len() > MOST_LINES && self.held[..latest_cut].contains(&b'\n') {
+                return self.pass_anyway(line_start(&self.held, latest_cut));
+            }
         }
-        Ok(bytes.len())
+        if self.held.len() > LONGEST_LINE { self.pass_anyway(latest_cut) } else { Vec::new() }
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        self.pass(self.unfinished.len(), 0)?;
-        self.to.flush()
-    }
-}
-
-/// The start of the line on which a private key begins that has not ended yet.
-fn open_key(lines: &[u8]) -> Option<usize> {
-    let keys = names::may_name_credential(lines).then(|| pem::keys(lines))?;
-    let start = keys.last().filter(|key| key.is_open)?.range.start;
-    let line_of = |at| lines[..at].iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
-    // An earlier key may end on that same line.
-    Some(keys.iter().rev().fold(line_of(start), |held, key| {
-        if key.range.end > held { line_of(key.range.start) } else { held }
-    }))
-}
-
-/// A log that redacts what is appended to it.
-pub struct LogFile(Filter<File>);
-
-impl LogFile {
-    pub fn open(path: &Path, redactor: &Redactor) -> io::Result<Self> {
-        Ok(Self(Filter::new(redactor, OpenOptions::new().create(true).append(true).open(path)?)))
+    /// What is held back, redacted as if the stream broke off here, perhaps within a known value.
+    pub fn rest(&mut self) -> Vec<u8> {
+        let (held, mut spans) = (&self.held, self.carried.clone());
+        let from = held.len().saturating_sub(OVERLAP);
+        let escapes = (held.len().saturating_sub(LONGEST_ESCAPE)..held.len())
+            .filter(|at| b"\\%&".contains(&held[*at]));
+        for end in escapes.chain([held.len()]) {
+            let cut_short = [&held[from..end], "…".as_bytes()].concat();
+            let found = self.redactor.known_spans(&cut_short).into_iter();
+            spans.extend(
+                found
+                    .filter(|span| from + span.range.end == end)
+                    .map(|span| Span { range: from + span.range.start..end, ..span }),
+            );
+        }
+        self.redacted(self.held.len(), spans)
     }
 
-    fn between_scrubs<T>(&mut self, work: impl FnOnce(&mut Filter<File>) -> T) -> T {
-        let redactor = self.0.redactor.clone();
-        let _appending = redactor.0.files.read();
-        work(&mut self.0)
+    fn pass(&mut self, length: usize) -> Vec<u8> {
+        let spans = std::mem::take(&mut self.carried);
+        let later = spans.iter().filter(|span| span.range.end > length).map(|span| {
+            let range = span.range.start.saturating_sub(length)..span.range.end - length;
+            Span { range, ..span.clone() }
+        });
+        self.carried = later.collect();
+        let earlier = spans.into_iter().filter(|span| span.range.start < length);
+        let earlier = earlier
+            .map(|span| Span { range: span.range.start..span.range.end.min(length), ..span });
+        let redacted = self.redacted(length, earlier.collect());
+        self.held = self.held.split_off(length);
+        redacted
     }
-}
 
-impl Write for LogFile {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.between_scrubs(|filter| filter.write(bytes))
+    /// Passes on about `length` bytes although a secret may lie across that point.
+    fn pass_anyway(&mut self, length: usize) -> Vec<u8> {
+        let mut spans = self.redactor.known_spans(&self.held);
+        spans.extend(self.redactor.shapes(&self.held));
+        spans.append(&mut self.carried);
+        self.carried = merged(spans);
+        let across = self.carried.iter().find(|span| span.range.contains(&length));
+        let start = across.map(|span| span.range.start).filter(|start| *start > length / 2);
+        self.pass(start.unwrap_or(length))
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        self.between_scrubs(Filter::flush)
+    fn redacted(&mut self, length: usize, spans: Vec<Span>) -> Vec<u8> {
+        let redacted = self.redactor.bytes_with(&self.held[..length], spans);
+        self.changed |= matches!(redacted, Cow::Owned(_));
+        redacted.into_owned()
     }
 }

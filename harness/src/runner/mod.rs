@@ -52,6 +52,8 @@ use crate::provoke::Effect;
 /// Runs each of a session's loops to its end, under a planner of its own. Whatever goes wrong is
 /// in the journal.
 pub async fn run<P: Planner + 'static>(session: &Arc<Session>, planner: impl Fn() -> P) {
+    let shared = Arc::clone(session);
+    let _scrubber = session.journal.keep_scrubbed(move || shared.publisher.publish_if_due(true));
     let has_more = session.has_iterations_left();
     let has_work =
         |position: &usize| has_more || Checkpoint(&session.states[*position]).has_baseline();

@@ -79,7 +79,8 @@ impl Observer {
     pub fn add_host(&mut self, shell: Shell) {
         let worker = &self.worker;
         let (state, run_dir) = (worker.state.clone(), worker.run_dir.clone());
-        let run = host::RunContext { shell, state, run_dir, redactor: worker.redactor.snapshot() };
+        let redactor = worker.redactor.snapshot(state.path());
+        let run = host::RunContext { shell, state, run_dir, redactor };
         host::sources(&worker.scenario.host, &run).into_iter().for_each(|it| self.world.add(it));
     }
 

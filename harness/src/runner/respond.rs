@@ -26,6 +26,7 @@ impl Runner<'_> {
             }
             finding.iteration = self.machine.iteration();
             judge::sign(&mut finding);
+            finding = self.worker.redactor.finding(finding);
             self.worker.proof.iter().for_each(|proof| proof.insist(&mut finding));
             self.worker.known_faults.excuse(&mut finding);
             self.iteration.review.is_soiled |=

@@ -66,7 +66,8 @@ impl Session {
             state.replace(Origin::FILE, &origin)?;
             states.push(state);
         }
-        let redactor = Redactor::new(&key, &scenario.redact);
+        let redactor =
+            Redactor::new(&key, &scenario.redact).saving_in(states.iter().map(StateDir::path))?;
         redactor.learn_environment(&scenario.env);
         origin.secrets.iter().for_each(|(name, value)| redactor.learn_variable(name, value));
         let journal = Journal::open(dir, &redactor)?;

@@ -106,6 +106,7 @@ impl Session {
 
     /// Ends the run once its loops have ended.
     pub async fn conclude(&self) {
+        self.journal.prepare_to_finish();
         for line in self.unused_rules.lock().iter().flatten() {
             self.journal.note(format!("the [[allow]] rule at line {line} matched nothing"));
         }
@@ -123,7 +124,6 @@ impl Session {
         if let Some(text) = self.doubt().filter(|_| self.journal.read(Tally::is_clean_so_far)) {
             self.journal.emit(Event::Trouble { text });
         }
-        self.journal.scrub_all();
         self.bundles.review();
         let (state, locked) = self.journal.read(|tally| (tally.state(), tally.locked.clone()));
         if state != State::Frozen {

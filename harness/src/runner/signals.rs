@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use rustix::process::{getpid, kill_process};
-use soakloop_reports::model::{Event, State};
+use soakloop_reports::model::Event;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 
@@ -66,10 +66,7 @@ impl Signals {
             let Session { journal, states, .. } = &*session;
             self.next().await;
             let first = Instant::now();
-            if journal.read(|tally| tally.state()) == State::Running {
-                journal.emit(Event::Interrupted);
-            }
-            self.has_come.send_replace(true);
+            journal.interrupt(|| _ = self.has_come.send_replace(true));
             session.publisher.publish();
             while {
                 self.next().await;
@@ -78,6 +75,7 @@ impl Signals {
             IS_STOPPED.store(true, Ordering::Relaxed);
             for state in states.iter().filter(|state| !state.is_held()) {
                 session.end_processes(state, |_| true, Duration::ZERO);
+                journal.scrub_all();
                 state.remove();
             }
             let is_held = states.iter().any(StateDir::is_held);

@@ -70,7 +70,8 @@ impl Session {
         let run_dir = claim(options.out, &id)?;
         let key = rand::random::<[u8; 32]>();
         states.iter().try_for_each(|state| state.redaction_key(&key).map(drop))?;
-        let redactor = Redactor::new(&key, &scenario.redact);
+        let redactor =
+            Redactor::new(&key, &scenario.redact).saving_in(states.iter().map(StateDir::path))?;
         redactor.learn_environment(&scenario.env);
         // A seed that soakloop makes stays within what any JSON reader, and a shell's arithmetic, can hold.
         let given = options.seed.unwrap_or_else(|| rand::random::<u32>().into());

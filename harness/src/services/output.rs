@@ -14,7 +14,7 @@ pub struct ServiceLog {
     watch: Arc<Watch>,
     /// With its folder.
     file: Option<(RunLog, PathBuf)>,
-    /// Whether the file holds back the start of a line.
+    /// Whether a line has begun and not ended.
     in_line: bool,
     /// The pattern that says that it is ready, until it has matched.
     awaited: Option<Regex>,
@@ -31,7 +31,7 @@ impl ServiceLog {
         Self { watch, file: None, in_line: false, awaited, lines: Lines::default() }
     }
 
-    /// Changes files only between lines, so that no secret is cut in two.
+    /// Changes files only between lines, so that no file has half a secret.
     fn append(&mut self, bytes: &[u8]) {
         if bytes.is_empty() {
             return;
@@ -50,7 +50,15 @@ impl ServiceLog {
         let folder = run.phase.lock().1.clone();
         if self.file.as_ref().is_none_or(|(_, old)| *old != folder) {
             let path = folder.join(format!("service-{}.log", self.watch.name));
-            self.file = Some((RunLog::open(&path, &run.redactor, &run.journal), folder));
+            match &mut self.file {
+                Some((file, old)) => {
+                    file.move_to(&path);
+                    *old = folder;
+                }
+                None => {
+                    self.file = Some((RunLog::open(&path, &run.redactor, &run.journal), folder))
+                }
+            }
             self.watch.state.send_modify(|state| state.log = Some(path));
         }
     }
@@ -80,7 +88,6 @@ impl Output for ServiceLog {
         if let Some((file, _)) = &mut self.file {
             file.flush();
         }
-        self.in_line = false;
         // A prompt has no line ending.
         let line = self.lines.so_far();
         if !line.text.is_empty() && self.awaited.as_ref().is_some_and(|ready| line.matches(ready)) {

@@ -28,6 +28,7 @@ mod reference_bde;
 mod reports;
 mod resume;
 mod scenario;
+mod secrets;
 mod serve;
 mod services;
 mod ship;

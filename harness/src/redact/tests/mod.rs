@@ -1,4 +1,7 @@
-use std::io::Write;
+mod late;
+mod names;
+mod spellings;
+mod streams;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -7,7 +10,6 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 use soakloop_reports::model::Id;
 
-use super::stream::Filter;
 use super::*;
 
 const KEY_LINE: &str = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQCanary0123456789";
@@ -28,6 +30,23 @@ fn base64(text: impl AsRef<[u8]>) -> String {
 
 fn pem(label: &str) -> String {
     format!("-----BEGIN {label}-----\n{KEY_LINE}\n{KEY_LINE}\nCanary==\n-----END {label}-----\n")
+}
+
+/// The text with `#` for each mark.
+fn starred(text: impl AsRef<[u8]>) -> String {
+    String::from_utf8_lossy(&MARK.replace_all(text.as_ref(), b"#")).into_owned()
+}
+
+/// Bytes that look random, and are the same for the same seed.
+fn noise(seed: u64, length: usize) -> Vec<u8> {
+    use rand::{Rng, SeedableRng};
+    let mut bytes = vec![0; length];
+    rand::rngs::StdRng::seed_from_u64(seed).fill_bytes(&mut bytes);
+    bytes
+}
+
+fn wrapped(text: &str, width: usize) -> String {
+    text.as_bytes().chunks(width).map(|line| String::from_utf8_lossy(line) + "\n").collect()
 }
 
 fn observed(redactor: &Redactor, kind: &str, object: &Value) -> Value {
@@ -52,6 +71,17 @@ fn shapes_and_named_values_are_replaced() {
         (r#""{\"password\": \"Canary\"}""#, r##""{\"password\": \"#\"}""##),
         (r#"{"name":"DB_PASSWORD","value":"x"}"#, r##"{"name":"DB_PASSWORD","value":"#"}"##),
         (r#"{"token":",Canary"}"#, r##"{"token":"#"}"##),
+        ("- name: DB_PASSWORD\n  value: two words\n- x", "- name: DB_PASSWORD\n  value: #\n- x"),
+        ("1 - name: A_TOKEN\r\n2   value: 'a'\r\n", "1 - name: A_TOKEN\r\n2   value: '#'\r\n"),
+        (r#""- name: A_TOKEN\n  value: a\n""#, r##""- name: A_TOKEN\n  value: #\n""##),
+        ("\"name\": \"A_KEY\",\n  \"value\": \"a\"", "\"name\": \"A_KEY\",\n  \"value\": \"#\""),
+        ("{name: DB_PASS, value: a}", "{name: DB_PASS, value: #}"),
+        ("{Name:DB_PASS Value:a ValueFrom:nil}", "{Name:DB_PASS Value:# ValueFrom:nil}"),
+        ("{'name': 'DB_PASS', 'value': 'a'}", "{'name': 'DB_PASS', 'value': '#'}"),
+        (r#"<p name="password" value="a"/>"#, r##"<p name="password" value="#"/>"##),
+        ("<password>a b</password>", "<password>#</password>"),
+        ("a:\n  token: |-\n    one\n    two\n  b: c", "a:\n  token: |-\n    #\n  b: c"),
+        ("- name: A_TOKEN\n  value: >\n    one\n- b", "- name: A_TOKEN\n  value: >\n    #\n- b"),
         ("postgres://app:Can@ry@db/x", "postgres://app:#@db/x"),
         ("> Authorization: Basic YTpi", "> Authorization: Basic #"),
         ("sent Bearer Canary0123456789abc", "sent Bearer #"),
@@ -60,11 +90,16 @@ fn shapes_and_named_values_are_replaced() {
         (&format!("a {}b", pem("RSA PRIVATE KEY")), "a #\nb"),
         (&format!("{:?}", pem("PRIVATE KEY")), r##""#\n""##),
         (&pem("PRIVATE KEY").replace('\n', "\n12:00 "), "#\n12:00 "),
+        (
+            &format!(
+                "\"-----BEGIN PRIVATE KEY-----\"\n\"{KEY_LINE}\"\n\"-----END PRIVATE KEY-----\"\n{KEY_LINE}"
+            ),
+            &format!("\"#\"\n\"#\"\n\"#\"\n{KEY_LINE}"),
+        ),
         (&format!("a {} b", base64(pem("EC PRIVATE KEY"))), "a # b"),
         (&base64(format!("apiVersion: v1\nx: {}", base64(pem("PRIVATE KEY")))), "#"),
     ] {
-        let redacted = redactor.text(text);
-        assert_eq!(MARK.replace_all(redacted.as_bytes(), b"#"), expected.as_bytes(), "{redacted}");
+        assert_eq!(starred(redactor.text(text)), expected);
     }
 }
 
@@ -78,6 +113,9 @@ fn ordinary_text_is_left_alone() {
         "synced secret=\"default/web\" topologyKey=zone existingSecret=web",
         "--token-file=/run/token --password-stdin --password=$DB_PASSWORD token: {{ .x }}",
         "PWD=/home/a if token == other {\"token\": null, \"secret\": {\"a\": 1}}",
+        "- name: DB_PASSWORD\n  valueFrom:\n    secretKeyRef:\n- name: HOST\n  value: db",
+        "invalid token\nexpected value: 3000\nscript: |\n  echo\n<token>true</token>",
+        "tests_pass=12 tests_pass: 0.75 max_token=100",
         "expected -----BEGIN PRIVATE KEY----- here",
         &pem("CERTIFICATE"),
         &base64(pem("CERTIFICATE")),
@@ -188,59 +226,20 @@ fn a_secret_in_a_findings_name_leaves_its_signature_and_rule() {
     assert!(!redactor.text("  name = \"a canary-value-*\"").contains("canary"));
 }
 
-#[test]
-fn a_value_learned_late_leaves_a_log_that_is_still_open() {
-    let dir = tempfile::tempdir().unwrap();
-    let path = dir.path().join("up.log");
-    let redactor = redactor();
-    let earlier = redactor.snapshot();
-    let mut log = LogFile::open(&path, &redactor).unwrap();
-    log.write_all(b"before canary-value\n").unwrap();
-    redactor.learn(b"canary-value");
-    redactor.scrub_log(&path).unwrap();
-    log.write_all(b"after\n").unwrap();
-    let expected = format!("before {}\nafter\n", redactor.mark(b"canary-value"));
-    assert_eq!(std::fs::read_to_string(path).unwrap(), expected);
-    assert_eq!(earlier.text("canary-value"), "canary-value");
-}
-
-fn streamed(redactor: &Redactor, text: &str, size: usize) -> String {
-    let mut filter = Filter::new(redactor, Vec::new());
-    text.as_bytes().chunks(size).for_each(|chunk| filter.write_all(chunk).unwrap());
-    filter.flush().unwrap();
-    String::from_utf8_lossy(&filter.to).into_owned()
-}
-
-#[test]
-fn a_line_longer_than_the_buffer_loses_every_secret() {
-    let (redactor, text) = (knowing("canary-value"), "x canary-value ".repeat(10_000));
-    for size in [7, 65_537] {
-        assert!(streamed(&redactor, &text, size) == redactor.text(&text));
-    }
-}
-
 fn texts() -> impl Strategy<Value = String> {
-    let fixed = "canary-value|canary-v|password|token|=|: |\n|\n| |\"|\\|'|…|é|://a:|@|--|redacted";
+    let fixed = "canary-value|canary-v|password|token|=|: |\n|\n| |\"|\\|'|…|é|://a:|@|--|redacted|name: |value: ";
     let mut parts: Vec<String> = fixed.split('|').map(str::to_owned).collect();
     parts.extend([pem("PRIVATE KEY"), KEY_LINE.into(), "-----BEGIN PRIVATE KEY-----".into()]);
     let part = prop_oneof![4 => prop::sample::select(parts), 1 => "[a-z0-9]{1,6}"];
     prop::collection::vec(part, 0..20).prop_map(|parts| parts.concat())
 }
 
-proptest! {
-    #![proptest_config(Config {
-        rng_seed: RngSeed::Fixed(4),
-        failure_persistence: None,
-        ..Config::default()
-    })]
+fn seeded(cases: u32) -> Config {
+    Config { rng_seed: RngSeed::Fixed(4), failure_persistence: None, cases, ..Config::default() }
+}
 
-    #[test]
-    fn no_chunking_changes_the_result(text in texts(), size in 1..80_usize) {
-        let redactor = knowing("canary-value");
-        let result = streamed(&redactor, &text, size);
-        prop_assert!(!result.contains("canary-value") && !result.contains("Canary=="));
-        prop_assert_eq!(result, redactor.text(&text));
-    }
+proptest! {
+    #![proptest_config(seeded(256))]
 
     #[test]
     fn redacting_twice_changes_nothing(text in texts()) {
