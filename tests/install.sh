@@ -3,16 +3,32 @@
 
 tools=$PWD/target/tools
 
+as_root() {
+    if [ "$EUID" -eq 0 ]; then "$@"; else sudo "$@"; fi
+}
+
 # Installs those of the Debian packages that are missing.
 apt_install() {
-    local missing=() package sudo=()
+    local missing=() package
     for package; do
         [[ $(dpkg-query -W -f '${Status}' "$package" 2>/dev/null) == *'ok installed'* ]] || missing+=("$package")
     done
     [ "${#missing[@]}" -gt 0 ] || return 0
-    [ "$EUID" -eq 0 ] || sudo=(sudo)
-    "${sudo[@]}" apt-get update -qq
-    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# Unpacks Debian packages into $tools/debian. Unlike installing them, that starts no daemon.
+apt_unpack() {
+    local prefix=$tools/debian package
+    [ "$(cat "$prefix/unpacked" 2>/dev/null)" != "$*" ] || return 0
+    mkdir -p "$prefix"
+    (cd "$prefix" && apt-get download -qq "$@" 2>/dev/null) || { as_root apt-get update -qq && (cd "$prefix" && apt-get download -qq "$@"); }
+    for package in "$prefix"/*.deb; do
+        dpkg-deb --extract "$package" "$prefix"
+        rm "$package"
+    done
+    echo "$*" >"$prefix/unpacked"
 }
 
 # Installs packages from PyPI. Their programs go to $tools/python/bin.
@@ -28,7 +44,7 @@ conda_install() {
     [ "$(cat "$prefix/installed" 2>/dev/null)" != "$*" ] || return 0
     pip_install 'py-rattler==0.28.*'
     "$tools/python/bin/python" - "$prefix" "$@" <<'PYTHON'
-import asyncio, sys
+import asyncio, os, sys
 from rattler import VirtualPackage, install, solve
 
 async def main(prefix, *specs):
@@ -36,6 +52,8 @@ async def main(prefix, *specs):
     await install(records, prefix, show_progress=False)
 
 asyncio.run(main(*sys.argv[1:]))
+# An ordinary exit sometimes crashes while rattler still has threads.
+os._exit(0)
 PYTHON
     echo "$*" >"$prefix/installed"
 }

@@ -1,6 +1,7 @@
 //! Runs scenarios that change the host, cut off from the machine's own state.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::process::Command;
 
 use crate::{Ran, Sandbox, copy_env, repo};
@@ -14,6 +15,24 @@ pub enum Isolation {
     Namespaces,
     /// Its own podman store. Dropping the host removes the containers.
     Podman,
+    /// Its own Docker engine, which ends with each command.
+    Docker,
+    /// The same, through a current version of the `docker` command.
+    DockerWithNewClient,
+}
+
+/// The programs that `tests/run` unpacks, then the system's.
+fn docker_path(isolation: Isolation) -> OsString {
+    let tools = repo().join("target/tools");
+    let new_client = (isolation == Isolation::DockerWithNewClient).then(|| {
+        let folder = tools.join("docker-client/bin");
+        assert!(folder.exists(), "{} is missing; `tests/run` installs it", folder.display());
+        folder
+    });
+    let unpacked = ["debian/usr/bin", "debian/usr/sbin"].map(|folder| tools.join(folder));
+    let system = std::env::var_os("PATH").unwrap_or_default();
+    let all = new_client.into_iter().chain(unpacked).chain(std::env::split_paths(&system));
+    std::env::join_paths(all).expect("no folder has a colon in its name")
 }
 
 /// A sandbox that stands for a host.
@@ -40,9 +59,14 @@ impl Host {
                 &[("ip", "iproute2"), ("iptables", "iptables"), ("nft", "nftables")]
             }
             Isolation::Podman => &[("podman", "podman runc"), ("busybox", "busybox-static")],
+            Isolation::Docker | Isolation::DockerWithNewClient => {
+                &[("dockerd", "docker.io"), ("busybox", "busybox-static")]
+            }
         };
         for (tool, packages) in tools {
-            let found = Command::new(tool).arg("--help").output().is_ok();
+            let found =
+                Command::new(tool).env("PATH", docker_path(isolation)).arg("--help").output();
+            let found = found.is_ok();
             assert!(found, "{tool} is missing; install it with `apt-get install {packages}`");
         }
         let sandbox = Sandbox::new();
@@ -94,6 +118,14 @@ impl Host {
             Isolation::Podman => outer
                 .arg(repo().join("scenarios/reference/scratch-podman.sh"))
                 .arg(self.sandbox.path("podman")),
+            Isolation::Docker | Isolation::DockerWithNewClient => outer
+                .env("PATH", docker_path(self.isolation))
+                .args(
+                    "unshare --map-root-user --mount --net --pid --kill-child --mount-proc"
+                        .split(' '),
+                )
+                .arg(repo().join("tests/src/docker.sh"))
+                .arg(self.sandbox.path("docker")),
         };
         outer.arg(inner.get_program()).args(inner.get_args()).current_dir(self.sandbox.path(""));
         copy_env(inner, &mut outer);

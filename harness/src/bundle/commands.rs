@@ -102,7 +102,7 @@ async fn engine_jobs(shell: &Shell, engine: Engine) -> Vec<Job> {
         job("containers.txt", "ps --all --no-trunc"),
         job("volumes.txt", "volume ls"),
         job("networks.txt", "network ls"),
-        job("images.txt", "images"),
+        job("images.txt", "images --all"),
         job("info.txt", "info"),
     ]);
     jobs

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::Value;
@@ -11,6 +12,9 @@ use super::api::{Api, ApiError, parse};
 
 const AGGREGATED: &str =
     "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
+
+/// How long a server may go on listing a group whose last CRD it has removed.
+const REMOVAL_LAG: Duration = Duration::from_millis(250);
 
 /// One kind, in one version.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -106,25 +110,40 @@ impl Catalogue {
         let (core, groups) =
             tokio::try_join!(api.get_as("/api", AGGREGATED), api.get_as("/apis", AGGREGATED))?;
         let mut catalogue = Self::default();
-        let (core, groups): (Value, Value) = (parse(&core).unwrap_or_default(), parse(&groups)?);
-        match (core["items"].as_array(), groups["items"].as_array()) {
-            (Some(core), Some(groups)) => {
-                core.iter().chain(groups).for_each(|it| catalogue.add(it))
-            }
-            _ => catalogue.ask_each_group(api, &groups).await,
+        // Servers before 1.30 have no stable aggregated discovery.
+        match list(&parse(&core).unwrap_or_default(), "items") {
+            Ok(core) if !core.is_empty() => core.iter().for_each(|group| catalogue.add(group)),
+            _ => catalogue.served.extend(ask_group(api, "", "v1").await?),
+        }
+        let groups: Value = parse(&groups)?;
+        if groups.get("groups").is_some() {
+            catalogue.ask_each_group(api, &groups).await?;
+        } else {
+            list(&groups, "items")?.iter().for_each(|group| catalogue.add(group));
         }
         Ok(catalogue)
     }
 
-    /// Each kind once, in the most preferred version that has it.
+    /// Each collection that can be listed, in the most preferred version that has it.
     pub fn preferred(&self) -> impl Iterator<Item = &Kind> {
         let mut seen = HashSet::new();
-        self.served.iter().filter(move |kind| seen.insert((&kind.group, &kind.kind)))
+        let listable = self.served.iter().filter(|kind| kind.can("list"));
+        listable.filter(move |kind| seen.insert((&kind.group, &kind.plural)))
     }
 
     /// The kind that kubectl would take `word` for.
     pub fn find(&self, word: &str) -> Option<&Kind> {
-        self.served.iter().find(|kind| kind.is_called(word))
+        self.stored_first().find(|kind| kind.is_called(word))
+    }
+
+    /// All that is served, with what only takes requests at the end. Such a resource can share its
+    /// kind with one that holds objects, as OpenShift's `processedtemplates` does with `templates`.
+    pub fn stored_first(&self) -> impl Iterator<Item = &Kind> {
+        let is_stored = |kind: &&Kind| kind.can("list") || kind.can("get");
+        self.served
+            .iter()
+            .filter(is_stored)
+            .chain(self.served.iter().filter(move |it| !is_stored(it)))
     }
 
     /// Adds a group from aggregated discovery. kube's types for it refuse `"verbs": null`.
@@ -144,22 +163,50 @@ impl Catalogue {
         }
     }
 
-    /// Servers before 1.30 have no stable aggregated discovery.
-    async fn ask_each_group(&mut self, api: &Api, list: &Value) {
-        let mut versions = vec![("", "v1", "/api/v1".to_owned())];
-        for group in items(&list["groups"]) {
-            for version in items(&group["versions"]) {
-                let path = format!("/apis/{}", text(&version["groupVersion"]));
-                versions.push((text(&group["name"]), text(&version["version"]), path));
-            }
+    async fn ask_each_group(&mut self, api: &Api, groups: &Value) -> Result<(), ApiError> {
+        let versions = group_versions(groups)?;
+        let asked = versions.iter().map(|(group, version)| ask_group(api, group, version));
+        let answers = join_all(asked).await;
+        let is_not_found = |error: &ApiError| error.code() == Some(404);
+        let mut still_listed = Vec::new();
+        if answers.iter().any(|answer| answer.as_ref().is_err_and(is_not_found)) {
+            tokio::time::sleep(REMOVAL_LAG).await;
+            still_listed = group_versions(&api.get("/apis").await?)?;
         }
-        let answers = join_all(versions.iter().map(|(.., path)| api.get::<Value>(path))).await;
-        for ((group, version, _), answer) in versions.into_iter().zip(answers) {
+        for (version, answer) in versions.into_iter().zip(answers) {
             match answer {
-                Ok(list) => self.served.extend(Kind::listed(group, version, &list)),
-                Err(error) if error.code() == Some(404) => {}
-                Err(error) => self.unavailable_groups.push((group.into(), error.to_string())),
+                Ok(kinds) => self.served.extend(kinds),
+                Err(error) if is_not_found(&error) && !still_listed.contains(&version) => {}
+                Err(error) => self.unavailable_groups.push((version.0, error.to_string())),
             }
         }
+        Ok(())
     }
+}
+
+/// Each group of an `APIGroupList` with each of its versions.
+fn group_versions(groups: &Value) -> Result<Vec<(String, String)>, ApiError> {
+    let mut versions = Vec::new();
+    for group in list(groups, "groups")? {
+        let named =
+            |version: &Value| (text(&group["name"]).into(), text(&version["version"]).into());
+        versions.extend(items(&group["versions"]).iter().map(named));
+    }
+    Ok(versions)
+}
+
+async fn ask_group(api: &Api, group: &str, version: &str) -> Result<Vec<Kind>, ApiError> {
+    let root = if group.is_empty() { "/api".to_owned() } else { format!("/apis/{group}") };
+    let answer: Value = api.get(&format!("{root}/{version}")).await?;
+    list(&answer, "resources")?;
+    Ok(Kind::listed(group, version, &answer).collect())
+}
+
+/// The entries of a discovery document. Any other answer does not mean that nothing is served.
+fn list<'a>(document: &'a Value, key: &str) -> Result<&'a [Value], ApiError> {
+    let is_empty_list = document[key].is_null() && text(&document["kind"]).ends_with("List");
+    if !document[key].is_array() && !is_empty_list {
+        return Err(ApiError::Unreachable("its response is not a discovery document".into()));
+    }
+    Ok(items(&document[key]))
 }

@@ -1,6 +1,6 @@
 //! Allow rules: matching them, and writing one for a finding.
 
-use soakloop_reports::model::{Finding, FindingType, Gap};
+use soakloop_reports::model::{Finding, FindingType, Gap, NAMESPACES};
 use wildmatch::WildMatch;
 
 /// Alternatives in which only `*` and `?` are special. None at all matches anything.
@@ -37,7 +37,8 @@ impl AllowRule {
             false => self.types.contains(&subject.type_),
         };
         // A rule for a namespace covers the Namespace object too.
-        let is_namespace = (subject.group, subject.kind) == (Some(""), Some("Namespace"));
+        let is_namespace =
+            subject.group.zip(subject.kind).is_some_and(|it| NAMESPACES.contains(&it));
         type_matches
             && self.source.accept(subject.source)
             && self.group.accept(subject.group)

@@ -1,17 +1,18 @@
 //! The working baseline: the world after `setup`, together with all that has been reported since.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use soakloop_reports::model::{FindingType, Gap, Id, Resource, Snapshot};
+use soakloop_reports::model::{FindingType, Gap, Id, Lines, Resource, Snapshot};
 
 use super::allow::Subject;
 use super::fields::FieldChange;
-use super::noise;
-use super::routine::Comparison;
+use super::lines::{Departure, JudgedLines, SavedLines};
+use super::routine::{Comparison, PodCounts};
+use super::{noise, ownership};
 
 /// A field that changes this often by itself is not compared. Starting up changes one once or twice.
 const IDLE_CHANGES_TO_IGNORE: u32 = 4;
@@ -27,6 +28,10 @@ pub struct Deviation {
 }
 
 impl Deviation {
+    pub fn of_line(line: &Departure) -> Self {
+        Self { type_: line.type_, resource: line.resource(), change: None }
+    }
+
     /// What allow rules are matched against.
     pub fn subject(&self) -> Subject<'_> {
         let id = &self.resource.id;
@@ -51,60 +56,72 @@ impl fmt::Display for Deviation {
 
 /// What has been reported about one id.
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Reported {
+pub struct Reported {
     /// An incarnation that is no longer judged, because it is left over, stuck or a replacement.
-    incarnation: Option<Arc<Resource>>,
+    incarnation: Option<Incarnation>,
     lost: bool,
     /// Each value stands in a list, which is empty for a field that is absent: in JSON `null` would be both.
     fields: HashMap<String, Vec<Value>>,
+}
+
+impl Reported {
+    /// Forgets what is as it `was` again, and says whether anything is left.
+    fn update(&mut self, was: Option<&Arc<Resource>>, is: Option<&Arc<Resource>>) -> bool {
+        match (was, is) {
+            (None, None) => false,
+            (Some(was), Some(is)) if was.uid == is.uid && is.deleting.is_none() => {
+                let differing: HashSet<_> =
+                    noise::changes(was, is).into_iter().map(|change| change.field).collect();
+                self.fields.retain(|field, _| differing.contains(field));
+                (self.lost, self.incarnation) = (false, None);
+                !self.fields.is_empty()
+            }
+            (_, is) => {
+                self.incarnation = is.map(Incarnation::of);
+                true
+            }
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Incarnation {
+    uid: Option<String>,
+}
+
+impl Incarnation {
+    fn of(resource: &Arc<Resource>) -> Self {
+        Self { uid: resource.uid.clone() }
+    }
 }
 
 /// The baseline as it was taken, in a form that can be saved.
 #[derive(Serialize, Deserialize)]
 pub struct SavedBaseline {
     resources: Vec<Arc<Resource>>,
+    #[serde(default)]
+    lines: BTreeMap<String, Lines>,
     gaps: Vec<Gap>,
     #[serde(rename = "unrest")]
     idle_changes: Vec<((Id, String), u32)>,
 }
 
-/// What has been reported since the baseline, in a form that can be saved.
-#[derive(Default, Serialize, Deserialize)]
-pub struct SavedReports(Vec<(Id, Reported)>);
-
-impl SavedReports {
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// The entries that, put after those of `earlier`, judge as these do.
-    pub fn since(&self, earlier: &Self) -> Self {
-        let mut earlier: HashMap<_, _> = earlier.0.iter().map(|(id, it)| (id, it)).collect();
-        let is_new = |(id, is): &&(Id, Reported)| {
-            earlier.remove(id).is_none_or(|was| {
-                let [then, now] = [was, is].map(|it| it.incarnation.as_ref().map(|it| &it.uid));
-                then != now || was.lost != is.lost || was.fields != is.fields
-            })
-        };
-        let mut entries: Vec<_> = self.0.iter().filter(is_new).cloned().collect();
-        entries.extend(earlier.into_keys().map(|id| (id.clone(), Reported::default())));
-        Self(entries)
-    }
-
-    /// Adds entries that replace the present ones of the same id.
-    pub fn extend(&mut self, later: Self) {
-        self.0.extend(later.0);
-    }
+/// One change to what has been reported, in a form that can be saved.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum SavedReport {
+    /// Nothing stands beside an id that is forgotten.
+    Resource(Id, Option<Reported>),
+    Lines(SavedLines),
 }
 
 #[derive(Default)]
 pub struct Baseline {
     pub original: Snapshot,
     reported: HashMap<Id, Reported>,
+    /// The ids whose entries in `reported` have changed since they were saved.
+    unsaved: HashSet<Id>,
+    lines: JudgedLines,
     pub reported_gaps: Vec<Gap>,
     /// How often each field changed while nothing was running.
     idle_changes: HashMap<(Id, String), u32>,
@@ -114,22 +131,34 @@ impl Baseline {
     pub fn to_save(&self) -> SavedBaseline {
         SavedBaseline {
             resources: self.original.resources.values().cloned().collect(),
+            lines: self.original.lines.clone(),
             gaps: self.original.gaps.clone(),
             idle_changes: self.idle_changes.clone().into_iter().collect(),
         }
     }
 
-    pub fn reports(&self) -> SavedReports {
-        SavedReports(self.reported.clone().into_iter().collect())
+    pub fn take_unsaved(&mut self) -> Vec<SavedReport> {
+        let entry = |id: Id| SavedReport::Resource(id.clone(), self.reported.get(&id).cloned());
+        let lines = self.lines.take_unsaved(&self.original).into_iter().map(SavedReport::Lines);
+        self.unsaved.drain().map(entry).chain(lines).collect()
     }
 
-    pub fn restored(saved: SavedBaseline, reports: SavedReports) -> Self {
+    pub fn restored(saved: SavedBaseline, reports: Vec<SavedReport>) -> Self {
         let resources = saved.resources.into_iter().map(|it| (it.id.clone(), it)).collect();
+        let original = Snapshot { resources, lines: saved.lines, gaps: saved.gaps };
+        let (mut latest, mut lines) = (HashMap::new(), Vec::new());
+        for report in reports {
+            match report {
+                SavedReport::Resource(id, entry) => drop(latest.insert(id, entry)),
+                SavedReport::Lines(change) => lines.push(change),
+            }
+        }
         Self {
-            original: Snapshot { resources, gaps: saved.gaps },
-            reported: reports.0.into_iter().collect(),
-            reported_gaps: Vec::new(),
+            reported: latest.into_iter().filter_map(|(id, entry)| Some((id, entry?))).collect(),
+            lines: JudgedLines::restored(&original, &lines),
+            original,
             idle_changes: saved.idle_changes.into_iter().collect(),
+            ..Self::default()
         }
     }
 
@@ -155,30 +184,40 @@ impl Baseline {
             candidates.push(id);
         }
         candidates.extend(before.map(|(id, _)| id));
-        candidates.into_iter().flat_map(|id| self.deviations_of(id, now)).collect()
+        let pods = PodCounts::default();
+        candidates.into_iter().flat_map(|id| self.compare_one(id, now, &pods)).collect()
+    }
+
+    /// The lines of probes that depart from it.
+    pub fn departures<'a>(&'a self, now: &'a Snapshot) -> impl Iterator<Item = Departure<'a>> {
+        self.lines.departures(&self.original, now)
     }
 
     pub fn deviations_of(&self, id: &Id, now: &Snapshot) -> Vec<Deviation> {
+        self.compare_one(id, now, &PodCounts::default())
+    }
+
+    fn compare_one(&self, id: &Id, now: &Snapshot, pods: &PodCounts) -> Vec<Deviation> {
         let reported = self.reported.get(id);
-        let (original, in_baseline) = (&self.original, &|id: &Id| self.get(id));
+        let (original, in_baseline) = (&self.original, &|id: &Id| self.uid_of(id));
         let whole = |type_, resource: &Arc<Resource>| {
-            let is_routine = Comparison { type_, original, in_baseline, now }.is_routine(resource);
+            let comparison = Comparison { type_, original, in_baseline, now, pods };
             let deviation = || Deviation { type_, resource: Arc::clone(resource), change: None };
-            Vec::from_iter((!is_routine).then(deviation))
+            Vec::from_iter((!comparison.is_routine(resource)).then(deviation))
         };
+        let is_mirror =
+            || ownership::mirrored(id).is_some_and(|it| now.resources.contains_key(&it));
         if now.hides(id) || self.original.hides(id) {
             return Vec::new();
         }
         // What was on its way out at the baseline may go, and its name may be used again.
         let before = self.original.resources.get(id);
         match (before, now.resources.get(id)) {
-            (_, Some(is)) if self.reported_incarnation(id).is_some_and(|it| it.uid == is.uid) => {
-                Vec::new()
-            }
+            (_, Some(is)) if self.reported_uid(id) == Some(&is.uid) => Vec::new(),
             (Some(was), Some(is)) if was.uid == is.uid => match (was.deleting, is.deleting) {
                 (None, Some(_)) => whole(FindingType::Stuck, is),
-                (None, None) => self.changes(was, is),
-                (Some(_), _) => Vec::new(),
+                (None, None) if !is_mirror() => self.changes(was, is),
+                _ => Vec::new(),
             },
             (Some(was), is) if was.deleting.is_none() => match reported {
                 // Its loss has been reported. It counts again only if its replacement is replaced.
@@ -191,26 +230,29 @@ impl Baseline {
         }
     }
 
-    /// The resource that has this id in the working baseline.
-    fn get(&self, id: &Id) -> Option<&Resource> {
-        self.reported_incarnation(id).or_else(|| self.original.resources.get(id).map(Arc::as_ref))
+    /// The uid of the resource that has this id in the working baseline, if there is such a resource.
+    fn uid_of(&self, id: &Id) -> Option<&Option<String>> {
+        self.reported_uid(id).or_else(|| Some(&self.original.resources.get(id)?.uid))
     }
 
-    fn reported_incarnation(&self, id: &Id) -> Option<&Resource> {
-        self.reported.get(id)?.incarnation.as_deref()
+    fn reported_uid(&self, id: &Id) -> Option<&Option<String>> {
+        Some(&self.reported.get(id)?.incarnation.as_ref()?.uid)
     }
 
     /// Takes in what is being reported, so that it counts once.
     pub fn accept(&mut self, deviations: &[Deviation], now: &Snapshot) {
-        for Deviation { type_, resource, change } in deviations {
+        let is_line = |one: &&Deviation| now.lines.contains_key(&*one.resource.id.source);
+        for Deviation { type_, resource, change } in deviations.iter().filter(|it| !is_line(it)) {
+            self.unsaved.insert(resource.id.clone());
             let reported = self.reported.entry(resource.id.clone()).or_default();
             if let Some(change) = change {
                 reported.fields.insert(change.field.clone(), Vec::from_iter(change.after.clone()));
             } else {
                 reported.lost = *type_ != FindingType::Leftover;
-                reported.incarnation = now.resources.get(&resource.id).cloned();
+                reported.incarnation = now.resources.get(&resource.id).map(Incarnation::of);
             }
         }
+        self.lines.accept(now);
         self.forget_repaired(now);
         self.add_newly_visible(now);
         self.reported_gaps.clone_from(&now.gaps);
@@ -218,25 +260,26 @@ impl Baseline {
 
     /// A fault that comes back after it was repaired is a new fault.
     pub fn forget_repaired(&mut self, now: &Snapshot) {
-        let original = &self.original.resources;
-        self.reported.retain(|id, reported| match (original.get(id), now.resources.get(id)) {
-            _ if now.hides(id) => true,
-            (None, None) => false,
-            (Some(was), Some(is)) if was.uid == is.uid && is.deleting.is_none() => {
-                let differing = noise::changes(was, is);
-                reported.fields.retain(|field, _| differing.iter().any(|it| it.field == *field));
-                (reported.lost, reported.incarnation) = (false, None);
-                !reported.fields.is_empty()
+        self.lines.forget_repaired(&self.original, now);
+        self.reported.retain(|id, reported| {
+            if now.hides(id) {
+                return true;
             }
-            (_, is) => {
-                reported.incarnation = is.cloned();
-                true
+            let state = |it: &Reported| (it.lost, it.incarnation.clone(), it.fields.len());
+            let before = state(reported);
+            let stays = reported.update(self.original.resources.get(id), now.resources.get(id));
+            if !stays || state(reported) != before {
+                self.unsaved.insert(id.clone());
             }
+            stays
         });
     }
 
     /// What was hidden at the baseline has no earlier state, so its first known state becomes its baseline.
     fn add_newly_visible(&mut self, now: &Snapshot) {
+        for (probe, lines) in &now.lines {
+            self.original.lines.entry(probe.clone()).or_insert_with(|| lines.clone());
+        }
         if self.original.gaps.is_empty() {
             return;
         }
@@ -245,11 +288,10 @@ impl Baseline {
                 self.original.insert(Arc::clone(resource));
             }
         }
-        let overlaps = |a: &Gap, b: &Gap| {
-            a.same_place(b) || (a.source == b.source && (a.group.is_none() || b.group.is_none()))
-        };
-        let was_hidden = |gap: &&Gap| self.original.gaps.iter().any(|old| overlaps(old, gap));
-        self.original.gaps = now.gaps.iter().filter(was_hidden).cloned().collect();
+        let old = std::mem::take(&mut self.original.gaps);
+        let still_hidden =
+            now.gaps.iter().flat_map(|gap| old.iter().filter_map(|it| gap.overlap(it)));
+        self.original.gaps.extend(still_hidden);
     }
 
     fn changes(&self, was: &Resource, is: &Arc<Resource>) -> Vec<Deviation> {

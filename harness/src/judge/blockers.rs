@@ -1,5 +1,6 @@
 //! Follows a deletion that does not finish to what holds it up.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -13,52 +14,86 @@ const NAMESPACE_FAILURES: [&str; 3] =
     [DISCOVERY_FAILURE, "NamespaceDeletionContentFailure", "NamespaceFinalizersRemaining"];
 const DISCOVERY_FAILURE: &str = "NamespaceDeletionDiscoveryFailure";
 
-/// From a stuck resource to the root cause, each blocking the one before it.
-pub fn chain<'a>(stuck: &'a Arc<Resource>, world: &'a Snapshot) -> Vec<&'a Arc<Resource>> {
-    let mut links = vec![stuck];
-    while let Some(last) = links.last().filter(|last| last.deleting.is_some())
-        && links.len() < ownership::MAX_DEPTH
-        && let Some(next) = blocker(last, world)
-        && links.iter().all(|seen| seen.id != next.id)
-    {
-        links.push(next);
-    }
-    links
+/// What may hold up a deletion in one world, gathered once for all that is stuck there.
+pub struct Blockers<'a> {
+    world: &'a Snapshot,
+    /// By the id of their namespace, their owners and the claims that they mount.
+    dependents: HashMap<Id, Vec<&'a Arc<Resource>>>,
+    /// Each with its configuration.
+    dead_webhooks: Vec<(&'a Arc<Resource>, Value)>,
 }
 
-/// What must go, or be repaired, before `stuck` can.
-fn blocker<'a>(stuck: &Resource, world: &'a Snapshot) -> Option<&'a Arc<Resource>> {
+impl<'a> Blockers<'a> {
+    pub fn new(world: &'a Snapshot) -> Self {
+        let mut all = Self { world, dependents: HashMap::new(), dead_webhooks: Vec::new() };
+        let is_going = |id: &Id| world.resources.get(id).is_some_and(|it| it.deleting.is_some());
+        for resource in world.resources.values() {
+            let id = &resource.id;
+            let owners = resource.owners.iter().flat_map(|owner| ownership::owner_ids(id, owner));
+            for above in owners.chain(ownership::namespace_of(id)).chain(claims(resource)) {
+                if is_going(&above) {
+                    all.dependents.entry(above).or_default().push(resource);
+                }
+            }
+            all.dead_webhooks
+                .extend(dead_webhooks(resource, world).into_iter().map(|it| (resource, it)));
+        }
+        all
+    }
+
+    /// From a stuck resource to the root cause, each blocking the one before it.
+    pub fn chain(&self, stuck: &'a Arc<Resource>) -> Vec<&'a Arc<Resource>> {
+        let mut links = vec![stuck];
+        while let Some(last) = links.last().filter(|last| last.deleting.is_some())
+            && links.len() < ownership::MAX_DEPTH
+            && let Some(next) = self.blocker(last)
+            && links.iter().all(|seen| seen.id != next.id)
+        {
+            links.push(next);
+        }
+        links
+    }
+
+    /// What must go, or be repaired, before `stuck` can.
+    fn blocker(&self, stuck: &Resource) -> Option<&'a Arc<Resource>> {
+        let (id, world) = (&stuck.id, self.world);
+        let is_other = |other: &&Arc<Resource>| other.id.source == id.source && other.id != *id;
+        let awaited: Vec<_> = match ownership::defined_by(stuck) {
+            Some((group, kind)) => world.of_kind(&id.source, &group, &kind).collect(),
+            None => {
+                let dependents = self.dependents.get(id).into_iter().flatten().copied();
+                dependents.filter(|other| waits_for(stuck, other)).collect()
+            }
+        };
+        // The topmost of several, and one that is itself held rather than one that merely waits its turn.
+        let depth = |other| ownership::ancestors(other, world).count();
+        let rank =
+            |it: &&'a Arc<Resource>| (it.finalizers.is_empty(), depth(it), it.deleting.is_none());
+        let undiscoverable = || {
+            condition(stuck, DISCOVERY_FAILURE, "True")?;
+            let services = world.of_kind(&id.source, "apiregistration.k8s.io", "APIService");
+            services.filter(is_other).find(|service| is_dead_api_service(service))
+        };
+        let webhooks = self.dead_webhooks.iter().filter(|(_, webhook)| intercepts(webhook, id));
+        let intercepting = || webhooks.map(|(configuration, _)| *configuration).find(is_other);
+        let content = awaited.into_iter().filter(is_other).min_by_key(rank);
+        content.or_else(undiscoverable).or_else(intercepting)
+    }
+}
+
+fn waits_for(stuck: &Resource, other: &Resource) -> bool {
     let id = &stuck.id;
-    let others =
-        || world.resources.values().filter(|other| other.id.source == id.source && other.id != *id);
-    let defined = ownership::defined_by(stuck);
-    let waits_for = |other: &&Arc<Resource>| match &defined {
-        Some((group, kind)) => other.id.is(group, kind),
-        None if id.is("", "Namespace") => other.id.namespace.as_ref() == Some(&id.name),
-        None if id.is("", "PersistentVolumeClaim") => {
-            other.id.namespace == id.namespace && mounts(other, &id.name)
-        }
-        None => {
-            !stuck.finalizers.is_empty()
-                && other.owners.iter().any(|owner| {
-                    ownership::owner_ids(&other.id, owner).any(|named| named == *id)
-                        && may_block(stuck, other, owner)
-                })
-        }
-    };
-    // The topmost of several, and one that is itself held rather than one that merely waits its turn.
-    let depth = |other| ownership::ancestors(other, world).count();
-    let rank =
-        |it: &&'a Arc<Resource>| (it.finalizers.is_empty(), depth(it), it.deleting.is_none());
-    let content = others().filter(waits_for).min_by_key(rank);
-    let undiscoverable = || {
-        condition(stuck, DISCOVERY_FAILURE, "True")?;
-        others().find(|other| is_dead_api_service(other))
-    };
-    let has_dead_webhook = |other: &&Arc<Resource>| {
-        dead_webhooks(other, world).iter().any(|webhook| intercepts(webhook, id))
-    };
-    content.or_else(undiscoverable).or_else(|| others().find(has_dead_webhook))
+    if id.is("", "Namespace") {
+        return other.id.namespace.as_ref() == Some(&id.name);
+    }
+    if id.is("", "PersistentVolumeClaim") {
+        return claims(other).contains(id);
+    }
+    !stuck.finalizers.is_empty()
+        && other.owners.iter().any(|owner| {
+            ownership::owner_ids(&other.id, owner).any(|named| named == *id)
+                && may_block(stuck, other, owner)
+        })
 }
 
 /// A finalizer's controller usually waits for children that are terminating or that name it with the wrong uid.
@@ -69,9 +104,14 @@ fn may_block(parent: &Resource, child: &Resource, reference: &Owner) -> bool {
         || (in_foreground && reference.block_owner_deletion == Some(true))
 }
 
-fn mounts(pod: &Resource, claim: &str) -> bool {
-    let is_claim = |volume: &Value| volume["persistentVolumeClaim"]["claimName"] == claim;
-    pod.id.is("", "Pod") && items(&pod.value()["spec"]["volumes"]).iter().any(is_claim)
+/// The claims that a resource mounts, if it is a pod.
+fn claims(pod: &Resource) -> Vec<Id> {
+    let volumes = if pod.id.is("", "Pod") { pod.field(&["spec", "volumes"]) } else { Value::Null };
+    let claim = |volume: &Value| {
+        let name = volume["persistentVolumeClaim"]["claimName"].as_str()?.into();
+        Some(Id { kind: "PersistentVolumeClaim".into(), name, ..pod.id.clone() })
+    };
+    items(&volumes).iter().filter_map(claim).collect()
 }
 
 /// What keeps this one resource from going, or how it blocks others.
@@ -175,8 +215,8 @@ fn intercepts(webhook: &Value, id: &Id) -> bool {
 
 /// The message of a condition, if it has this status.
 fn condition(resource: &Resource, type_: &str, status: &str) -> Option<String> {
-    let value = resource.value();
-    let found = items(&value["status"]["conditions"])
+    let conditions = resource.field(&["status", "conditions"]);
+    let found = items(&conditions)
         .iter()
         .find(|condition| condition["type"] == type_ && condition["status"] == status)?;
     Some(text(&found["message"]).to_owned())

@@ -1,11 +1,14 @@
 //! Puts deviations and gaps into words.
 
-use std::collections::BTreeSet;
+use std::cell::OnceCell;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
 use similar::TextDiff;
 use soakloop_reports::model::text::{count, shortened};
-use soakloop_reports::model::{Consequence, Finding, FindingType, Gap, Phase, Resource, Snapshot};
+use soakloop_reports::model::{
+    Consequence, Finding, FindingType, Gap, Id, Owner, Phase, Resource, Snapshot,
+};
 
 use super::allow::Subject;
 use super::baseline::Deviation;
@@ -29,12 +32,28 @@ pub fn gap(gap: &Gap) -> Finding {
     finding
 }
 
-pub fn group(group: &Group<'_>, now: &Snapshot, history: &IterationHistory) -> Finding {
+/// The groups and kinds that have a CRD. CRDs can be large, so they are read at most once.
+#[derive(Default)]
+pub struct Definitions(OnceCell<HashSet<(String, String)>>);
+
+impl Definitions {
+    fn cover(&self, owner: &Owner, now: &Snapshot) -> bool {
+        let read = || now.resources.values().filter_map(|crd| ownership::defined_by(crd)).collect();
+        self.0.get_or_init(read).contains(&(owner.group().to_owned(), owner.kind.clone()))
+    }
+}
+
+pub fn group(
+    group: &Group<'_>,
+    now: &Snapshot,
+    history: &IterationHistory,
+    definitions: &Definitions,
+) -> Finding {
     let Deviation { type_, resource, change } = group.root;
     let mut finding = Finding::new(*type_, Phase::Settle, String::new()).about(&resource.id);
     finding.uid.clone_from(&resource.uid);
     // Only a cluster has writers and a history.
-    let is_object = resource.value().get("apiVersion").is_some();
+    let is_object = !resource.field(&["apiVersion"]).is_null();
     let deletion = history.deletion(resource);
     let (message, writer) = match (change, type_) {
         (Some(change), _) => {
@@ -65,7 +84,8 @@ pub fn group(group: &Group<'_>, now: &Snapshot, history: &IterationHistory) -> F
         _ => {
             let (origin, writer) = history.origin(resource);
             let origin = origin.or(Some("is still there".into()));
-            let clauses = [origin, why_left(resource, now), history.attempts(resource)];
+            let clauses =
+                [origin, why_left(resource, now, definitions), history.attempts(resource)];
             (clauses.into_iter().flatten().collect::<Vec<_>>().join("; "), writer)
         }
     };
@@ -110,7 +130,7 @@ pub fn group(group: &Group<'_>, now: &Snapshot, history: &IterationHistory) -> F
     finding
 }
 
-fn why_left(resource: &Resource, now: &Snapshot) -> Option<String> {
+fn why_left(resource: &Resource, now: &Snapshot, definitions: &Definitions) -> Option<String> {
     let body = resource.value();
     let annotations = &body["metadata"]["annotations"];
     let annotation = |key: &str| annotations[key].as_str().map(|value| shortened(value, QUOTED));
@@ -126,21 +146,23 @@ fn why_left(resource: &Resource, now: &Snapshot) -> Option<String> {
     } else if annotation("helm.sh/resource-policy").is_some() {
         "its helm.sh/resource-policy tells helm to keep it".to_owned()
     } else {
-        uncollected(resource, now)
+        uncollected(resource, now, definitions)
     })
 }
 
 /// Why the garbage collector has not taken it.
-fn uncollected(resource: &Resource, now: &Snapshot) -> String {
+fn uncollected(resource: &Resource, now: &Snapshot, definitions: &Definitions) -> String {
     let Some(owner) = resource.owners.first() else {
         return "it has no owner, so the garbage collector leaves it".to_owned();
     };
-    let is_defined = || {
-        let mut defined = now.resources.values().filter_map(|crd| ownership::defined_by(crd));
-        defined.any(|(group, kind)| group == owner.group() && kind == owner.kind)
-    };
+    let crd =
+        Id::new(&resource.id.source, "apiextensions.k8s.io", "CustomResourceDefinition", None, "");
+    let is_undefined = || !now.hides(&crd) && !definitions.cover(owner, now);
     let state = match ownership::is_orphan(resource, now) {
-        true if ownership::is_custom(owner.group()) && !is_defined() => {
+        true if ownership::owner_ids(&resource.id, owner).take(1).any(|id| now.hides(&id)) => {
+            "cannot be read"
+        }
+        true if ownership::is_custom(owner.group()) && is_undefined() => {
             "is gone, but its CRD went first, so the garbage collector cannot check that"
         }
         true => "is gone",

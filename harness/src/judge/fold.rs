@@ -1,12 +1,14 @@
 //! Groups deviations by their cause.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use soakloop_reports::model::{FindingType, Id, Resource, Snapshot};
 
 use super::baseline::Deviation;
-use super::{blockers, ownership};
+use super::blockers::Blockers;
+use super::ownership;
 
 /// One cause with its consequences.
 pub struct Group<'a> {
@@ -23,6 +25,7 @@ pub fn fold<'a>(
     before: &'a Snapshot,
 ) -> Vec<Group<'a>> {
     let causes = Causes::new(deviations, now, before);
+    let blockers = LazyCell::new(|| Blockers::new(now));
     let mut groups: BTreeMap<usize, Group> = BTreeMap::new();
     let mut moved = HashMap::new();
     let tops: Vec<usize> = (0..deviations.len()).map(|position| causes.top(position)).collect();
@@ -31,7 +34,7 @@ pub fn fold<'a>(
             continue;
         }
         let chain = (deviations[top].type_ == FindingType::Stuck)
-            .then(|| blockers::chain(&deviations[top].resource, now));
+            .then(|| blockers.chain(&deviations[top].resource));
         let deepest =
             chain.iter().flatten().rev().find_map(|link| causes.whole.get(&link.id).copied());
         // A blocker from another group, such as a dead APIService, is reported with that group.

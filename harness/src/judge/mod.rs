@@ -7,6 +7,7 @@ mod explain;
 mod fields;
 mod fold;
 mod history;
+mod lines;
 mod managed;
 mod noise;
 mod ownership;
@@ -17,7 +18,7 @@ mod signature;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{DateTime, Utc};
 use soakloop_reports::model::text::one_line;
@@ -25,7 +26,7 @@ use soakloop_reports::model::{Finding, FindingType, Gap, Id, Snapshot};
 
 use self::allow::Subject;
 pub use self::allow::{AllowRule, Patterns, rule_for};
-pub use self::baseline::SavedReports;
+pub use self::baseline::SavedReport;
 use self::baseline::{Baseline, Deviation, SavedBaseline};
 pub use self::fields::{FieldChange, changed_fields, overlap};
 pub use self::history::{AttributedChange, Attribution, IterationHistory, KindKey};
@@ -33,6 +34,9 @@ pub use self::managed::{BUILT_IN, managed_writer};
 pub use self::noise::is_timestamp;
 pub use self::ownership::{defined_by, owner_ids};
 pub use self::signature::{sign, signature, stable};
+
+/// The most new lines of one probe that become findings in one verdict, and the most missing ones.
+const MOST_LINES: usize = 10_000;
 
 /// Holds the working baseline and the allow rules of one run.
 #[derive(Default)]
@@ -47,6 +51,8 @@ pub struct Judge {
 #[derive(Default)]
 pub struct Difference {
     deviations: Vec<Deviation>,
+    /// How many lines of each probe are new, and how many are missing, listed or not.
+    line_counts: BTreeMap<(String, FindingType), usize>,
     /// Gaps that are neither allowed nor reported yet.
     gaps: Vec<Gap>,
     /// Whether one of those came after the baseline, and so may well close again.
@@ -105,12 +111,12 @@ impl Judge {
         self.baseline.to_save()
     }
 
-    /// What has joined it since, to be saved after each verdict.
-    pub fn saved_reports(&self) -> SavedReports {
-        self.baseline.reports()
+    /// What has joined it or left it since the last call, to be saved after each verdict.
+    pub fn take_unsaved_reports(&mut self) -> Vec<SavedReport> {
+        self.baseline.take_unsaved()
     }
 
-    pub fn restore(&mut self, original: SavedBaseline, reported: SavedReports) {
+    pub fn restore(&mut self, original: SavedBaseline, reported: Vec<SavedReport>) {
         self.baseline = Baseline::restored(original, reported);
     }
 
@@ -140,6 +146,7 @@ impl Judge {
                 None => difference.deviations.push(deviation),
             }
         }
+        self.compare_lines(now, &mut difference);
         // What was hidden at the baseline cannot be judged either, even if it can be read by now.
         let old = &self.baseline.original.gaps;
         let is_among = |gap: &Gap, gaps: &[Gap]| gaps.iter().any(|other| other.same_place(gap));
@@ -159,9 +166,9 @@ impl Judge {
 
     /// One line for each departure from the baseline as it was taken, reported or allowed or not.
     pub fn since_baseline(&self, now: &Snapshot) -> Vec<String> {
-        let mut untouched = Baseline::default();
-        untouched.original = self.baseline.original.clone();
-        untouched.deviations(now).iter().map(|deviation| one_line(&deviation.to_string())).collect()
+        let mut untouched = Self::default();
+        untouched.rebase(self.baseline.original.clone());
+        untouched.compare(now).lines().iter().map(|line| one_line(line)).collect()
     }
 
     /// Whether this one resource departs from the baseline.
@@ -177,8 +184,18 @@ impl Judge {
         history: &IterationHistory,
     ) -> Vec<Finding> {
         let groups = fold::fold(&difference.deviations, now, &self.baseline.original);
+        let definitions = explain::Definitions::default();
         let mut findings: Vec<_> =
-            groups.iter().map(|it| explain::group(it, now, history)).collect();
+            groups.iter().map(|it| explain::group(it, now, history, &definitions)).collect();
+        for ((probe, type_), all) in difference.line_counts {
+            let is_alike =
+                |it: &&mut Finding| it.type_ == type_ && it.source.as_ref() == Some(&probe);
+            if let Some(first) = findings.iter_mut().find(is_alike).filter(|_| all > MOST_LINES) {
+                first.details.push(format!(
+                    "the probe has {all} such lines, of which {MOST_LINES} are listed"
+                ));
+            }
+        }
         findings.sort_by_key(|finding| finding.type_);
         findings.extend(difference.gaps.iter().map(explain::gap));
         self.used.extend(difference.used);
@@ -197,6 +214,21 @@ impl Judge {
     pub fn unused_rules(&self) -> Vec<usize> {
         let unused = (0..self.rules.len()).filter(|position| !self.used.contains(position));
         unused.map(|position| self.rules[position].line).collect()
+    }
+
+    fn compare_lines(&self, now: &Snapshot, difference: &mut Difference) {
+        let mut counts = BTreeMap::<_, usize>::new();
+        for line in self.baseline.departures(now) {
+            if let Some(rule) = line.names().find_map(|it| self.matching_rule(&line.subject(&it))) {
+                difference.used.insert(rule);
+                continue;
+            }
+            let count = counts.entry((line.probe, line.type_)).or_default();
+            *count += 1;
+            difference.deviations.extend((*count <= MOST_LINES).then(|| Deviation::of_line(&line)));
+        }
+        let counts = counts.into_iter().map(|((probe, type_), all)| ((probe.into(), type_), all));
+        difference.line_counts = counts.collect();
     }
 
     /// The position of a rule that accepts `subject`. An unused rule is preferred, so

@@ -114,7 +114,7 @@ fn is_provider_state(id: &Id) -> bool {
 
 /// The controller manager writes a workload's scale only for a HorizontalPodAutoscaler.
 fn is_autoscaled(resource: &Resource) -> bool {
-    let managers = resource.value()["metadata"]["managedFields"].take();
+    let managers = resource.field(&["metadata", "managedFields"]);
     items(&managers).iter().any(|entry| {
         entry["subresource"] == "scale" && entry["manager"] == "kube-controller-manager"
     })

@@ -56,8 +56,14 @@ pub fn namespace_of(id: &Id) -> Option<Id> {
 /// The group and kind that a CRD defines.
 pub fn defined_by(crd: &Resource) -> Option<(String, String)> {
     let is_crd = crd.id.is("apiextensions.k8s.io", "CustomResourceDefinition");
-    let spec = is_crd.then(|| crd.value()["spec"].take())?;
-    Some((spec["group"].as_str()?.to_owned(), spec["names"]["kind"].as_str()?.to_owned()))
+    let text = |keys: &[&str]| is_crd.then(|| crd.field(keys))?.as_str().map(str::to_owned);
+    Some((text(&["spec", "group"])?, text(&["spec", "names", "kind"])?))
+}
+
+/// The Namespace that an OpenShift Project is another view of.
+pub fn mirrored(id: &Id) -> Option<Id> {
+    let is_project = id.is_namespace() && !id.group.is_empty();
+    is_project.then(|| Id::new(&id.source, "", "Namespace", None, &id.name))
 }
 
 /// Whether an API group is one of custom resources.
@@ -87,6 +93,6 @@ fn origin(resource: &Resource) -> Option<Id> {
             referenced("PersistentVolumeClaim", &resource.value()["spec"]["claimRef"])
         }
         _ if comes_with_namespace(id) => namespace_of(id),
-        _ => None,
+        _ => mirrored(id),
     }
 }

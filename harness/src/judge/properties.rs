@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use proptest::collection::btree_map;
+use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
-use soakloop_reports::model::{FindingType, Gap, Id, Resource, Snapshot};
+use soakloop_reports::model::{FindingType, Gap, Id, Lines, Resource, Snapshot};
 
 use super::{Judge, tests::conclude};
 
@@ -24,6 +24,23 @@ fn snapshot(world: &World) -> Snapshot {
         let resource =
             Resource::plain(Id::new("main", "", "Thing", None, name), &json!({"data": fields}));
         snapshot.insert(Arc::new(Resource { uid: Some(format!("{name}-{first}")), ..resource }));
+    }
+    snapshot
+}
+
+fn printed(lines: &[String]) -> Snapshot {
+    Snapshot { lines: [("p".into(), Lines::of(&lines.join("\n")))].into(), ..Snapshot::default() }
+}
+
+fn as_resources(lines: &[String]) -> Snapshot {
+    let mut snapshot = Snapshot::default();
+    for (position, line) in lines.iter().enumerate() {
+        let name = match lines[..=position].iter().filter(|other| *other == line).count() {
+            1 => line.clone(),
+            copy => format!("{line} (copy {copy})"),
+        };
+        snapshot
+            .insert(Arc::new(Resource::plain(Id::new("p", "", "Line", None, &name), &json!({}))));
     }
     snapshot
 }
@@ -66,25 +83,37 @@ proptest! {
     }
 
     #[test]
-    fn a_saved_judge_goes_on_as_it_would_have(first in worlds(), second in worlds(), third in worlds()) {
-        let (mut kept, mut restored) = (judge(&first), Judge::default());
-        verdict(&mut kept, &snapshot(&second));
-        let saved = serde_json::to_string(&(kept.saved_baseline(), kept.saved_reports())).unwrap();
-        let (original, reported) = serde_json::from_str(&saved).unwrap();
-        restored.restore(original, reported);
-        prop_assert_eq!(verdict(&mut restored, &snapshot(&third)), verdict(&mut kept, &snapshot(&third)));
+    fn a_probes_lines_are_judged_as_if_each_were_a_resource(readings in vec((vec("[a-c]", 0..6), 0..4), 2..7)) {
+        let (mut by_line, mut by_resource, mut reports) = (Judge::default(), Judge::default(), Vec::new());
+        by_line.rebase(printed(&readings[0].0));
+        by_resource.rebase(as_resources(&readings[0].0));
+        for (lines, event) in &readings[1..] {
+            if *event == 0 {
+                by_line.forget_repaired(&printed(lines));
+                by_resource.forget_repaired(&as_resources(lines));
+            } else {
+                prop_assert_eq!(verdict(&mut by_line, &printed(lines)), verdict(&mut by_resource, &as_resources(lines)));
+            }
+            reports.extend(by_line.take_unsaved_reports());
+            if *event == 1 {
+                let saved = serde_json::to_string(&(by_line.saved_baseline(), &reports)).unwrap();
+                let (original, reported) = serde_json::from_str(&saved).unwrap();
+                by_line.restore(original, reported);
+            }
+        }
     }
 
     #[test]
-    fn so_does_one_that_was_saved_change_by_change(first in worlds(), later in [worlds(), worlds(), worlds()], last in worlds()) {
+    fn a_saved_judge_goes_on_as_it_would_have(first in worlds(), between in vec(worlds(), 1..4), third in worlds()) {
         let (mut kept, mut restored) = (judge(&first), Judge::default());
-        let mut saved = kept.saved_reports();
-        for world in &later {
-            let before = kept.saved_reports();
+        let mut reports = Vec::new();
+        for world in &between {
             verdict(&mut kept, &snapshot(world));
-            saved.extend(kept.saved_reports().since(&before));
+            reports.extend(kept.take_unsaved_reports());
         }
-        restored.restore(kept.saved_baseline(), saved);
-        prop_assert_eq!(verdict(&mut restored, &snapshot(&last)), verdict(&mut kept, &snapshot(&last)));
+        let saved = serde_json::to_string(&(kept.saved_baseline(), reports)).unwrap();
+        let (original, reported) = serde_json::from_str(&saved).unwrap();
+        restored.restore(original, reported);
+        prop_assert_eq!(verdict(&mut restored, &snapshot(&third)), verdict(&mut kept, &snapshot(&third)));
     }
 }

@@ -1,6 +1,9 @@
 //! The objects that come and go by themselves on a healthy cluster. They are told by their owners,
 //! rarely by their kind: a leftover Lease or APIService is a real fault.
 
+use std::cell::OnceCell;
+use std::collections::HashMap;
+
 use soakloop_reports::model::json::text;
 use soakloop_reports::model::{FindingType, Id, Owner, Resource, Snapshot};
 
@@ -35,16 +38,21 @@ const CONTROLLER_CHILDREN: [(&str, &[&str]); 9] = [
 pub struct Comparison<'a> {
     pub type_: FindingType,
     pub original: &'a Snapshot,
-    /// Looks an id up in the working baseline.
-    pub in_baseline: &'a dyn Fn(&Id) -> Option<&'a Resource>,
+    /// The uid that an id has in the working baseline.
+    pub in_baseline: &'a dyn Fn(&Id) -> Option<&'a Option<String>>,
     pub now: &'a Snapshot,
+    pub pods: &'a PodCounts,
 }
+
+/// How many pods each owner, by uid, had at the baseline and has now. They are counted at most once.
+#[derive(Default)]
+pub struct PodCounts(OnceCell<HashMap<String, [usize; 2]>>);
 
 impl Comparison<'_> {
     /// Whether the cluster did this to `resource` by itself.
     pub fn is_routine(&self, resource: &Resource) -> bool {
         let id = &resource.id;
-        let label = |key: &str| resource.value()["metadata"]["labels"].get(key).is_some();
+        let label = |key: &str| !resource.field(&["metadata", "labels", key]).is_null();
         let by_itself = match (&*id.group, &*id.kind) {
             kind if SHORT_LIVED.contains(&kind) => true,
             ("apiregistration.k8s.io", "APIService") => {
@@ -77,7 +85,20 @@ impl Comparison<'_> {
     /// Whether the baseline's incarnation of `id` is still there, and not being deleted.
     fn is_still_there(&self, id: &Id) -> bool {
         let both = (self.in_baseline)(id).zip(self.now.resources.get(id));
-        both.is_some_and(|(was, is)| was.uid == is.uid && is.deleting.is_none())
+        both.is_some_and(|(uid, is)| *uid == is.uid && is.deleting.is_none())
+    }
+
+    fn has_as_many_pods(&self, owner: &Owner) -> bool {
+        let count = || {
+            let mut counts = HashMap::<_, [usize; 2]>::new();
+            for (side, world) in [self.original, self.now].into_iter().enumerate() {
+                let pods = world.resources.values().filter(|it| it.id.is("", "Pod"));
+                let owners = pods.filter(|pod| pod.deleting.is_none()).flat_map(|pod| &pod.owners);
+                owners.for_each(|owner| counts.entry(owner.uid.clone()).or_default()[side] += 1);
+            }
+            counts
+        };
+        self.pods.0.get_or_init(count).get(&owner.uid).is_none_or(|[was, is]| was == is)
     }
 
     /// Whether a controller keeps `resource` for something that belongs to the baseline.
@@ -87,9 +108,7 @@ impl Comparison<'_> {
             let is_old = ownership::owner_ids(id, owner).any(|parent| self.is_still_there(&parent));
             if !is_controller_child(owner, id) {
                 // Any other controller may replace its pods, but their number must stay the same.
-                return is_old
-                    && id.is("", "Pod")
-                    && pods_of(owner, now) == pods_of(owner, original);
+                return is_old && id.is("", "Pod") && self.has_as_many_pods(owner);
             }
             let parent = ownership::namesake(id, owner, now)
                 .or_else(|| ownership::namesake(id, owner, original));
@@ -123,7 +142,7 @@ pub fn may_appear_any_time(resource: &Resource) -> bool {
 
 /// Autoscalers and spot markets add and remove these.
 fn is_cloud_node(node: &Resource) -> bool {
-    let provider = node.value()["spec"]["providerID"].take();
+    let provider = node.field(&["spec", "providerID"]);
     ["aws://", "gce://", "azure://"].iter().any(|cloud| text(&provider).starts_with(cloud))
 }
 
@@ -132,9 +151,4 @@ fn cron_job_of(id: &Id, owner: &Owner) -> Option<Id> {
     let (name, minute) = owner.name.rsplit_once('-').filter(|_| owner.kind == "Job")?;
     (minute.len() >= 8 && minute.bytes().all(|digit| digit.is_ascii_digit()))
         .then(|| Id::new(&id.source, "batch", "CronJob", id.namespace.as_deref(), name))
-}
-
-fn pods_of(owner: &Owner, world: &Snapshot) -> usize {
-    let pods = world.resources.values().filter(|it| it.id.is("", "Pod") && it.deleting.is_none());
-    pods.filter(|pod| pod.owners.iter().any(|other| other.uid == owner.uid)).count()
 }

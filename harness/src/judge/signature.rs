@@ -53,9 +53,8 @@ pub fn signature(finding: &Finding, name: Option<&str>) -> String {
 
 /// A resource's name without its random parts.
 pub fn stable_name(resource: &Resource) -> String {
-    let body = resource.value();
-    let prefix = body["metadata"]["generateName"].as_str();
-    match prefix.filter(|prefix| resource.id.name.starts_with(prefix)) {
+    let prefix = resource.field(&["metadata", "generateName"]);
+    match prefix.as_str().filter(|prefix| resource.id.name.starts_with(prefix)) {
         Some(prefix) => {
             format!(
                 "{}*",

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use soakloop_reports::model::json::{fields, text};
-use soakloop_reports::model::{Finding, FindingType, Gap, Id, Resource, Snapshot};
+use soakloop_reports::model::{Finding, FindingType, Gap, Id, Lines, Resource, Snapshot};
 
 use super::{AllowRule, Judge, Patterns};
 
@@ -305,4 +305,95 @@ fn an_old_operator_may_replace_its_pods_but_not_collect_them() {
     let (one, two) = (owned("Pod ns/one", &parent), owned("Pod ns/two", &parent));
     check(&[parent.clone(), one.clone()], &[parent.clone(), two.clone()], &[]);
     check(&[parent.clone(), one.clone()], &[parent, one, two], &["leftover Pod ns/two"]);
+}
+
+#[test]
+fn a_gap_hides_nothing_in_the_namespaces_that_were_read() {
+    let partly = |objects: &[Value]| {
+        let gap = Gap { except: ["mine".into()].into(), ..hidden_secrets().gaps.remove(0) };
+        Snapshot { gaps: vec![gap], ..world(objects) }
+    };
+    let mut judge = Judge::default();
+    judge.rebase(partly(&[plain("Secret theirs/old")]));
+    conclude(&mut judge, &hidden_secrets());
+    conclude(&mut judge, &Snapshot { gaps: vec![Gap::whole("main", "down".into())], ..world(&[]) });
+    let found = short(&conclude(&mut judge, &partly(&[plain("Secret mine/s")])));
+    assert_eq!(found, ["leftover Secret mine/s", "blind kind Secret"]);
+}
+
+#[test]
+fn an_owner_that_cannot_be_read_is_not_said_to_be_gone() {
+    let child = owned("ConfigMap ns/c", &plain("Secret ns/s"));
+    let message = |gaps| {
+        let now = Snapshot { gaps, ..world(std::slice::from_ref(&child)) };
+        conclude(&mut judge(&[], &[]), &now).remove(0).message
+    };
+    assert!(message(hidden_secrets().gaps).ends_with("its owner Secret s cannot be read"));
+    assert!(message(Vec::new()).ends_with("its owner Secret s is gone"));
+}
+
+#[test]
+fn an_orphan_is_told_whether_its_owners_crd_went_first() {
+    let child = owned("ConfigMap ns/c", &plain("example.com/Pool ns/p"));
+    let spec = json!({"spec": {"group": "example.com", "names": {"kind": "Pool"}}});
+    let crd = object("apiextensions.k8s.io/CustomResourceDefinition pools.example.com", spec);
+    let message = |before: &[Value]| {
+        let after = [before, std::slice::from_ref(&child)].concat();
+        check(before, &after, &["leftover ConfigMap ns/c"]).remove(0).message
+    };
+    assert!(message(&[crd]).ends_with("is gone"));
+    assert!(message(&[]).contains("its CRD went first"));
+}
+
+#[test]
+fn a_stuck_claim_leads_to_the_pod_that_mounts_it() {
+    let claim = terminating(plain("PersistentVolumeClaim ns/data"), &["protection"]);
+    let pod = |name: &str, claim: &str| {
+        let volumes = json!([{"persistentVolumeClaim": {"claimName": claim}}]);
+        object(&format!("Pod ns/{name}"), json!({"spec": {"volumes": volumes}}))
+    };
+    let (other, user) = (pod("a", "other"), pod("b", "data"));
+    check(std::slice::from_ref(&other), &[claim, other.clone(), user], &["leftover Pod ns/b +1"]);
+}
+
+#[test]
+fn a_project_is_one_finding_with_its_namespace() {
+    let both = |extra: Value| {
+        ["Namespace app", "project.openshift.io/Project app"].map(|it| object(it, extra.clone()))
+    };
+    let (bare, labelled) = (both(json!({})), both(json!({"labels": {"a": "b"}})));
+    check(&[], &bare, &["leftover Namespace app +1"]);
+    check(&bare, &labelled, &[r#"changed Namespace app metadata.labels["a"]"#]);
+    check(&bare[1..], &labelled[1..], &[r#"changed Project app metadata.labels["a"]"#]);
+}
+
+#[test]
+fn what_is_saved_after_a_verdict_does_not_grow_with_earlier_ones() {
+    let (mut judge, mut leaks) = (judge(&[], &[]), Vec::new());
+    let mut saved_after_leak = |number: u32| {
+        leaks.push(object(&format!("ConfigMap ns/c{number}"), json!({"data": "x".repeat(9000)})));
+        conclude(&mut judge, &world(&leaks));
+        serde_json::to_string(&judge.take_unsaved_reports()).unwrap().len()
+    };
+    let sizes: Vec<_> = (10..30).map(&mut saved_after_leak).collect();
+    assert!(sizes[0] < 500 && sizes.iter().all(|size| *size == sizes[0]), "{sizes:?}");
+}
+
+fn probed(text: &str) -> Snapshot {
+    Snapshot { lines: [("p".into(), Lines::of(text))].into(), ..Snapshot::default() }
+}
+
+#[test]
+fn lines_beyond_the_limit_are_counted_once_and_allowed_ones_use_none_of_it() {
+    let text: String = (0..super::MOST_LINES + 5).map(|number| format!("a{number}\n")).collect();
+    let verdicts = |rules: &[AllowRule]| {
+        let mut judge = Judge::new(rules);
+        judge.rebase(probed(""));
+        [(); 2].map(|()| conclude(&mut judge, &probed(&format!("{text}z"))))
+    };
+    let [first, second] = verdicts(&[]);
+    assert_eq!((first.len(), second.len()), (super::MOST_LINES, 0));
+    assert_eq!(first[0].details, ["the probe has 10006 such lines, of which 10000 are listed"]);
+    let allowed = AllowRule { name: Patterns(vec!["a*".into()]), ..AllowRule::default() };
+    assert_eq!(short(&verdicts(&[allowed])[0]), ["leftover Line z"]);
 }

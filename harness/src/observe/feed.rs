@@ -7,6 +7,7 @@ use std::time::Instant;
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 use soakloop_reports::model::{Id, Resource};
+use tokio::sync::futures::Notified;
 use tokio::sync::{Notify, broadcast};
 
 use crate::cluster::Kind;
@@ -26,10 +27,11 @@ pub struct Change {
 /// What the recorder is told.
 pub enum Update {
     Change(Change),
-    /// A kind is followed from now on. `existing` was there when its cluster came into view.
+    /// A kind is followed from now on, in one namespace or in all. `existing` was there already.
     Following {
         source: Arc<str>,
         kind: Kind,
+        namespace: Option<Arc<str>>,
         existing: Vec<Arc<Resource>>,
     },
     /// Changes may have been missed. With no kind, the whole cluster has gone.
@@ -50,6 +52,7 @@ struct Shared {
     /// For the recorder, which must miss nothing.
     updates: Mutex<VecDeque<(DateTime<Utc>, Update)>>,
     arrived: Notify,
+    phase_began: Notify,
     /// One moment by the wall clock and by the steady clock.
     anchor: Mutex<(DateTime<Utc>, Instant)>,
 }
@@ -60,6 +63,7 @@ impl Default for Feed {
             changes: broadcast::channel(1024).0,
             updates: Mutex::default(),
             arrived: Notify::new(),
+            phase_began: Notify::new(),
             anchor: Mutex::new((Utc::now(), Instant::now())),
         }))
     }
@@ -90,6 +94,15 @@ impl Feed {
     /// The changes from now on, leaving out Events.
     pub fn changes(&self) -> broadcast::Receiver<Change> {
         self.0.changes.subscribe()
+    }
+
+    pub fn begin_phase(&self) {
+        self.0.phase_began.notify_waiters();
+    }
+
+    /// Ends once a phase has begun since this call.
+    pub fn next_phase(&self) -> Notified<'_> {
+        self.0.phase_began.notified()
     }
 
     pub async fn wait_for_updates(&self) {

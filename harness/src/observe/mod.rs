@@ -66,6 +66,7 @@ impl World {
         let mut whole = Snapshot::default();
         for mut part in join_all(self.sources.iter().map(|source| source.look(look))).await {
             whole.resources.append(&mut part.resources);
+            whole.lines.append(&mut part.lines);
             whole.gaps.append(&mut part.gaps);
         }
         whole

@@ -71,8 +71,8 @@ struct ResponseMetadata {
 
 impl Request {
     /// Reads a line, if it is the completion of a real write.
-    pub fn parse(line: &[u8]) -> Option<Self> {
-        let mut request: Self = serde_json::from_slice(line).ok()?;
+    pub fn parse(line: &[u8]) -> serde_json::Result<Option<Self>> {
+        let mut request: Self = serde_json::from_slice(line)?;
         let is_write = ["create", "update", "patch", "delete", "deletecollection"]
             .contains(&request.verb.as_str());
         if request.object_ref.name.is_empty() {
@@ -82,8 +82,8 @@ impl Request {
         if request.object_ref.resource == "namespaces" {
             request.object_ref.namespace.clear();
         }
-        (is_write && request.stage == "ResponseComplete" && request.parameter("dryRun").is_none())
-            .then_some(request)
+        let is_done = request.stage == "ResponseComplete" && request.parameter("dryRun").is_none();
+        Ok((is_write && is_done).then_some(request))
     }
 
     /// The version that the write gave the object. Only the `RequestResponse` level has it.
@@ -221,7 +221,8 @@ mod tests {
     fn damaged_input_is_survived() {
         let line = r#"{"verb":"patch","stage":"ResponseComplete","requestURI":"/api/v1/x?fieldManager=a%20b","userAgent":"kubectl/v1 (linux)","user":{"username":"system:serviceaccount:a:b"},"objectRef":{"resource":"pods","name":"p"},"responseStatus":{"code":200},"requestReceivedTimestamp":"2026-01-01T00:00:00Z","stageTimestamp":"2026-01-01T00:00:00Z"}"#;
         crate::fuzz::fuzz(&[line], |text| {
-            let _ = Request::parse(text.as_bytes()).map(|request| request.writer());
+            let _ =
+                Request::parse(text.as_bytes()).map(|read| read.map(|request| request.writer()));
         });
     }
 }

@@ -91,6 +91,7 @@ impl Recorder {
 
     pub fn enter(&self, phase: Phase) {
         let state = &mut *self.state();
+        state.feed.begin_phase();
         let at = state.feed.now();
         if let Some(output) = &mut state.output {
             output.push(&Record::Phase { at, phase });
@@ -162,7 +163,12 @@ impl RecorderState {
         for (source, (reader, requests)) in audits {
             let read = reader.read(|line| {
                 let Some(output) = output.as_mut() else { return };
-                let Some(request) = Request::parse(line) else { return };
+                let request = match Request::parse(line) {
+                    Ok(Some(request)) => request,
+                    Ok(None) => return,
+                    // It may have told of a delete, so it is no longer known that nothing tried one.
+                    Err(_) => return history.note_gap(),
+                };
                 output.push_request(&request);
                 let Status { code, message } = &request.response_status;
                 if (200..300).contains(code) {
@@ -185,10 +191,10 @@ impl RecorderState {
 
     fn record(&mut self, at: DateTime<Utc>, update: Update) {
         match update {
-            Update::Following { source, kind, existing } => {
+            Update::Following { source, kind, namespace, existing } => {
                 existing.iter().for_each(|object| self.history.set_state(&object.id, Some(object)));
                 let key = (source, Arc::clone(&kind.group), Arc::clone(&kind.kind));
-                self.history.follows(key.clone(), at);
+                self.history.follows(key.clone(), namespace, at);
                 self.kinds.insert(key, kind);
             }
             Update::Gap { source, kind, reason } => {

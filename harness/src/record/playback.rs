@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
@@ -16,7 +17,9 @@ pub fn kept(run: &Path) -> BTreeMap<u64, PathBuf> {
     let numbered = folders.filter_map(|folder| {
         Some((folder.file_name().to_str()?.parse().ok()?, folder.path().join(HISTORY)))
     });
-    numbered.filter(|(_, path)| path.is_file()).collect()
+    // One that cannot be examined is listed, so that opening it says why.
+    let is_absent = |error: io::Error| matches!(error.kind(), NotFound | NotADirectory);
+    numbered.filter(|(_, path)| !path.metadata().is_err_and(is_absent)).collect()
 }
 
 /// The history file of one iteration, if the run has kept it.

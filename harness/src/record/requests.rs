@@ -112,7 +112,7 @@ mod tests {
         for (agent, version) in requests {
             let line = json!({"stage": "ResponseComplete", "verb": "patch", "userAgent": agent, "objectRef": {"resource": "nodes", "name": "n"},
                 "requestReceivedTimestamp": at, "stageTimestamp": at, "responseObject": {"metadata": {"resourceVersion": version}}});
-            recent.add(Request::parse(line.to_string().as_bytes()).unwrap());
+            recent.add(Request::parse(line.to_string().as_bytes()).unwrap().unwrap());
         }
         let id = Id::new("main", "", "Node", None, "n");
         let node =

@@ -36,8 +36,7 @@ impl Redactor {
         if !is_suspect() {
             return body;
         }
-        // What is nested too deeply to be parsed cannot be parsed for a report or a bundle either.
-        let Ok(mut object) = serde_json::from_str::<Value>(text) else { return body };
+        let mut object = soakloop_reports::model::json::parse(&body);
         let mut changed = false;
         if is_secret {
             // A release is not learned: it is large, new in each iteration, and found by a pattern.

@@ -10,9 +10,8 @@ use tokio::sync::broadcast::Receiver;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::machine::Patience;
-use super::reported::ReportedFile;
 use super::settling::{LEAST_STILLNESS, Looked, Settling};
-use super::{Session, Worker};
+use super::{Session, Worker, reported};
 use crate::attach::{self, Attached, Attacher};
 use crate::judge::{Difference, Judge};
 use crate::logs::{PodLogs, Rules, SavedLogs};
@@ -29,7 +28,6 @@ pub struct Observer {
     pub judge: Judge,
     pub recorder: Recorder,
     pub pod_logs: PodLogs,
-    reported: ReportedFile,
 }
 
 /// The last look of a `settle`.
@@ -52,14 +50,7 @@ impl Observer {
         let saved = SavedLogs::new(worker.state.path().join("pod-logs"), worker.redactor.clone());
         let saved = worker.scenario.follow_pods.then_some(saved);
         let pod_logs = PodLogs::new(log_rules, &worker.journal, saved);
-        Self {
-            worker: worker.clone(),
-            world,
-            judge,
-            recorder,
-            pod_logs,
-            reported: ReportedFile::default(),
-        }
+        Self { worker: worker.clone(), world, judge, recorder, pod_logs }
     }
 
     pub fn attacher(&self) -> Attacher {
@@ -93,7 +84,8 @@ impl Observer {
     }
 
     pub fn save_reported(&mut self) {
-        self.worker.check_saved(self.reported.save(&self.worker.state, self.judge.saved_reports()));
+        let changes = self.judge.take_unsaved_reports();
+        self.worker.check_saved(reported::append(&self.worker.state, &changes));
     }
 
     /// Begins an iteration's history, and follows the pods of these clusters.

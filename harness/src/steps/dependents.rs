@@ -61,7 +61,7 @@ impl<'a> Dependents<'a> {
 
     async fn first_dependent(&mut self) -> Result<Option<String>, ApiError> {
         let lists: Vec<_> = (self.catalogue.preferred())
-            .filter(|kind| kind.can("list") && kind.can("delete") && &*kind.kind != "Event")
+            .filter(|kind| kind.can("delete") && &*kind.kind != "Event")
             .map(|kind| list_owned(self.api, kind))
             .collect();
         let owned: Vec<Owned> = stream::iter(lists).buffered(PARALLEL_LISTS).try_concat().await?;

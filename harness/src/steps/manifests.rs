@@ -155,7 +155,7 @@ impl Object {
 
     /// Its kind in each version that the server has.
     pub fn kinds<'a>(&self, catalogue: &'a Catalogue) -> impl Iterator<Item = &'a Kind> {
-        catalogue.served.iter().filter(|k| *k.group == *self.group && *k.kind == *self.kind)
+        catalogue.stored_first().filter(|k| *k.group == *self.group && *k.kind == *self.kind)
     }
 
     /// The namespace that it goes to, if its kind has namespaces.

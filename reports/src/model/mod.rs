@@ -5,6 +5,7 @@ mod finding;
 mod history;
 pub mod json;
 mod keywords;
+mod lines;
 mod resource;
 pub mod text;
 
@@ -12,4 +13,5 @@ pub use event::{Entry, Event, FORMAT};
 pub use finding::{Action, Consequence, Finding, FindingType};
 pub use history::{Edit, Evidence, Record, Writer};
 pub use keywords::{IterationOutcome, Outcome, Phase, State, Verdict};
-pub use resource::{Gap, Id, Owner, Resource, Snapshot};
+pub use lines::Lines;
+pub use resource::{Gap, Id, NAMESPACES, Owner, Resource, Snapshot};

@@ -1,6 +1,6 @@
 //! Things that exist in the observed world, whichever source they come from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -8,6 +8,11 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
+
+use super::{Lines, json};
+
+/// The group and kind of a Namespace, and of the Project that mirrors one on OpenShift.
+pub const NAMESPACES: [(&str, &str); 2] = [("", "Namespace"), ("project.openshift.io", "Project")];
 
 /// Names a resource across its incarnations.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -39,6 +44,11 @@ impl Id {
     /// Whether this is a resource of the given group and kind.
     pub fn is(&self, group: &str, kind: &str) -> bool {
         &*self.kind == kind && &*self.group == group
+    }
+
+    /// Whether its name is that of a namespace.
+    pub fn is_namespace(&self) -> bool {
+        NAMESPACES.contains(&(&self.group, &self.kind))
     }
 }
 
@@ -114,7 +124,12 @@ impl Resource {
 
     /// Parses the body.
     pub fn value(&self) -> Value {
-        serde_json::from_str(self.body.get()).unwrap_or_default()
+        json::parse(&self.body)
+    }
+
+    /// Parses one field of the body, which is much cheaper than all of a large one.
+    pub fn field(&self, keys: &[&str]) -> Value {
+        json::parse_at(&self.body, keys)
     }
 }
 
@@ -129,6 +144,9 @@ pub struct Gap {
     pub kind: Option<String>,
     /// The namespace; absent if the kind is unreadable everywhere.
     pub namespace: Option<String>,
+    /// The namespaces that could be read all the same.
+    #[serde(default)]
+    pub except: BTreeSet<String>,
     /// What went wrong.
     pub reason: String,
 }
@@ -136,7 +154,8 @@ pub struct Gap {
 impl Gap {
     /// A source of which nothing could be read.
     pub fn whole(source: &str, reason: String) -> Self {
-        Self { source: source.to_owned(), group: None, kind: None, namespace: None, reason }
+        let (group, kind, namespace, except) = Default::default();
+        Self { source: source.to_owned(), group, kind, namespace, except, reason }
     }
 
     /// Whether the state of `id` is hidden by this gap.
@@ -145,6 +164,22 @@ impl Gap {
             && self.group.as_deref().is_none_or(|group| *group == *id.group)
             && self.kind.as_deref().is_none_or(|kind| *kind == *id.kind)
             && (self.namespace.is_none() || self.namespace.as_deref() == id.namespace.as_deref())
+            && id.namespace.as_deref().is_none_or(|namespace| !self.except.contains(namespace))
+    }
+
+    /// What both gaps hide, if anything, with the reason of this one.
+    pub fn overlap(&self, other: &Self) -> Option<Self> {
+        let narrower = |a: &Option<String>, b: &Option<String>| {
+            (a.is_none() || b.is_none() || a == b).then(|| a.clone().or_else(|| b.clone()))
+        };
+        let both = Self {
+            group: narrower(&self.group, &other.group)?,
+            kind: narrower(&self.kind, &other.kind)?,
+            namespace: narrower(&self.namespace, &other.namespace)?,
+            except: &self.except | &other.except,
+            ..self.clone()
+        };
+        (self.source == other.source).then_some(both)
     }
 
     /// Whether both gaps hide the same things, for whatever reason.
@@ -159,6 +194,8 @@ impl Gap {
 pub struct Snapshot {
     /// What was seen.
     pub resources: BTreeMap<Id, Arc<Resource>>,
+    /// What each probe printed, by its name. There may be too many lines to make each a resource.
+    pub lines: BTreeMap<String, Lines>,
     /// What could not be seen.
     pub gaps: Vec<Gap>,
 }
@@ -167,6 +204,20 @@ impl Snapshot {
     /// Adds a resource, replacing any other of its id.
     pub fn insert(&mut self, resource: Arc<Resource>) {
         self.resources.insert(resource.id.clone(), resource);
+    }
+
+    /// The resources of one kind.
+    pub fn of_kind<'a>(
+        &'a self,
+        source: &str,
+        group: &str,
+        kind: &str,
+    ) -> impl Iterator<Item = &'a Arc<Resource>> + use<'a> {
+        let first = Id::new(source, group, kind, None, "");
+        let from_first = self.resources.range(first.clone()..).map(|(_, resource)| resource);
+        from_first.take_while(move |it| {
+            it.id.source == first.source && it.id.is(&first.group, &first.kind)
+        })
     }
 
     /// Whether the state of `id` is unknown.

@@ -100,8 +100,8 @@ struct ObjectHistory {
 pub struct IterationHistory {
     /// Every followed object as it is now. This outlasts the iteration.
     live: Snapshot,
-    /// Since when each kind has been followed. This outlasts it too.
-    followed_since: HashMap<KindKey, DateTime<Utc>>,
+    /// Since when each kind has been followed, in one namespace or in all. This outlasts it too.
+    followed_since: HashMap<(KindKey, Option<Arc<str>>), DateTime<Utc>>,
     /// By uid.
     by_uid: HashMap<String, ObjectHistory>,
     last_gone: HashMap<Id, Attribution>,
@@ -122,8 +122,8 @@ impl IterationHistory {
         *self = Self { live, followed_since, audited: audited.collect(), ..Self::default() };
     }
 
-    pub fn follows(&mut self, kind: KindKey, since: DateTime<Utc>) {
-        self.followed_since.insert(kind, since);
+    pub fn follows(&mut self, kind: KindKey, namespace: Option<Arc<str>>, since: DateTime<Utc>) {
+        self.followed_since.insert((kind, namespace), since);
     }
 
     /// Updates an object's current state, without counting that as a change in the iteration.
@@ -137,7 +137,7 @@ impl IterationHistory {
     /// Forgets a cluster that has gone.
     pub fn forget(&mut self, source: &str) {
         self.live.resources.retain(|id, _| *id.source != *source);
-        self.followed_since.retain(|(of, ..), _| **of != *source);
+        self.followed_since.retain(|((of, ..), _), _| **of != *source);
     }
 
     pub fn note_gap(&mut self) {

@@ -6,7 +6,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use soakloop_reports::model::{Finding, FindingType, Owner, Resource};
 
 use super::super::{ownership, routine};
-use super::{AttributedChange, Attribution, IterationHistory, finding};
+use super::{AttributedChange, Attribution, IterationHistory, KindKey, finding};
 
 /// Each kind has a watch of its own, so what happened to an owner may be seen this much later.
 const CROSS_KIND_LAG: TimeDelta = TimeDelta::seconds(1);
@@ -96,9 +96,11 @@ pub fn dangling(history: &mut IterationHistory) -> Vec<Finding> {
         let slack = if namesake.is_some() { TimeDelta::zero() } else { CROSS_KIND_LAG };
         let outlived = |gone: &Attribution| gone.at + slack >= made.at;
         let existed = is_alive || life.is_some_and(|life| life.gone.as_ref().is_none_or(outlived));
-        let kind =
+        let kind: KindKey =
             (Arc::clone(&object.id.source), owner.group().into(), owner.kind.as_str().into());
-        let followed = history.followed_since.get(&kind).filter(|_| !history.has_gap);
+        let since = |namespace| history.followed_since.get(&(kind.clone(), namespace));
+        let followed =
+            since(None).or(since(object.id.namespace.clone())).filter(|_| !history.has_gap);
         let would_have_been_seen = followed.is_some_and(|since| *since + CROSS_KIND_LAG < made.at);
         let fault = match namesake {
             _ if existed => return None,

@@ -18,7 +18,11 @@ fn gone(object: &Value) -> Value {
 fn check(writes: &[Write], expected: &[&str]) -> Vec<String> {
     let start = DateTime::UNIX_EPOCH + TimeDelta::hours(1);
     let mut history = IterationHistory::default();
-    history.follows(("main".into(), "example.com".into(), "Pool".into()), DateTime::UNIX_EPOCH);
+    history.follows(
+        ("main".into(), "example.com".into(), "Pool".into()),
+        None,
+        DateTime::UNIX_EPOCH,
+    );
     let mut findings = Vec::new();
     for (position, (phase, name, value)) in writes.iter().enumerate() {
         let state = resource(value.get("gone").unwrap_or(value));

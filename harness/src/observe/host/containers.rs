@@ -1,5 +1,7 @@
 //! What podman or Docker holds, read through the engine's own command.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 use soakloop_reports::model::Snapshot;
 use soakloop_reports::model::json::non_empty;
@@ -12,15 +14,36 @@ use crate::settings::Engine;
 /// Each kind, with the arguments that list it.
 type Kinds = Vec<(&'static str, &'static str)>;
 
+const PODMAN: [(&str, &str); 5] = [
+    ("Container", "ps --all --no-trunc --pod --format json"),
+    ("Pod", "pod ps --no-trunc --format json"),
+    ("Volume", "volume ls --format json"),
+    ("Network", "network ls --format json"),
+    ("Image", "images --no-trunc --format json"),
+];
+
+/// Docker accepts `--format json` only since version 23.
+const DOCKER: [(&str, &str); 4] = [
+    // Asked for every field, it would measure each container's files.
+    (
+        "Container",
+        concat!(
+            r#"ps --all --no-trunc --format {"ID":{{.ID|json}},"Names":{{.Names|json}},"#,
+            r#""Image":{{.Image|json}},"State":{{.State|json}}}"#
+        ),
+    ),
+    ("Volume", "volume ls --format {{.|json}}"),
+    ("Network", "network ls --format {{.|json}}"),
+    // Since version 29 it hides images without a tag unless it is asked for all.
+    ("Image", "images --all --no-trunc --format {{.|json}}"),
+];
+
 pub fn source(engine: Engine, images: bool, shell: &Shell) -> impl Source + use<> {
     let mut kinds: Kinds = match engine {
-        Engine::Podman => {
-            vec![("Container", "ps --all --no-trunc --pod"), ("Pod", "pod ps --no-trunc")]
-        }
-        Engine::Docker => vec![("Container", "ps --all --no-trunc")],
+        Engine::Podman => PODMAN.into(),
+        Engine::Docker => DOCKER.into(),
     };
-    kinds.extend([("Volume", "volume ls"), ("Network", "network ls")]);
-    kinds.extend(images.then_some(("Image", "images --no-trunc")));
+    kinds.retain(|(kind, _)| images || *kind != "Image");
     let plurals: Vec<String> = kinds.iter().map(|(kind, _)| kind.to_lowercase() + "s").collect();
     let description = format!("{} ({})", engine.name(), plurals.join(", "));
     Polled::new(&description, (engine, kinds, shell.clone()), read)
@@ -28,22 +51,42 @@ pub fn source(engine: Engine, images: bool, shell: &Shell) -> impl Source + use<
 
 /// The commands run in turn, because podman's would only queue for its locks.
 async fn read((engine, kinds, shell): (Engine, Kinds, Shell)) -> Snapshot {
-    let program = engine.name();
-    // Docker accepts `--format json` only since version 23.
-    let format = if engine == Engine::Podman { "json" } else { "{{json(.)}}" };
-    let mut listing = Listing::new(program);
+    let mut listing = Listing::new(engine.name());
     for (kind, arguments) in kinds {
-        let output = shell.tool(&format!("{program} {arguments} --format {format}")).await;
-        let listed = output.map_err(|failure| failure.to_string());
-        if let Err(reason) = listed.and_then(|output| parse(&mut listing, kind, &output)) {
+        let listed = async {
+            let mut items = parse(&ask(engine, &shell, arguments).await?)?;
+            if engine == Engine::Docker && kind == "Image" {
+                drop_build_steps(&shell, &mut items).await?;
+            }
+            items.iter().try_for_each(|item| add(&mut listing, kind, item))
+        };
+        if let Err(reason) = listed.await {
             listing.cannot_read(kind, reason);
         }
     }
     listing.snapshot
 }
 
+async fn ask(engine: Engine, shell: &Shell, arguments: &str) -> Result<String, String> {
+    let output = shell.tool(&format!("{} {arguments}", engine.name())).await;
+    output.map_err(|failure| failure.to_string())
+}
+
+/// An image without a tag that another was built on is a part of that one.
+async fn drop_build_steps(shell: &Shell, images: &mut Vec<Value>) -> Result<(), String> {
+    if images.iter().any(|image| tags(image).is_empty()) {
+        let ids: Vec<_> = images.iter().filter_map(|image| text(image, &["ID"])).collect();
+        let inspect = format!("image inspect {}", ids.join(" "));
+        let details = parse(&ask(Engine::Docker, shell, &inspect).await?)?;
+        let parents: HashSet<_> = details.iter().filter_map(|it| text(it, &["Parent"])).collect();
+        let is_parent = |image: &Value| text(image, &["ID"]).is_some_and(|id| parents.contains(id));
+        images.retain(|image| !tags(image).is_empty() || !is_parent(image));
+    }
+    Ok(())
+}
+
 /// podman prints one array, and Docker one object a line.
-fn parse(listing: &mut Listing, kind: &str, output: &str) -> Result<(), String> {
+fn parse(output: &str) -> Result<Vec<Value>, String> {
     let mut items = Vec::new();
     for value in serde_json::Deserializer::from_str(output).into_iter() {
         let value: Value =
@@ -56,7 +99,7 @@ fn parse(listing: &mut Listing, kind: &str, output: &str) -> Result<(), String> 
     }
     // podman repeats an image for each of its tags.
     items.dedup();
-    items.iter().try_for_each(|item| add(listing, kind, item))
+    Ok(items)
 }
 
 fn add(listing: &mut Listing, kind: &str, item: &Value) -> Result<(), String> {
@@ -109,7 +152,8 @@ mod tests {
 
     fn parsed(kind: &str, output: &str) -> Result<Vec<String>, String> {
         let mut listing = Listing::new("docker");
-        parse(&mut listing, kind, output).map(|()| listing.lines())
+        parse(output)?.iter().try_for_each(|item| add(&mut listing, kind, item))?;
+        Ok(listing.lines())
     }
 
     #[test]

@@ -116,9 +116,13 @@ impl Files {
         }
     }
 
-    /// What is not there, or went during the walk, is simply absent.
+    /// What is not there, or went during the walk, is simply absent. A driver may also answer
+    /// "not found" to a read of something that is there.
     fn fail(&mut self, kinds: &[&str], path: &Path, error: &io::Error) {
-        if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) {
+        let is_absent = |error: &io::Error| {
+            matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+        };
+        if !is_absent(error) || !fs::symlink_metadata(path).is_err_and(|again| is_absent(&again)) {
             for kind in kinds {
                 self.listing.cannot_read(kind, format!("{}: {error}", name(path)));
             }

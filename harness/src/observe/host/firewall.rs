@@ -28,7 +28,10 @@ async fn list(shell: &Shell, listing: &mut Listing<'_>) -> Result<(), Failure> {
     for (family, tool) in FAMILIES {
         if has_legacy_tables(family)? {
             let saved = shell.tool(&format!("{tool}-legacy-save")).await?;
-            iptables(listing, &format!("{tool}-legacy"), &saved);
+            if iptables(listing, &format!("{tool}-legacy"), &saved).is_empty() {
+                let why = format!("{tool}-legacy-save shows none of the kernel's tables");
+                return Err(Failure::Other(why));
+            }
         }
         match shell.tool(&format!("{tool}-nft-save")).await {
             Err(Failure::Missing(_)) => {}

@@ -21,7 +21,7 @@ pub fn tables(host: &Host) -> impl Iterator<Item = Table> {
     let table =
         |is_on: bool, kind, description, list| is_on.then_some(Table { kind, description, list });
     let tables = [
-        table(host.mounts, "Mount", "mounts", |to| proc("mountinfo").map(|text| mounts(to, &text))),
+        table(host.mounts, "Mount", "mounts", |to| mounts(to, &proc("mountinfo")?)),
         table(host.links, "Link", "network links", |to| {
             proc("net/dev").map(|text| links(to, &text))
         }),
@@ -43,22 +43,27 @@ fn proc(file: &str) -> Result<String, Failure> {
     super::needs_linux()?;
     let path = format!("/proc/self/{file}");
     let bytes = std::fs::read(&path).map_err(|error| Failure::Other(format!("{path}: {error}")))?;
-    Ok(escaped(&bytes))
+    // Each has a heading or an entry, unless something is mounted over it.
+    let text = Some(escaped(&bytes)).filter(|text| !text.is_empty());
+    text.ok_or_else(|| Failure::Other(format!("{path} is empty")))
 }
 
 /// The format is that of proc_pid_mountinfo(5). Mounts on one path are listed from the bottom up.
 /// Parsed by hand: the procfs crate loses the order of options, and refuses names that are not UTF-8.
-fn mounts(listing: &mut Listing, text: &str) {
-    for (mount, filesystem) in text.lines().filter_map(|line| line.split_once(" - ")) {
+fn mounts(listing: &mut Listing, text: &str) -> Result<(), Failure> {
+    for line in text.lines() {
+        let (mount, filesystem) = line.split_once(" - ").unwrap_or_default();
         let words = |text: &str| text.split(' ').map(unescaped).collect::<Vec<_>>();
-        if let ([_, _, _, root, point, options, ..], [type_, device, ..]) =
+        let ([_, _, _, root, point, options, ..], [type_, device, ..]) =
             (&words(mount)[..], &words(filesystem)[..])
-        {
-            let part = if root == "/" { String::new() } else { format!("{root} of ") };
-            let summary = format!("it mounts {part}{device} ({type_})");
-            listing.add("Mount", point, &json!({"summary": summary, "options": options}));
-        }
+        else {
+            return Err(Failure::Other(format!("the kernel lists a mount as {line:?}")));
+        };
+        let part = if root == "/" { String::new() } else { format!("{root} of ") };
+        let summary = format!("it mounts {part}{device} ({type_})");
+        listing.add("Mount", point, &json!({"summary": summary, "options": options}));
     }
+    Ok(())
 }
 
 fn unescaped(word: &str) -> String {
@@ -74,7 +79,8 @@ fn links(listing: &mut Listing, text: &str) {
 fn all_ports(listing: &mut Listing) -> Result<(), Failure> {
     for file in ["tcp", "tcp6", "udp", "udp6"] {
         // A kernel without IPv6 has no files for it.
-        if !file.ends_with('6') || Path::new("/proc/self/net").join(file).exists() {
+        let exists = || Path::new("/proc/self/net").join(file).try_exists().unwrap_or(true);
+        if !file.ends_with('6') || exists() {
             ports(listing, file.trim_end_matches('6'), &proc(&format!("net/{file}"))?)?;
         }
     }
@@ -129,6 +135,13 @@ mod tests {
     }
 
     #[test]
+    fn a_mount_that_cannot_be_understood_is_not_left_out() {
+        let read = |text| mounts(&mut Listing::new("host"), text);
+        assert!(read("36 35 98:0 / /m rw - tmpfs  rw\n").is_ok());
+        assert!(read("36 35 98:0 / /m rw - tmpfs  rw\n37 35 98:0 /").is_err());
+    }
+
+    #[test]
     fn damaged_input_is_survived() {
         crate::fuzz::fuzz(
             &[
@@ -138,7 +151,7 @@ mod tests {
             ],
             |text| {
                 let listing = &mut Listing::new("host");
-                mounts(listing, text);
+                let _ = mounts(listing, text);
                 links(listing, text);
                 let _ = ports(listing, "tcp", text);
             },

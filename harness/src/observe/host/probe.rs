@@ -1,10 +1,10 @@
 //! A probe: each line that a command prints is a resource.
 
-use serde_json::json;
-use soakloop_reports::model::{Gap, Snapshot};
+use soakloop_reports::model::{Gap, Lines, Snapshot};
 
-use super::{Listing, Polled, RunContext, Shell, escaped};
+use super::{Polled, RunContext, Shell, escaped};
 use crate::observe::Source;
+use crate::process::blocking;
 use crate::redact::Redactor;
 use crate::settings::Probe;
 
@@ -14,16 +14,13 @@ pub fn source(probe: &Probe, run: &RunContext) -> impl Source + use<> {
 }
 
 async fn read((probe, shell, redactor): (Probe, Shell, Redactor)) -> Snapshot {
-    let (name, mut listing) = (&probe.name, Listing::new(&probe.name));
+    let mut snapshot = Snapshot::default();
     match shell.run("the probe", &probe.argv, probe.timeout).await {
         Ok(output) => {
-            let body = json!({"summary": format!("the probe {name} lists it")});
-            let output = escaped(&redactor.bytes(&output));
-            for line in output.lines().map(str::trim).filter(|line| !line.is_empty()) {
-                listing.add("Line", line, &body);
-            }
+            let text = blocking(move || escaped(&redactor.bytes(&output)));
+            snapshot.lines.insert(probe.name, blocking(|| Lines::of(&text)));
         }
-        Err(failure) => listing.snapshot.gaps.push(Gap::whole(name, failure.to_string())),
+        Err(failure) => snapshot.gaps.push(Gap::whole(&probe.name, failure.to_string())),
     }
-    listing.snapshot
+    snapshot
 }

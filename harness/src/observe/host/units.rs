@@ -27,13 +27,12 @@ async fn list(shell: &Shell, listing: &mut Listing<'_>) -> Result<(), Failure> {
     super::needs_linux()?;
     let loaded = shell.tool(&format!("systemctl list-units {OPTIONS}")).await?;
     let files = shell.tool(&format!("systemctl list-unit-files {OPTIONS}")).await?;
-    parse(listing, &files, &loaded);
-    Ok(())
+    parse(listing, &files, &loaded)
 }
 
 /// A unit exists if it has a file, is active or has failed.
-fn parse(listing: &mut Listing, files: &str, loaded: &str) {
-    let (files, states) = (column(files, 1), column(loaded, 2));
+fn parse(listing: &mut Listing, files: &str, loaded: &str) -> Result<(), Failure> {
+    let (files, states) = (column(files, 1)?, column(loaded, 2)?);
     let without_file = states.keys().filter(|name| !files.contains_key(*name));
     for name in files.keys().chain(without_file) {
         let file = files.get(name).copied();
@@ -44,12 +43,16 @@ fn parse(listing: &mut Listing, files: &str, loaded: &str) {
             listing.add(KIND, name, &json!({"file": file, "state": state}));
         }
     }
+    Ok(())
 }
 
-/// One column of a table, by the first.
-fn column(table: &str, position: usize) -> BTreeMap<&str, &str> {
-    let rows = table.lines().map(str::split_whitespace);
-    rows.filter_map(|mut row| row.clone().next().zip(row.nth(position))).collect()
+/// One column of a table, by the first. In a chroot, systemctl succeeds and lists nothing.
+fn column(table: &str, position: usize) -> Result<BTreeMap<&str, &str>, Failure> {
+    let rows = table.lines().filter(|row| !row.is_empty()).map(str::split_whitespace);
+    let cells: Option<BTreeMap<_, _>> =
+        rows.map(|mut row| row.clone().next().zip(row.nth(position))).collect();
+    let why = || Failure::Other("systemctl printed no table of units; is systemd running?".into());
+    cells.filter(|cells| !cells.is_empty()).ok_or_else(why)
 }
 
 #[cfg(test)]
@@ -58,7 +61,8 @@ mod tests {
 
     fn lines(loaded: &str) -> Vec<String> {
         let mut listing = Listing::new("host");
-        parse(&mut listing, "agent.service enabled enabled\nlogrotate.service static -\n", loaded);
+        let files = "agent.service enabled enabled\nlogrotate.service static -\n";
+        parse(&mut listing, files, loaded).unwrap();
         listing.lines()
     }
 
@@ -74,7 +78,14 @@ mod tests {
     fn logins_and_timers_change_nothing() {
         let busy =
             "logrotate.service loaded activating start A\nuser@0.service loaded active running B";
-        assert_eq!(lines(busy), lines(""));
+        assert_eq!(lines(busy), lines("getty@tty1.service loaded active running C"));
+    }
+
+    #[test]
+    fn an_answer_that_is_no_table_does_not_mean_that_nothing_runs() {
+        for loaded in ["", "a.service loaded active running A\nb.serv"] {
+            assert!(parse(&mut Listing::new("host"), "a.service enabled -", loaded).is_err());
+        }
     }
 
     #[test]
@@ -82,7 +93,7 @@ mod tests {
         crate::fuzz::fuzz(
             &["a.service loaded active running A\nb.timer enabled enabled\n"],
             |text| {
-                parse(&mut Listing::new("host"), text, text);
+                let _ = parse(&mut Listing::new("host"), text, text);
             },
         );
     }

@@ -4,12 +4,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use futures::future::join_all;
+use futures::future::try_join_all;
 use serde_json::value::RawValue;
 use soakloop_reports::model::{Gap, Id, Resource};
+use tokio::sync::OnceCell;
 
-use super::follower::{Follower, by_id};
 use super::reader::{Reader, retried};
+use super::store::Store;
 use crate::cluster::{ApiError, Kind};
 
 /// With more objects behind than this, one list is cheaper than reading each.
@@ -23,94 +24,104 @@ pub struct Confirmed {
     pub gaps: Vec<Gap>,
     /// Whether the server failed to answer at all.
     pub unreachable: bool,
+    /// Whether the server says that it has no such kind.
+    pub not_found: bool,
 }
 
-pub async fn confirm(reader: Arc<Reader>, follower: Arc<Follower>) -> Confirmed {
-    let kind = &follower.kind;
-    let mut confirmed = Confirmed { kind: kind.clone(), ..Confirmed::default() };
-    let gap = |namespace: Option<String>, error: &ApiError| Gap {
-        group: Some(kind.group.to_string()),
-        kind: Some(kind.kind.to_string()),
-        namespace,
-        ..Gap::whole(&reader.source, error.to_string())
+/// The namespaces to read one at a time, which the kinds of one look share.
+pub struct Namespaces {
+    names: BTreeSet<String>,
+    /// Whether the scope has no others.
+    are_all: bool,
+}
+
+pub async fn confirm(store: Arc<Store>, namespaces: &OnceCell<Namespaces>) -> Confirmed {
+    let mut confirmed = Confirmed { kind: store.kind.clone(), ..Confirmed::default() };
+    let error = match catch_up(&store, None).await {
+        Ok(objects) => return Confirmed { objects, ..confirmed },
+        Err(error) => error,
     };
-    let is_scoped = kind.namespaced && !reader.namespaces.0.is_empty();
-    match catch_up(&reader, &follower).await {
-        Ok(objects) => confirmed.objects = objects,
-        // The kind's CRD was removed a moment ago, and its objects before it.
-        Err(error) if error.code() == Some(404) => {}
-        // On a shared cluster, rights are often granted one namespace at a time.
-        Err(error) if error.code() == Some(403) && is_scoped => match scope(&reader).await {
-            Err(error) => confirmed.gaps.push(gap(None, &error)),
-            Ok(namespaces) => {
-                for namespace in namespaces {
-                    match reader.list(kind, Some(&namespace)).await {
-                        Ok((objects, _)) => confirmed.objects.extend(objects),
-                        Err(error) => confirmed.gaps.push(gap(Some(namespace), &error)),
-                    }
+    let (mut read, mut hides_others) = (BTreeSet::new(), true);
+    if error.code() == Some(403) && store.kind.namespaced {
+        let Namespaces { names, are_all } =
+            namespaces.get_or_init(|| Namespaces::find(&store.reader)).await;
+        hides_others = !are_all;
+        for name in names {
+            match catch_up(&store, Some(name)).await {
+                Ok(objects) => {
+                    confirmed.objects.extend(objects);
+                    read.insert(name.clone());
                 }
-                *follower.by_id.lock() = by_id(&confirmed.objects);
+                Err(error) if *are_all => {
+                    confirmed.objects.extend(store.objects(Some(name)));
+                    confirmed.add_gap(&store, Some(name), &error);
+                }
+                Err(_) => {}
             }
-        },
-        Err(error) => {
-            confirmed.objects = follower.objects();
-            confirmed.unreachable = error.code().is_none();
-            confirmed.gaps.push(gap(None, &error));
         }
+    }
+    if hides_others {
+        let is_hidden = |object: &Arc<Resource>| {
+            object.id.namespace.as_deref().is_none_or(|name| !read.contains(name))
+        };
+        confirmed.objects.extend(store.objects(None).into_iter().filter(is_hidden));
+        confirmed.add_gap(&store, None, &error).except = read;
     }
     confirmed
 }
 
-async fn catch_up(reader: &Reader, follower: &Follower) -> Result<Vec<Arc<Resource>>, ApiError> {
-    let kind = &follower.kind;
+impl Confirmed {
+    fn add_gap(&mut self, store: &Store, namespace: Option<&str>, error: &ApiError) -> &mut Gap {
+        self.unreachable |= error.code().is_none();
+        self.not_found |= error.code() == Some(404);
+        self.gaps.push_mut(Gap {
+            group: Some(self.kind.group.to_string()),
+            kind: Some(self.kind.kind.to_string()),
+            namespace: namespace.map(str::to_owned),
+            ..Gap::whole(&store.reader.source, error.to_string())
+        })
+    }
+}
+
+impl Namespaces {
+    async fn find(reader: &Reader) -> Self {
+        let kind = Kind {
+            version: "v1".into(),
+            kind: "Namespace".into(),
+            plural: "namespaces".into(),
+            ..Kind::default()
+        };
+        let scope = &reader.scope;
+        if scope.has_wildcards()
+            && let Ok(listed) = reader.versions(&kind, None).await
+        {
+            let names = listed.into_iter().map(|(id, _)| id.name.to_string()).collect();
+            return Self { names, are_all: true };
+        }
+        let names = scope.candidates().borrow().clone();
+        Self { names, are_all: !scope.has_wildcards() && !scope.is_whole_cluster() }
+    }
+}
+
+async fn catch_up(store: &Store, namespace: Option<&str>) -> Result<Vec<Arc<Resource>>, ApiError> {
+    let Store { kind, reader, .. } = store;
     if !kind.can("watch") {
-        let (objects, _) = reader.list(kind, None).await?;
-        *follower.by_id.lock() = by_id(&objects);
+        let (objects, _) = reader.list(kind, namespace).await?;
+        store.replace_quietly(namespace, &objects);
         return Ok(objects);
     }
-    let (mut current, mut behind) = (Vec::new(), Vec::new());
-    let listed = reader.versions(kind).await?;
+    let (mut current, behind) = store.look_up(namespace, reader.versions(kind, namespace).await?);
+    // Only a list proves that an object is gone. And a role may grant `list` and not `get`.
+    if behind.len() <= MOST_GETS
+        && let Ok(read) = try_join_all(behind.iter().map(|id| get(store, id))).await
     {
-        let delivered = follower.by_id.lock();
-        for (id, version) in listed {
-            match delivered.get(&id).filter(|it| version.is_some() && it.version == version) {
-                Some(object) => current.push(Arc::clone(object)),
-                None => behind.push(id),
-            }
-        }
+        current.extend(read);
+        return Ok(current);
     }
-    follower.note_lag(!behind.is_empty() || current.len() != follower.by_id.lock().len());
-    if behind.len() <= MOST_GETS {
-        let read = join_all(behind.iter().map(|id| get(reader, kind, id))).await;
-        // A role may grant `list` and not `get`.
-        if let Ok(read) = read.into_iter().collect::<Result<Vec<_>, _>>() {
-            current.extend(read.into_iter().flatten());
-            return Ok(current);
-        }
-    }
-    Ok(reader.list(kind, None).await?.0)
+    Ok(reader.list(kind, namespace).await?.0)
 }
 
-async fn get(reader: &Reader, kind: &Kind, id: &Id) -> Result<Option<Arc<Resource>>, ApiError> {
+async fn get(Store { kind, reader, .. }: &Store, id: &Id) -> Result<Arc<Resource>, ApiError> {
     let path = kind.object_path(id.namespace.as_deref(), &id.name);
-    match retried(|| reader.api.get::<Box<RawValue>>(&path)).await {
-        Ok(object) => reader.resource(kind, &object).map(Some),
-        Err(error) if error.code() == Some(404) => Ok(None),
-        Err(error) => Err(error),
-    }
-}
-
-/// The namespaces that the scenario's patterns stand for.
-async fn scope(reader: &Reader) -> Result<BTreeSet<String>, ApiError> {
-    let patterns = &reader.namespaces.0;
-    if !patterns.iter().any(|pattern| pattern.contains(['*', '?'])) {
-        return Ok(patterns.iter().cloned().collect());
-    }
-    let kind = Kind {
-        version: "v1".into(),
-        kind: "Namespace".into(),
-        plural: "namespaces".into(),
-        ..Kind::default()
-    };
-    Ok(reader.versions(&kind).await?.into_iter().map(|(id, _)| id.name.to_string()).collect())
+    reader.resource(kind, &retried(|| reader.api.get::<Box<RawValue>>(&path)).await?)
 }

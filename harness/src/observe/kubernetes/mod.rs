@@ -2,21 +2,27 @@
 
 mod confirm;
 mod follower;
+mod items;
 mod reader;
+mod scope;
+mod store;
+mod watcher;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
+use soakloop_reports::model::json::{items, text};
 use soakloop_reports::model::text::count;
 use soakloop_reports::model::{Gap, Resource, Snapshot};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, OnceCell};
 
 use self::follower::Follower;
 use self::reader::{Reader, retried};
+use self::scope::Scope;
 use super::{Feed, Look, Source};
 use crate::cluster::{Api, Catalogue, Kind};
 use crate::judge::Patterns;
@@ -24,6 +30,10 @@ use crate::redact::Redactor;
 
 /// Lists in flight at once. Each needs a connection, and the API server queues beyond a few dozen.
 const PARALLEL_LISTS: usize = 16;
+
+/// Discovery shows a changed CRD only after a delay, which is longer on a busy server.
+const DISCOVERY_PAUSES: [Duration; 3] =
+    [Duration::ZERO, Duration::from_millis(100), Duration::from_secs(1)];
 
 /// One observed cluster.
 pub struct Kubernetes {
@@ -36,7 +46,8 @@ pub struct Kubernetes {
 #[derive(Default)]
 struct Discovered {
     catalogue: Catalogue,
-    followers: BTreeMap<(Arc<str>, Arc<str>), Arc<Follower>>,
+    /// By group, kind and plural.
+    followers: BTreeMap<(Arc<str>, Arc<str>, String), Arc<Follower>>,
     /// What the last confirmed look could not read.
     gaps: Vec<Gap>,
 }
@@ -57,6 +68,38 @@ impl Contents {
     pub fn is_live(&self) -> bool {
         self.gaps.iter().all(|gap| gap.group.is_some())
     }
+
+    /// A gap for each kind that a working CRD serves and discovery leaves out.
+    fn undiscovered_kinds(&self) -> Vec<Gap> {
+        let Catalogue { served, unavailable_groups } = &self.catalogue;
+        let served: HashSet<_> = served.iter().map(|it| (&*it.plural, &*it.group)).collect();
+        let gap = |crd: &Arc<Resource>| {
+            let (plural, group) = crd.id.name.split_once('.')?;
+            if served.contains(&(plural, group))
+                || unavailable_groups.iter().any(|(dead, _)| dead == group)
+                || crd.deleting.is_some()
+            {
+                return None;
+            }
+            let body = crd.value();
+            let is_established = items(&body["status"]["conditions"])
+                .iter()
+                .any(|it| it["type"] == "Established" && it["status"] == "True");
+            let is_served = items(&body["spec"]["versions"]).iter().any(|it| it["served"] == true);
+            (is_established && is_served).then(|| Gap {
+                group: Some(group.to_owned()),
+                kind: Some(text(&body["spec"]["names"]["kind"]).to_owned()),
+                ..Gap::whole(
+                    &crd.id.source,
+                    "its CRD is established, but discovery omits it".into(),
+                )
+            })
+        };
+        let definitions = self.kinds.iter().filter(|(kind, _)| {
+            (&*kind.group, &*kind.kind) == ("apiextensions.k8s.io", "CustomResourceDefinition")
+        });
+        definitions.flat_map(|(_, objects)| objects).filter_map(gap).collect()
+    }
 }
 
 impl Kubernetes {
@@ -69,7 +112,8 @@ impl Kubernetes {
         feed: Feed,
     ) -> Arc<Self> {
         let kinds_changed = Arc::<Notify>::default();
-        let reader = Reader { source: name.into(), api, namespaces, redactor, feed, kinds_changed };
+        let scope = Scope::new(namespaces, api.default_namespace());
+        let reader = Reader { source: name.into(), api, scope, redactor, feed, kinds_changed };
         let cluster = Arc::new(Self {
             reader: Arc::new(reader),
             discovered: Mutex::default(),
@@ -84,9 +128,24 @@ impl Kubernetes {
         self.read(|_| true).await
     }
 
+    /// A CRD that has just come or gone makes discovery and the lists disagree for a moment.
     async fn read(&self, wanted: fn(&Kind) -> bool) -> Contents {
+        let mut pauses = DISCOVERY_PAUSES.into_iter();
+        loop {
+            let (contents, disputed) = self.read_once(wanted).await;
+            let known = self.discovered.lock().gaps.clone();
+            let is_new = |gap: &Gap| !known.iter().any(|old| old.same_place(gap));
+            match pauses.next() {
+                Some(pause) if disputed.iter().any(is_new) => tokio::time::sleep(pause).await,
+                _ => return contents,
+            }
+        }
+    }
+
+    /// Also returns those of the gaps in which the server contradicts its own discovery.
+    async fn read_once(&self, wanted: fn(&Kind) -> bool) -> (Contents, Vec<Gap>) {
         if let Err(gap) = self.discover().await {
-            return self.last_known(wanted, gap);
+            return (self.last_known(wanted, gap), Vec::new());
         }
         let catalogue = self.discovered.lock().catalogue.clone();
         let gap = |(group, why): &(String, String)| Gap {
@@ -96,28 +155,35 @@ impl Kubernetes {
         let dead = catalogue.unavailable_groups.iter().filter(|(group, _)| !is_computed(group));
         let gaps = dead.map(gap).collect();
         let mut contents = Contents { catalogue, kinds: Vec::new(), gaps };
+        let (namespaces, mut disputed) = (OnceCell::new(), Vec::new());
         let mut reads = stream::iter(self.followers(wanted))
-            .map(|follower| confirm::confirm(Arc::clone(&self.reader), follower))
+            .map(|follower| confirm::confirm(Arc::clone(&follower.store), &namespaces))
             .buffer_unordered(PARALLEL_LISTS);
         while let Some(read) = reads.next().await {
             contents.kinds.push((read.kind, read.objects));
             read.gaps.iter().for_each(|gap| tracing::debug!("{gap:?}"));
+            disputed.extend(read.gaps.iter().filter(|_| read.not_found).cloned());
             contents.gaps.extend(read.gaps);
             // A server that fell silent would otherwise cost a deadline, and a finding, for each kind.
             if read.unreachable
                 && let Err(gap) = self.discover().await
             {
-                return self.last_known(wanted, gap);
+                return (self.last_known(wanted, gap), Vec::new());
             }
         }
+        let undiscovered = contents.undiscovered_kinds();
+        contents.gaps.extend(undiscovered.iter().cloned());
+        disputed.extend(undiscovered);
+        contents.kinds.sort_by(|(a, _), (b, _)| (&a.group, &a.plural).cmp(&(&b.group, &b.plural)));
         contents.gaps.sort_by(|a, b| (&a.group, &a.kind).cmp(&(&b.group, &b.kind)));
-        contents
+        contents.gaps.dedup_by(|a, b| a.same_place(b));
+        (contents, disputed)
     }
 
     /// What stands in for a cluster that does not answer.
     fn last_known(&self, wanted: fn(&Kind) -> bool, gap: Gap) -> Contents {
         let followers = self.followers(wanted);
-        let kinds = followers.iter().map(|it| (it.kind.clone(), it.objects())).collect();
+        let kinds = followers.iter().map(|it| (it.kind().clone(), it.objects())).collect();
         Contents { catalogue: self.discovered.lock().catalogue.clone(), kinds, gaps: vec![gap] }
     }
 
@@ -130,12 +196,13 @@ impl Kubernetes {
         let mut discovered = self.discovered.lock();
         let mut before = std::mem::take(&mut discovered.followers);
         let has_discovered = !before.is_empty();
+        let place = |kind: &Kind| (kind.path(None), kind.namespaced);
         for kind in catalogue.preferred().filter(|kind| is_stored(kind)) {
-            let key = (Arc::clone(&kind.group), Arc::clone(&kind.kind));
+            let key = (Arc::clone(&kind.group), Arc::clone(&kind.kind), kind.plural.clone());
             let old = before.remove(&key);
             let is_new = has_discovered && old.is_none();
             let follower = match old {
-                Some(same) if same.kind.path(None) == kind.path(None) => same,
+                Some(same) if place(same.kind()) == place(kind) => same,
                 moved => {
                     // A kind that has moved to another version still has its objects.
                     moved.inspect(|follower| follower.stop());
@@ -157,7 +224,7 @@ impl Kubernetes {
 
     fn followers(&self, wanted: fn(&Kind) -> bool) -> Vec<Arc<Follower>> {
         let discovered = self.discovered.lock();
-        discovered.followers.values().filter(|follower| wanted(&follower.kind)).cloned().collect()
+        discovered.followers.values().filter(|follower| wanted(follower.kind())).cloned().collect()
     }
 }
 
@@ -189,7 +256,7 @@ impl Source for Kubernetes {
                 }
             };
             let resources = objects.into_iter().map(|object| (object.id.clone(), object)).collect();
-            Snapshot { resources, gaps: self.discovered.lock().gaps.clone() }
+            Snapshot { resources, gaps: self.discovered.lock().gaps.clone(), ..Snapshot::default() }
         })
     }
 }
@@ -197,9 +264,8 @@ impl Source for Kubernetes {
 /// Follows kinds as they come and go, so that a short-lived CRD's objects are seen too.
 async fn track_kinds(cluster: Weak<Kubernetes>, changed: Arc<Notify>) {
     loop {
-        // Discovery shows a changed CRD only after a delay, which is longer on a busy server.
-        for pause in [0, 100, 1000] {
-            tokio::time::sleep(Duration::from_millis(pause)).await;
+        for pause in DISCOVERY_PAUSES {
+            tokio::time::sleep(pause).await;
             let Some(cluster) = cluster.upgrade() else { return };
             if let Err(gap) = cluster.discover().await {
                 tracing::debug!("discovery failed: {}", gap.reason);
@@ -221,8 +287,9 @@ fn is_stored(kind: &Kind) -> bool {
         ("", "ComponentStatus")
             | ("events.k8s.io", "Event")
             | ("packages.operators.coreos.com", "PackageManifest")
+            | ("project.openshift.io", "ProjectRequest")
     );
-    kind.can("list") && !is_derived && !is_computed(&kind.group)
+    !is_derived && !is_computed(&kind.group)
 }
 
 fn is_judged(kind: &Kind) -> bool {

@@ -4,15 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use http_body_util::BodyExt;
 use kube::core::ListMeta;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use soakloop_reports::model::{Id, Owner, Resource};
 use tokio::sync::Notify;
 
-use crate::cluster::{Api, ApiError, Kind, escape, in_use, parse};
-use crate::judge::Patterns;
+use super::items::Page;
+use super::scope::Scope;
+use crate::cluster::{Api, ApiError, Kind, escape, parse};
 use crate::observe::Feed;
+use crate::process::awake;
 use crate::redact::Redactor;
 
 /// The page size of kubectl and client-go.
@@ -21,6 +24,9 @@ const PAGE: usize = 500;
 /// A page of names is small, and for each page the server goes through all the remaining objects.
 const METADATA_PAGE: usize = 20_000;
 
+/// The API server's own limit on a request.
+const PAGE_DEADLINE: Duration = Duration::from_secs(60);
+
 const METADATA_ONLY: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
@@ -28,19 +34,11 @@ const METADATA_ONLY: &str =
 pub struct Reader {
     pub source: Arc<str>,
     pub api: Api,
-    pub namespaces: Patterns,
+    pub scope: Scope,
     pub redactor: Redactor,
     pub feed: Feed,
     /// Notified when a CRD or an APIService changes.
     pub kinds_changed: Arc<Notify>,
-}
-
-#[derive(Deserialize)]
-struct Page<'a> {
-    #[serde(default)]
-    metadata: ListMeta,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
 }
 
 #[derive(Deserialize)]
@@ -69,27 +67,32 @@ impl Reader {
         kind: &Kind,
         namespace: Option<&str>,
     ) -> Result<(Vec<Arc<Resource>>, String), ApiError> {
-        self.pages(&kind.path(namespace), "application/json", PAGE, |item| {
-            Ok(Some(self.resource(kind, item)?).filter(|resource| self.is_in_scope(&resource.id)))
-        })
-        .await
+        pages(&kind.path(namespace), PAGE, |url| self.objects(kind, url)).await
     }
 
     /// A consistent list of the names and versions of the objects in scope.
-    pub async fn versions(&self, kind: &Kind) -> Result<Vec<(Id, Option<String>)>, ApiError> {
-        let path = kind.path(None);
-        let listed = self.pages(&path, METADATA_ONLY, METADATA_PAGE, |item| {
-            let Head { metadata, .. } = parse(item.get().as_bytes())?;
-            Ok(Some((self.id(kind, &metadata), metadata.resource_version))
-                .filter(|(id, _)| self.is_in_scope(id)))
-        });
-        Ok(listed.await?.0)
+    pub async fn versions(
+        &self,
+        kind: &Kind,
+        namespace: Option<&str>,
+    ) -> Result<Vec<(Id, Option<String>)>, ApiError> {
+        let page = |url: String| async move {
+            let (mut page, mut versions) = (Page::default(), Vec::new());
+            page.push(&self.api.get_as(&url, METADATA_ONLY).await?, |item| {
+                let Head { metadata, .. } = parse(item.get().as_bytes())?;
+                let id = self.id(kind, &metadata)?;
+                versions.extend(self.scope.holds(&id).then_some((id, metadata.resource_version)));
+                Ok(())
+            })?;
+            Ok((versions, page.finish()?))
+        };
+        Ok(pages(&kind.path(namespace), METADATA_PAGE, page).await?.0)
     }
 
     /// Secret values are replaced here, so that no other part ever holds one.
     pub fn resource(&self, kind: &Kind, object: &RawValue) -> Result<Arc<Resource>, ApiError> {
         let Head { kind: stated, metadata } = parse(object.get().as_bytes())?;
-        let id = self.id(kind, &metadata);
+        let id = self.id(kind, &metadata)?;
         // The items of a built-in kind's list do not say what they are.
         let body: Box<RawValue> = match (stated, object.get().strip_prefix('{')) {
             (None, Some(rest)) => {
@@ -111,44 +114,67 @@ impl Reader {
         }))
     }
 
-    /// A Namespace is in scope when its contents are: other teams' namespaces come and go.
-    pub fn is_in_scope(&self, id: &Id) -> bool {
-        let namespace =
-            if id.is("", "Namespace") { Some(&*id.name) } else { id.namespace.as_deref() };
-        let is_own = &*id.name == in_use::NAME && id.is("coordination.k8s.io", "Lease");
-        !is_own && (namespace.is_none() || self.namespaces.accept(namespace))
-    }
-
-    fn id(&self, kind: &Kind, metadata: &Metadata) -> Id {
+    fn id(&self, kind: &Kind, metadata: &Metadata) -> Result<Id, ApiError> {
+        if metadata.name.is_empty() {
+            return Err(ApiError::Unreachable("its response has an object without a name".into()));
+        }
         let namespace = metadata.namespace.as_deref().filter(|name| !name.is_empty());
-        Id {
+        Ok(Id {
             source: Arc::clone(&self.source),
             group: Arc::clone(&kind.group),
             kind: Arc::clone(&kind.kind),
             namespace: namespace.map(Into::into),
             name: metadata.name.as_str().into(),
-        }
+        })
     }
 
-    async fn pages<T>(
+    /// One page of whole objects.
+    async fn objects(
         &self,
-        path: &str,
-        accept: &str,
-        limit: usize,
-        read: impl Fn(&RawValue) -> Result<Option<T>, ApiError>,
-    ) -> Result<(Vec<T>, String), ApiError> {
-        let mut items = Vec::new();
-        let mut url = format!("{path}?limit={limit}");
-        loop {
-            let body = retried(|| self.api.get_as(&url, accept)).await?;
-            let page: Page = parse(&body)?;
-            for item in page.items.unwrap_or_default() {
-                items.extend(read(item)?);
+        kind: &Kind,
+        url: String,
+    ) -> Result<(Vec<Arc<Resource>>, ListMeta), ApiError> {
+        let mut body = self.api.stream(&url).await?;
+        let (mut page, mut objects) = (Page::default(), Vec::new());
+        let read = async {
+            while let Some(frame) = body.frame().await {
+                let frame = frame.map_err(|error| ApiError::Unreachable(error.to_string()))?;
+                page.push(&frame.into_data().unwrap_or_default(), |item| {
+                    let object = self.resource(kind, item)?;
+                    objects.extend(self.scope.holds(&object.id).then_some(object));
+                    Ok(())
+                })?;
             }
-            let Some(next) = page.metadata.continue_.filter(|token| !token.is_empty()) else {
-                return Ok((items, page.metadata.resource_version.unwrap_or_default()));
-            };
-            url = format!("{path}?limit={limit}&continue={}", escape(&next));
+            Ok(())
+        };
+        let late = format!("a list did not end within {} s", PAGE_DEADLINE.as_secs());
+        awake::within(PAGE_DEADLINE, read).await.unwrap_or(Err(ApiError::Unreachable(late)))?;
+        Ok((objects, page.finish()?))
+    }
+}
+
+/// The version of an object, which may be a watch's bookmark.
+pub fn version(object: &RawValue) -> Result<Option<String>, ApiError> {
+    Ok(parse::<Head>(object.get().as_bytes())?.metadata.resource_version)
+}
+
+/// All the items at `path`, and the version of the list. `page` reads one URL.
+async fn pages<T, F: Future<Output = Result<(Vec<T>, ListMeta), ApiError>>>(
+    path: &str,
+    limit: usize,
+    page: impl Fn(String) -> F,
+) -> Result<(Vec<T>, String), ApiError> {
+    let mut items = Vec::new();
+    let mut url = format!("{path}?limit={limit}");
+    loop {
+        let (more, metadata) = retried(|| page(url.clone())).await?;
+        items.extend(more);
+        let Some(token) = metadata.continue_.filter(|token| !token.is_empty()) else {
+            return Ok((items, metadata.resource_version.unwrap_or_default()));
+        };
+        let next = format!("{path}?limit={limit}&continue={}", escape(&token));
+        if std::mem::replace(&mut url, next) == url {
+            return Err(ApiError::Unreachable("a list's next page is the same page".into()));
         }
     }
 }
