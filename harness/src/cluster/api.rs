@@ -12,6 +12,7 @@ use kube::client::Body;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use soakloop_reports::model::json;
 
 use super::access::{Failure, Transport};
 use crate::net::USER_AGENT;
@@ -121,9 +122,14 @@ impl Api {
         parse(&self.get_as(path, "application/json").await?)
     }
 
+    /// Reads the object at `path`, however deeply it is nested.
+    pub async fn get_object(&self, path: &str) -> Result<Value, ApiError> {
+        parse(&self.get_as(path, "application/json").await?).map(json::parse)
+    }
+
     /// Reads the object at `path`, if there is one.
     pub async fn get_optional(&self, path: &str) -> Result<Option<Value>, ApiError> {
-        match self.get(path).await {
+        match self.get_object(path).await {
             Err(error) if error.code() == Some(404) => Ok(None),
             answer => answer.map(Some),
         }
@@ -165,7 +171,7 @@ impl Api {
     async fn send_json(&self, head: Builder, type_: &str, body: &impl Serialize) -> Written {
         let body = serde_json::to_vec(body).map_err(ApiError::from_transport)?;
         let head = head.header(header::CONTENT_TYPE, type_);
-        parse(&self.exchange(WRITE_DEADLINE, head, body, read_whole).await?)
+        parse(&self.exchange(WRITE_DEADLINE, head, body, read_whole).await?).map(json::parse)
     }
 
     /// Sends a request until the server stops asking for a pause. `limit` holds for each attempt.

@@ -124,7 +124,7 @@ impl Applier<'_> {
     }
 
     async fn look_at_definition(&mut self, kind: &Kind, name: &str) -> Result<State, ApiError> {
-        let definition: Value = self.api.get(&kind.object_path(None, name)).await?;
+        let definition = self.api.get_object(&kind.object_path(None, name)).await?;
         let state = readiness::ready(kind, &definition);
         if state != State::Reached || is_listed(&definition, &self.catalogue) {
             return Ok(state);

@@ -98,7 +98,7 @@ async fn find(
     };
     let namespace = object.namespace(kind, manifests, api);
     let (title, path) = (object.title(namespace), kind.object_path(namespace, name));
-    match api.get::<Value>(&path).await {
+    match api.get_object(&path).await {
         Ok(found) => Ok(Some(Target { title, path, metadata: found["metadata"].clone() })),
         Err(error) if error.code() == Some(404) => {
             site.log(&format!("skipped {title}: it is gone already"));
@@ -127,7 +127,7 @@ async fn await_gone(api: &Api, target: &Target, progress: &Progress) -> anyhow::
         answer => answer.map(|now| State::Pending(readiness::presence(&now))),
     };
     let mut backoff = Backoff::new();
-    while let Some(seen) = pending(&goal, state(api.get(&target.path).await))? {
+    while let Some(seen) = pending(&goal, state(api.get_object(&target.path).await))? {
         progress.waiting(&goal, &seen);
         backoff.pause().await;
     }

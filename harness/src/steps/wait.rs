@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::kind::{self, Site, parse_namespace, within};
 use super::readiness::{self, State};
@@ -152,7 +151,7 @@ impl Poller<'_> {
             }
         };
         let path = kind.object_path(self.namespace(), &self.wait.name);
-        let object: Value = match self.api.get(&path).await {
+        let object = match self.api.get_object(&path).await {
             Err(error) if error.code() == Some(404) => {
                 return Ok(State::when(self.wait.until == Until::Gone, "it does not exist"));
             }

@@ -9,7 +9,7 @@ use kube::{Client, Config};
 use parking_lot::Mutex;
 use rustls::pki_types::ServerName;
 use serde_json::Value;
-use soakloop_reports::model::json::{non_empty, text};
+use soakloop_reports::model::json::{items, non_empty, text};
 use tower::ServiceBuilder;
 use url::{Position, Url};
 
@@ -51,6 +51,10 @@ impl Transport {
             let keys = ["as", "as-uid", "as-groups", "as-user-extra"].into_iter();
             let set = keys.filter(|key| user[key] != "").map(|key| (key, user[key].clone()));
             config.auth_info = serde_json::from_value(set.collect()).context("its `as` keys")?;
+        } else {
+            let is_set =
+                non_empty(&user["as-uid"]).is_some() || !items(&user["as-groups"]).is_empty();
+            ensure!(!is_set, "its as-uid and as-groups need a user in `as`");
         }
         let trust = match server.scheme() {
             "https" => trust(cluster)?,

@@ -4,16 +4,21 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, ScanError, Span, StrInput};
+use serde_saphyr::granit_parser::{
+    Event, Options, Parser, ScalarStyle, ScanError, Span, StrInput, StructureStyle,
+};
 
-use super::scalar;
+use super::{respell, scalar};
 
 /// Generated CRDs reach about 40.
 const DEEPEST: usize = 250;
 
 /// Why a document cannot be read.
 pub enum Problem {
-    Syntax(ScanError),
+    Syntax {
+        error: ScanError,
+        is_in_brackets: bool,
+    },
     /// With its line, from 1.
     Meaning(usize, String),
 }
@@ -32,7 +37,16 @@ pub fn convert(text: &str, budget: &mut Budget) -> Result<Option<(usize, String)
     options.set_emit_comments(false);
     options.bom_inside_document_as_content = true;
     let parser = Parser::new_from_str_with_options(text, options);
-    let mut converter = Converter { parser, budget, anchors: HashMap::new(), size: 0, line: 1 };
+    let mut converter = Converter {
+        parser,
+        budget,
+        anchors: HashMap::new(),
+        size: 0,
+        line: 1,
+        text,
+        offset: 0,
+        is_in_brackets: false,
+    };
     loop {
         let event = converter.next()?;
         if event.is_node() {
@@ -53,16 +67,22 @@ struct Converter<'a> {
     anchors: HashMap<usize, String>,
     /// About the bytes of the object under way.
     size: usize,
+    text: &'a str,
+    /// Where the latest event begins.
     line: usize,
+    offset: usize,
+    is_in_brackets: bool,
 }
 
 type Fields = BTreeMap<String, String>;
 
 impl<'a> Converter<'a> {
     fn next(&mut self) -> Result<Event<'a>, Problem> {
-        let next = self.parser.next().transpose().map_err(Problem::Syntax)?;
+        let next = self.parser.next().transpose();
+        let next =
+            next.map_err(|error| Problem::Syntax { error, is_in_brackets: self.is_in_brackets })?;
         let (event, Span { start, .. }) = next.ok_or_else(|| self.problem("it ends too soon"))?;
-        self.line = start.line();
+        (self.line, self.offset) = (start.line(), start.byte_offset().unwrap_or_default());
         Ok(event)
     }
 
@@ -75,9 +95,15 @@ impl<'a> Converter<'a> {
         if depth > DEEPEST {
             return Err(self.problem(format!("this is nested more than {DEEPEST} deep")));
         }
-        let json = if let Event::MappingStart(..) = event {
-            self.mapping(depth)?
-        } else if let Event::SequenceStart(..) = event {
+        let was_in_brackets = self.is_in_brackets;
+        let json = if let Event::MappingStart(style, ..) = event {
+            let rest = self.text.get(self.offset..).filter(|_| was_in_brackets);
+            let word = rest.and_then(respell::word_with_colon);
+            self.is_in_brackets |= style == StructureStyle::Flow;
+            let mapping = self.mapping(depth)?;
+            word.map_or(mapping, |word| Value::from(word).to_string())
+        } else if let Event::SequenceStart(style, ..) = event {
+            self.is_in_brackets |= style == StructureStyle::Flow;
             self.sequence(depth, holds_objects)?
         } else if let Some(anchor) = event.alias_id() {
             let json = self.anchors.get(&anchor).cloned();
@@ -90,6 +116,7 @@ impl<'a> Converter<'a> {
             self.count(json.len())?;
             json
         };
+        self.is_in_brackets = was_in_brackets;
         self.count(1)?;
         if let Some(anchor) = event.anchor_id() {
             self.count_copy(&json)?;
@@ -100,7 +127,8 @@ impl<'a> Converter<'a> {
 
     fn scalar(&self, event: &Event) -> Result<Value, Problem> {
         let (text, style) = event.scalar().ok_or_else(|| self.problem("a value is missing"))?;
-        scalar::resolve(text, style, event.tag()).map_err(|what| self.problem(what))
+        scalar::resolve(&respell::join_breaks(text), style, event.tag())
+            .map_err(|what| self.problem(what))
     }
 
     fn sequence(&mut self, depth: usize, holds_objects: bool) -> Result<String, Problem> {

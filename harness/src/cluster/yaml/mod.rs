@@ -4,7 +4,6 @@ mod convert;
 mod respell;
 mod scalar;
 
-use std::borrow::Cow;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -12,7 +11,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use self::convert::{Budget, Problem, convert};
-use self::respell::respell;
+use self::respell::{respell, split_breaks};
 use crate::text_file::{decode, read_start};
 
 /// The largest sets of CRDs in use take about a fifth of this.
@@ -137,21 +136,22 @@ fn yaml_document(
     budget: &mut Budget,
     reread: &mut usize,
 ) -> Result<Option<(usize, String)>, (usize, String)> {
-    // To YAML 1.1 this character ends a line.
-    let mut text = match part.contains('\u{85}') {
-        true => Cow::Owned(part.replace('\u{85}', "\n")),
-        false => Cow::Borrowed(part),
-    };
+    // Files that are joined with `---` may each bring a byte order mark.
+    let marked = part.split_once('\n').filter(|it| it.0.starts_with("---"));
+    let unmarked =
+        marked.and_then(|(cut, rest)| Some(format!("{cut}\n{}", rest.strip_prefix('\u{feff}')?)));
+    let mut text = split_breaks(unmarked.as_deref().unwrap_or(part));
     let copies = budget.copies;
     loop {
         budget.copies = copies;
-        let error = match convert(&text, budget) {
+        let (error, is_in_brackets) = match convert(&text, budget) {
             Ok(document) => return Ok(document),
             Err(Problem::Meaning(line, what)) => return Err((line, what)),
-            Err(Problem::Syntax(error)) => error,
+            Err(Problem::Syntax { error, is_in_brackets }) => (error, is_in_brackets),
         };
         *reread += error.marker().index() + text.len() / 16 + (copies - budget.copies);
-        let Some(next) = respell(&text, &error).filter(|_| *reread <= MOST_REREAD) else {
+        let Some(next) = respell(&text, &error, is_in_brackets).filter(|_| *reread <= MOST_REREAD)
+        else {
             let (line, column) = (error.marker().line(), error.marker().col() + 1);
             return Err((
                 line,

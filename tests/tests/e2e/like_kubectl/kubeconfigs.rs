@@ -113,6 +113,7 @@ fn a_kubeconfig_works_for_both_or_for_neither() {
         json!({"exec": broken}),
         json!({"exec": with(&good, json!({"interactiveMode": "Always"}))}),
         json!({"token": token, "as": "nobody"}),
+        json!({"token": token, "as-groups": ["readers"]}),
         json!({"client-certificate": "rsa.crt"}),
         json!({"client-certificate": "rsa.crt", "client-key": "ec.key"}),
         oidc("spent"),

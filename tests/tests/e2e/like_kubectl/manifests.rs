@@ -39,6 +39,9 @@ const TAKEN: &[&str] = &[
     "\n  a: |\n      text\n    # comment\n  b: >+\n    one\n    two\n\n  c: |2-\n      x\n  d: |\n    end",
     "\n  a: [\n1,\n]\n  b: \"one\ntwo\"\n  c:\tafter a tab\n  d: {a, b: , \"c\":1}\n  ? e\n  : f",
     "\r\n  a: |\r\n    b\r\n    c\r\n...\r\n---#comment\r\n--- # nothing\r\n",
+    " [echo, done:, a b:, {c: }, d: , e: f, [g:]]",
+    "\n  a: |\n    x\u{2028}    y\n  b: a\u{2029}    b\n  c: 'a\u{2028}    b'",
+    "\n  a: {\n\t\"b\": [\n\t\t\"1\"\n\t]\n  }\n---\n\u{feff}# the next file\n",
     " {a: null, b: {}, c: [], d: [null, {a: null}], e: ''}",
 ];
 
@@ -50,6 +53,7 @@ const REFUSED: &[&str] = &[
     " {<<: 1}",
     " &a [*a]",
     " *a",
+    "\n  a:\n\tb: 1",
     " !!int a",
     " \"\\q\"",
     " \x7f",
@@ -98,8 +102,9 @@ fn manifests_mean_the_same_to_both() {
              kubectl apply -f taken; {get} >theirs; kubectl delete --wait=false rows,podtemplates --all"
         ))
         .exits(0);
+    home.write("deep.yaml", row(99, &format!(" {}1{}", "{a: ".repeat(200), "}".repeat(200))));
     let scenario = format!(
-        "cluster.context = 'staging'\ndown.delete = 'taken'\n\
+        "cluster.context = 'staging'\ndown.delete = ['taken', 'deep.yaml']\ntest.apply = 'deep.yaml'\n\
          up.steps = [{{ apply = 'taken' }}, {{ run = '{get} >created' }}, {{ apply = 'taken' }}, {{ run = '{get} >updated' }}]"
     );
     shell.run("taken-run", &scenario).exits(0);
