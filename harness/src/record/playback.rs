@@ -17,14 +17,17 @@ pub fn kept(run: &Path) -> BTreeMap<u64, PathBuf> {
     let numbered = folders.filter_map(|folder| {
         Some((folder.file_name().to_str()?.parse().ok()?, folder.path().join(HISTORY)))
     });
-    // One that cannot be examined is listed, so that opening it says why.
-    let is_absent = |error: io::Error| matches!(error.kind(), NotFound | NotADirectory);
-    numbered.filter(|(_, path)| !path.metadata().is_err_and(is_absent)).collect()
+    numbered.filter(|(_, path)| may_exist(path)).collect()
 }
 
 /// The history file of one iteration, if the run has kept it.
 pub fn of_iteration(run: &Path, number: u64) -> Option<PathBuf> {
-    Some(run.join(format!("iterations/{number}")).join(HISTORY)).filter(|path| path.is_file())
+    Some(run.join(format!("iterations/{number}")).join(HISTORY)).filter(|path| may_exist(path))
+}
+
+/// A file that cannot be examined counts, so that opening it says why.
+fn may_exist(path: &Path) -> bool {
+    !path.metadata().is_err_and(|error| matches!(error.kind(), NotFound | NotADirectory))
 }
 
 /// Opens a history file.
