@@ -4,12 +4,13 @@
 import argparse
 import json
 import os
+import subprocess
 import sys
 import tarfile
 import tempfile
 from pathlib import Path
 
-from bench import Bench, Ran, kube, write_all
+from bench import Bench, Ran
 from performance import QUICK, missed, report
 
 PODS = 1000
@@ -38,12 +39,12 @@ def check_first_is_hidden(ran: Ran) -> None:
         sys.exit("the first value was forgotten")
 
 
-def add_pod(client: kube.Client, number: int) -> None:
+def pod(number: int) -> str:
     variables = [{"name": f"SETTING_{n}", "value": os.urandom(16).hex()} for n in range(20)]
     container = {"name": "app", "image": "example.com/app:1", "env": variables}
     spec = {"containers": [container], "schedulerName": "nobody"}
-    pod = {"metadata": {"name": f"p{number}"}, "spec": spec}
-    client.create(kube.path("v1", "pods", "default"), pod)
+    metadata = {"name": f"p{number}"}
+    return json.dumps({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
 
 
 def unpacked_mb(bundle: Path) -> float:
@@ -54,7 +55,9 @@ def unpacked_mb(bundle: Path) -> float:
 def last_scrub(bench: Bench) -> None:
     """The key that is made last has to be searched for in every bundle before it."""
     with bench.cluster() as cluster:
-        write_all(range(PODS), add_pod)
+        pods = "\n".join(map(pod, range(PODS))).encode()
+        create = ["kubectl", "create", "--validate=false", "-f", "-"]
+        subprocess.run(create, input=pods, stdout=subprocess.DEVNULL, check=True)
         for bundles in (2, 20):
             fails = f"[ $SOAKLOOP_ITERATION -gt {bundles} ]"
             scenario = fresh_secret(KEY, bundles + 1, fails) + cluster

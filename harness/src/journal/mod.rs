@@ -71,7 +71,7 @@ impl Journal {
 
     pub fn emit(&self, event: Event) {
         if matches!(event, Event::Finished) {
-            self.prepare_to_finish();
+            self.prepare_to_finish(|| ());
         }
         // Redacting under the lock keeps a scrub from passing between it and the write.
         let mut inner = self.lock();

@@ -25,6 +25,8 @@ pub struct Scrubbed {
     /// Of the bundle that may be under way.
     next_bundle: usize,
     has_several_loops: bool,
+    /// Whether a scrub has ever changed what the pages are made from.
+    has_outdated_pages: bool,
     /// By the iteration's folder.
     under_way: BTreeMap<PathBuf, Iteration>,
 }
@@ -89,11 +91,11 @@ impl Journal {
 
     /// Records the first signal, and calls `end_loops`. From that event on the run reads as
     /// finished, so it waits for the scrub. The loops do not.
-    pub fn interrupt(&self, end_loops: impl Fn()) {
+    pub fn interrupt(&self, end_loops: impl Fn(), publish: impl FnOnce()) {
         let _before_finished = blocking(|| self.scrubbing.ending.lock());
-        if !self.is_scrubbed() {
+        if !self.is_scrubbed() || self.lock().scrubbed.has_outdated_pages {
             end_loops();
-            self.scrub_all();
+            self.scrub_with_pages(publish);
         }
         if self.read(|tally| tally.state()) == State::Running {
             self.emit(Event::Interrupted);
@@ -102,9 +104,17 @@ impl Journal {
     }
 
     /// A run that reads as finished may be uploaded, and must not lack the record of a signal.
-    pub fn prepare_to_finish(&self) {
+    pub fn prepare_to_finish(&self, publish: impl FnOnce()) {
         drop(blocking(|| self.scrubbing.ending.lock()));
+        self.scrub_with_pages(publish);
+    }
+
+    fn scrub_with_pages(&self, publish: impl FnOnce()) {
         self.scrub_all();
+        let are_outdated = self.lock().scrubbed.has_outdated_pages;
+        if are_outdated {
+            publish();
+        }
     }
 
     fn is_scrubbed(&self) -> bool {
@@ -187,6 +197,7 @@ impl Journal {
             let mut inner = self.lock();
             if scrub.json_lines(&path, document, since)? {
                 inner.scrubbed.under_way.values_mut().for_each(|it| it.offset = 0);
+                inner.scrubbed.has_outdated_pages = true;
                 inner.writer = RunWriter::open(&self.dir)?;
             }
             Ok(true)
@@ -208,7 +219,9 @@ impl Journal {
             Some("jsonl") => scrub.json_lines(path, Document::Other, since),
             _ => Ok(false),
         };
-        self.check_scrubbed(path, changed) && path.ends_with(HISTORY)
+        let is_in_pages = self.check_scrubbed(path, changed) && path.ends_with(HISTORY);
+        self.lock().scrubbed.has_outdated_pages |= is_in_pages;
+        is_in_pages
     }
 
     /// Old histories and bundles are deleted meanwhile, which is no trouble.
@@ -228,4 +241,56 @@ fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
     let entries = WalkDir::new(folder).into_iter().flatten();
     let files = entries.filter(|entry| entry.file_type().is_file() && entry.file_name() != FILE);
     files.map(walkdir::DirEntry::into_path)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    /// A journal whose directory holds a value that has been learned since.
+    fn with_late_value(dir: &Path) -> Journal {
+        let redactor = Redactor::new(b"key", &Default::default());
+        let journal = Journal::open(dir, &redactor).unwrap();
+        let first = serde_json::json!({"event": "run_started", "format": 1, "run": "a",
+            "scenario": "a", "version": "1", "seed": 1});
+        journal.emit(serde_json::from_value(first).unwrap());
+        journal.note("saw canary-value");
+        fs::write(dir.join("setup.log"), "canary-value\n").unwrap();
+        redactor.learn(b"canary-value");
+        journal
+    }
+
+    fn is_clean(dir: &Path) -> bool {
+        let read = |path| fs::read_to_string(path).unwrap();
+        files_in(dir).chain([dir.join(FILE)]).all(|path| !read(path).contains("canary"))
+    }
+
+    #[test]
+    fn a_run_reads_as_finished_only_after_the_scrub_and_the_pages() {
+        let [first, second] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        with_late_value(first.path()).emit(Event::Finished);
+        assert!(is_clean(first.path()));
+
+        let (journal, mut when_published) = (with_late_value(second.path()), None);
+        let state = || journal.read(|tally| tally.state());
+        journal.interrupt(|| (), || when_published = Some((state(), is_clean(second.path()))));
+        assert_eq!((when_published, state()), (Some((State::Running, true)), State::Finished));
+    }
+
+    #[test]
+    fn a_bundle_that_goes_during_a_scrub_is_no_trouble_and_a_damaged_one_is() {
+        for is_deleted in [true, false] {
+            let dir = tempfile::tempdir().unwrap();
+            let (journal, bundle) = (with_late_value(dir.path()), dir.path().join("a.tar.gz"));
+            fs::write(&bundle, "damaged").unwrap();
+            journal.scrub_everything(|| {
+                let _ = is_deleted.then(|| fs::remove_file(&bundle));
+                true
+            });
+            assert_eq!((journal.is_broken(), journal.is_scrubbed()), (!is_deleted, is_deleted));
+            assert!(is_clean(dir.path()));
+        }
+    }
 }

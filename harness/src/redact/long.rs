@@ -63,8 +63,12 @@ impl LongValues {
         let mut covered = 0;
         sift(&self.sieve, text, ANCHOR, |start, anchor| {
             let (rest, mut longest, mut whole) = (&text[start..], 0, None);
+            let follows_piece = start + ANCHOR == covered || heads.contains(&start);
             for length in self.lengths(anchor) {
-                longest = length;
+                // Whole documents begin alike, as a certificate and a key do in base64.
+                if follows_piece || length <= short::LONGEST {
+                    longest = length;
+                }
                 let is_there = |piece| self.pieces.contains(&fingerprint(anchor, length, piece));
                 if start + length > covered
                     && rest.get(..length).map(checksum).is_some_and(is_there)
@@ -72,7 +76,6 @@ impl LongValues {
                     whole = Some(length);
                 }
             }
-            let follows_piece = start + ANCHOR == covered || heads.contains(&start);
             let found = whole.or_else(|| cut_short(rest, longest, follows_piece));
             if let Some(end) = found.map(|length| start + length).filter(|end| *end > covered) {
                 match spans.last_mut().filter(|_| start < covered) {
@@ -104,7 +107,7 @@ impl LongValues {
 }
 
 /// How much there is of a piece that `text` begins and breaks off. Only its anchor can be checked,
-/// so it must go on from another piece, or be base64, in which equal starts are no accident.
+/// so it must go on from another piece, or be a line of base64, in which equal starts are no accident.
 fn cut_short(text: &[u8], length: usize, follows_piece: bool) -> Option<usize> {
     let is_end = |at: &usize| match text.get(*at) {
         None | Some(b'\n' | b'\r' | b'"') => true,

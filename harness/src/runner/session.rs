@@ -106,7 +106,7 @@ impl Session {
 
     /// Ends the run once its loops have ended.
     pub async fn conclude(&self) {
-        self.journal.prepare_to_finish();
+        self.journal.prepare_to_finish(|| self.publisher.publish());
         for line in self.unused_rules.lock().iter().flatten() {
             self.journal.note(format!("the [[allow]] rule at line {line} matched nothing"));
         }

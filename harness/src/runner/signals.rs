@@ -66,7 +66,8 @@ impl Signals {
             let Session { journal, states, .. } = &*session;
             self.next().await;
             let first = Instant::now();
-            journal.interrupt(|| _ = self.has_come.send_replace(true));
+            journal
+                .interrupt(|| _ = self.has_come.send_replace(true), || session.publisher.publish());
             session.publisher.publish();
             while {
                 self.next().await;

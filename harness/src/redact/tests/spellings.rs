@@ -92,6 +92,15 @@ fn a_long_value_is_found_whole_in_lines_in_base64_and_cut_short() {
 }
 
 #[test]
+fn a_certificate_is_not_taken_for_the_start_of_a_key() {
+    let in_pem =
+        |label, size| format!("-----BEGIN {label}-----\n{}", base64(noise(size as u64, size)));
+    let certificate = json!({"caBundle": base64(in_pem("CERTIFICATE", 300)).trim_end_matches('=')});
+    let text = certificate.to_string();
+    assert_eq!(knowing(&in_pem("PRIVATE KEY", 1200)).text(&text), text);
+}
+
+#[test]
 fn the_first_of_many_keys_is_still_known() {
     let key = |seed| wrapped(&base64(noise(seed, 1200)), 64);
     let redactor = redactor();
