@@ -1,5 +1,6 @@
 """Runs soakloop for the benchmarks, and reads what it did."""
 
+import argparse
 import json
 import os
 import subprocess
@@ -19,6 +20,8 @@ import kube
 
 WRITERS = 8
 IDLE = "up = { run = 'true', slow = false }\ndown = { run = 'true', slow = false }\n"
+QUICK = "settle = { quiet = '0s' }\n"
+missed: list[str] = []
 
 
 @dataclass
@@ -77,6 +80,26 @@ class Bench:
             yield f"cluster = {{ kubeconfig = {json.dumps(os.environ['KUBECONFIG'])}, lock = true }}\n"
         finally:
             subprocess.run([self.soakloop, "stop", home / "out"], check=True, capture_output=True)
+
+
+def report(name: str, figure: str, holds: bool) -> None:
+    print(f"{'ok    ' if holds else 'MISSED'} {name}: {figure}", flush=True)
+    if not holds:
+        missed.append(name)
+
+
+def main(description: str | None, parts: list[Callable[[Bench], None]]) -> None:
+    """Runs the parts that the command line asks for, and exits 1 if one has missed a target."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("soakloop", type=Path, help="a release build")
+    parser.add_argument("--only", choices=by_name, nargs="+", default=list(by_name))
+    flags = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(flags.soakloop.resolve(), Path(folder))
+        for name in flags.only:
+            by_name[name](bench)
+    sys.exit(bool(missed))
 
 
 def write_all(numbers: range, write: Callable[[kube.Client, int], object]) -> None:

@@ -1,10 +1,9 @@
 #!/usr/bin/env python3
 """Measures what findings and bundles cost, at a usual size and at ten times that.
 
-It exits 1 if a cost grows much faster than the work. `--only soak` runs the long soak instead.
+It exits 1 if a cost grows much faster than the work. The part `soak` takes far longer than the rest.
 """
 
-import argparse
 import json
 import os
 import resource
@@ -15,19 +14,12 @@ import threading
 import time
 from pathlib import Path
 
-from bench import Bench, Ran
+from bench import Bench, Ran, main, report
 
 HASTY = "settle = { quiet = '0s', timeout = '1ms' }\n"
 NOTHING = "{ run = 'true', slow = false }"
 # Ten times the work may cost this many times as much.
 LINEAR = 20
-missed: list[str] = []
-
-
-def report(name: str, figure: str, holds: bool) -> None:
-    print(f"{'ok    ' if holds else 'MISSED'} {name}: {figure}", flush=True)
-    if not holds:
-        missed.append(name)
 
 
 def size_mb(folder: Path) -> float:
@@ -162,7 +154,7 @@ def watch_memory(folder: Path, peaks: list[float]) -> None:
         pass
 
 
-def soak(bench: Bench, iterations: int, budget_mib: int) -> None:
+def soak(bench: Bench, iterations: int = 2000, budget_mib: int = 64) -> None:
     # A phase's parent is its keeper, whose parent is the run.
     setup = f"ps -o ppid= -p $PPID > {bench.folder}/new; mv {bench.folder}/new {bench.folder}/pid"
     scenario = f"iterations = {iterations}\nsetup = {{ run = {json.dumps(setup)} }}\n"
@@ -188,25 +180,5 @@ def soak(bench: Bench, iterations: int, budget_mib: int) -> None:
     )
 
 
-PARTS = {part.__name__: part for part in (growing_bundles, leftovers_at_once, reports, warnings)}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("soakloop", type=Path, help="a release build")
-    parser.add_argument("--only", choices=[*PARTS, "soak"], nargs="+", default=list(PARTS))
-    parser.add_argument("--iterations", type=int, default=2000, help="of the soak")
-    parser.add_argument("--budget-mib", type=int, default=64, help="of the soak")
-    flags = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(flags.soakloop.resolve(), Path(folder))
-        for name in flags.only:
-            if name == "soak":
-                soak(bench, flags.iterations, flags.budget_mib)
-            else:
-                PARTS[name](bench)
-    sys.exit(bool(missed))
-
-
 if __name__ == "__main__":
-    main()
+    main(__doc__, [growing_bundles, leftovers_at_once, reports, warnings, soak])

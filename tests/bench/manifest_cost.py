@@ -1,13 +1,10 @@
 #!/usr/bin/env python3
 """Measures the time and memory that reading a large manifest takes, and exits 1 past a target."""
 
-import argparse
+import itertools
 import json
-import sys
-import tempfile
-from pathlib import Path
 
-from bench import Bench
+from bench import Bench, main, report
 
 HEAD = "apiVersion: example.com/v1\nkind: Row\nmetadata: {name: row}\n"
 SMALL = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: b, c: d}}"
@@ -26,7 +23,7 @@ IDLE_MB = 60
 MOST_MB_FOR_EACH_MB = 10
 
 
-def measure(bench: Bench, cluster: str, shape: str, size_mb: float) -> bool:
+def measure(bench: Bench, cluster: str, shape: str, size_mb: float) -> None:
     """A mistake in a last file ends the step when all is read and nothing is sent."""
     first, repeated, last = SHAPES[shape]
     large, mistake = bench.folder / "large.yaml", bench.folder / "mistake.yaml"
@@ -43,22 +40,14 @@ def measure(bench: Bench, cluster: str, shape: str, size_mb: float) -> bool:
     expected = "larger than 4 MiB" if shape == "oversized" else "mistake.yaml"
     holds = ran.peak_mb < IDLE_MB + MOST_MB_FOR_EACH_MB * size_mb
     holds = holds and expected in result["findings"][0]["message"]
-    figure = f"{seconds:.1f} s, {ran.peak_mb:.0f} MB"
-    print(f"{'ok    ' if holds else 'MISSED'} {shape}, {size_mb} MB: {figure}", flush=True)
-    return holds
+    report(f"{shape}, {size_mb} MB", f"{seconds:.1f} s, {ran.peak_mb:.0f} MB", holds)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("soakloop", type=Path, help="a release build")
-    parser.add_argument("--only", choices=SHAPES, nargs="+", default=list(SHAPES))
-    flags = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(flags.soakloop.resolve(), Path(folder))
-        with bench.cluster() as cluster:
-            held = [measure(bench, cluster, it, size) for it in flags.only for size in SIZES_MB]
-    sys.exit(not all(held))
+def manifests(bench: Bench) -> None:
+    with bench.cluster() as cluster:
+        for shape, size in itertools.product(SHAPES, SIZES_MB):
+            measure(bench, cluster, shape, size)
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, [manifests])

@@ -4,17 +4,13 @@
 Exits 1 if a cost grows faster than the work, or passes its limit.
 """
 
-import argparse
 import base64
 import json
 import os
 import sys
-import tempfile
 from functools import partial
-from pathlib import Path
 
-from bench import IDLE, Bench, kube, write_all
-from performance import missed, report
+from bench import IDLE, Bench, kube, main, report, write_all
 
 ONCE = "iterations = 1\nsettle = { quiet = '0s', timeout = '1ms' }\n"
 WARN = "on_anomaly = { default = 'warn' }\n"
@@ -98,20 +94,5 @@ def long_line(bench: Bench) -> None:
     report("a probe's line of 2 MB and of 20 MB", figure, max(sizes) < 500_000)
 
 
-PARTS = {part.__name__: part for part in (orphans, helm_releases, probe_output, long_line)}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("soakloop", type=Path, help="a release build")
-    parser.add_argument("--only", choices=PARTS, nargs="+", default=list(PARTS))
-    flags = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(flags.soakloop.resolve(), Path(folder))
-        for name in flags.only:
-            PARTS[name](bench)
-    sys.exit(bool(missed))
-
-
 if __name__ == "__main__":
-    main()
+    main(__doc__, [orphans, helm_releases, probe_output, long_line])

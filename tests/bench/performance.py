@@ -1,28 +1,18 @@
 #!/usr/bin/env python3
 """Measures soakloop's speed and memory beside their baselines, and exits 1 if a target is missed."""
 
-import argparse
 import json
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 from statistics import median
 
-from bench import IDLE, Bench, add_config_map, add_definition, sweep, write_all
+from bench import IDLE, QUICK, Bench, add_config_map, add_definition, main, report, sweep, write_all
 
-QUICK = "settle = { quiet = '0s' }\n"
 BASH_LOOP = """for i in $(seq 300); do for phase in up test down; do
 began=$(date +%s.%N); timeout 60 sh -c true; ended=$(date +%s.%N); done; done"""
-missed: list[str] = []
-
-
-def report(name: str, figure: str, holds: bool) -> None:
-    print(f"{'ok    ' if holds else 'MISSED'} {name}: {figure}", flush=True)
-    if not holds:
-        missed.append(name)
 
 
 def idle_iterations(bench: Bench) -> None:
@@ -63,7 +53,7 @@ def capture(bench: Bench, cluster: str) -> float:
     return ran.exited - ran.times("found")[0]
 
 
-def sizes(bench: Bench, largest: bool = True) -> None:
+def sizes(bench: Bench) -> None:
     with bench.cluster() as cluster:
         against_sweep("down to verdict, empty cluster", verdict(bench, cluster)[0], 4)
         write_all(range(10_000), add_config_map)
@@ -73,8 +63,6 @@ def sizes(bench: Bench, largest: bool = True) -> None:
         frozen = median(capture(bench, cluster) for _ in range(3))
         figure = f"{frozen:.2f} s; the sweep {baseline:.2f} s"
         report("freeze and capture, 10,000 objects", figure, frozen <= baseline)
-        if not largest:
-            return
         write_all(range(10_000, 100_000), add_config_map)
         write_all(range(300), add_definition)
         slower, larger = verdict(bench, cluster)
@@ -149,35 +137,8 @@ def long_run_on_cluster(bench: Bench) -> None:
         long_run(bench, cluster, install)
 
 
-PARTS = {
-    part.__name__: part
-    for part in (
-        idle_iterations,
-        embedded_start,
-        sizes,
-        sleeping,
-        recorder,
-        long_run,
-        long_run_on_cluster,
-    )
-}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("soakloop", type=Path, help="a release build")
-    parser.add_argument("--only", choices=PARTS, nargs="+", default=list(PARTS))
-    parser.add_argument("--small", action="store_true", help="leave out the 100,000 objects")
-    flags = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(flags.soakloop.resolve(), Path(folder))
-        for name in flags.only:
-            if name == "sizes":
-                sizes(bench, largest=not flags.small)
-            else:
-                PARTS[name](bench)
-    sys.exit(bool(missed))
-
-
 if __name__ == "__main__":
-    main()
+    main(
+        __doc__,
+        [idle_iterations, embedded_start, sizes, sleeping, recorder, long_run, long_run_on_cluster],
+    )

@@ -1,17 +1,14 @@
 #!/usr/bin/env python3
 """Measures what redaction costs as Secrets come and go, and exits 1 if a target is missed."""
 
-import argparse
 import json
 import os
 import subprocess
 import sys
 import tarfile
-import tempfile
 from pathlib import Path
 
-from bench import Bench, Ran
-from performance import QUICK, missed, report
+from bench import QUICK, Bench, Ran, main, report
 
 PODS = 1000
 MEMORY_MB = 100
@@ -87,20 +84,5 @@ def large_secrets(bench: Bench) -> None:
                 )
 
 
-PARTS = {part.__name__: part for part in (last_scrub, large_secrets)}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("soakloop", type=Path, help="a release build")
-    parser.add_argument("--only", choices=PARTS, nargs="+", default=list(PARTS))
-    flags = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(flags.soakloop.resolve(), Path(folder))
-        for name in flags.only:
-            PARTS[name](bench)
-    sys.exit(bool(missed))
-
-
 if __name__ == "__main__":
-    main()
+    main(__doc__, [last_scrub, large_secrets])

@@ -12,8 +12,9 @@ use super::allow::Subject;
 
 const KIND: &str = "Line";
 
-/// The most bytes of a line that name it in a finding.
-const LONGEST_NAME: usize = 2000;
+/// The most bytes of a line that name it in a finding. A signature holds the name, so a lower limit
+/// would change those of lines such as a whole JSON object.
+const LONGEST_NAME: usize = 16_000;
 
 /// One copy of a line that is new, or missing.
 pub struct Departure<'a> {

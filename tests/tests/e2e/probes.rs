@@ -8,15 +8,15 @@ const PROBE: &str = "probe = [{ name = 'p', run = 'cat list' }]\n\
 #[test]
 fn a_long_line_is_cut_in_reports_and_compared_whole() {
     let sandbox = Sandbox::new();
-    let line = "word ".repeat(40_000);
+    let line = "word ".repeat(400_000);
     sandbox.write("list", format!("{line}old\n"));
     sandbox.write("next", format!("{line}new\n"));
     let scenario =
         format!("{PROBE}iterations = 1\non_anomaly.default = 'abort'\nup.run = 'cp next list'\n");
     let ran = sandbox.run(&scenario, &[]).exits(1);
-    let name = format!("{}…", &line[..2000]);
+    let name = format!("{}…", &line[..16_000]);
     let ran = ran.finds(&[&format!("1 leftover Line {name}"), &format!("1 lost Line {name}")]);
-    assert!(sandbox.soakloop(&["report", "out"]).stdout.len() < line.len());
+    assert!(sandbox.soakloop(&["report", "out"]).stdout.len() < line.len() / 10);
 
     // One rule is the printed one, and the other names the end of the line.
     let printed = ran.result()["findings"][0]["allow"].as_str().unwrap().to_owned();
