@@ -110,13 +110,18 @@ pub async fn stop(run: &Path) -> anyhow::Result<()> {
 
 /// A run that was killed may have learned secrets that are still in its directory.
 fn scrub(given: &Path, record: &RunRecord) -> anyhow::Result<()> {
-    let Some(dir) = run_dir(given, record) else { return Ok(()) };
-    if !freeze::scrub(dir, &StateDir::of_run(&record.id)?)?
-        && Tally::load(dir).is_ok_and(|tally| tally.state() == State::Running)
-    {
-        tell(
-            "warning: the run was killed, so secrets that it learned late may still be in its logs\n",
-        );
+    let why = match run_dir(given, record) {
+        Some(dir) => {
+            let is_scrubbed = freeze::scrub(dir, &StateDir::of_run(&record.id)?)?;
+            let was_killed = || Tally::load(dir).is_ok_and(|tally| tally.state() == State::Running);
+            (!is_scrubbed && was_killed()).then_some("the run was killed")
+        }
+        None => record.run_dir.exists().then_some("the run's journal cannot be read"),
+    };
+    if let Some(why) = why {
+        tell(&format!(
+            "warning: {why}, so secrets that it learned late may still be in its logs\n"
+        ));
     }
     Ok(())
 }

@@ -66,6 +66,15 @@ fn however_a_freeze_is_cut_short_its_lock_is_on_record_and_stop_lifts_it() {
 }
 
 #[test]
+fn stop_ends_a_run_whose_journal_is_damaged_and_warns_that_it_could_not_scrub() {
+    let sandbox = Sandbox::new();
+    sandbox.run("up.run = 'false'\ndown.run = 'true'", &[]).exits(1);
+    sandbox.edit("out/journal.jsonl", "iteration_started", "damage");
+    sandbox.soakloop(&["stop", "out"]).exits(0).says("journal cannot be read, so secrets");
+    assert!(sandbox.states().is_empty());
+}
+
+#[test]
 fn an_anomaly_whose_bundle_cannot_be_written_freezes_the_run_and_says_so() {
     for action in ["abort", "capture"] {
         let sandbox = Sandbox::new();
