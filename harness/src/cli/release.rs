@@ -15,6 +15,7 @@ use super::{bad_input, print, quoted, tell};
 use crate::cluster::{kubeconfig, lock};
 use crate::keeper::{Role, RunRecord, StateDir};
 use crate::process::{Process, Signaller};
+use crate::redact::Redactor;
 use crate::runner::{Origin, Refusal};
 use crate::{freeze, pages};
 
@@ -39,6 +40,7 @@ pub fn status() -> anyhow::Result<()> {
             // After a signal the journal reads as finished while the run still cleans up. A run
             // directory that cannot be read may only have been moved.
             _ if state.has(Origin::FILE) => "killed",
+            _ if Redactor::is_saved_in(state.path()) => "unscrubbed",
             _ if processes.is_empty() => {
                 state.remove();
                 continue;
@@ -100,7 +102,7 @@ pub async fn stop(run: &Path) -> anyhow::Result<()> {
     let scrubbed = scrub(run, &first);
     let mut stopped = Ok(());
     for (state, mut record) in StateDir::of_run(&first.id)? {
-        stopped = stopped.and(freeze::stop(&state, &mut record).await);
+        stopped = stopped.and(freeze::stop(&state, &mut record, scrubbed.is_ok()).await);
     }
     stopped.and(scrubbed)?;
     close(run, &first)?;

@@ -12,6 +12,7 @@ pub use self::scrub::scrub;
 use crate::cluster::{in_use, kubeconfig};
 use crate::keeper::{Role, RunRecord, StateDir};
 use crate::process::{GRACE, Process, Signaller, Unreached, blocking};
+use crate::redact;
 
 /// How long a keeper may take to exit after its last process has.
 const KEEPER_EXIT: Duration = Duration::from_secs(2);
@@ -24,7 +25,11 @@ pub async fn thaw(state: &StateDir, record: &mut RunRecord) -> anyhow::Result<()
 }
 
 /// Lifts the run's locks and ends all that it owns. What fails can be tried again.
-pub async fn stop(state: &StateDir, record: &mut RunRecord) -> anyhow::Result<()> {
+pub async fn stop(
+    state: &StateDir,
+    record: &mut RunRecord,
+    is_scrubbed: bool,
+) -> anyhow::Result<()> {
     let signaller = Signaller { sudo: record.sudo };
     // Held processes end under the lock, so that a script's exit trap does not uninstall anything.
     let steps = end_processes(state, |role| role != Role::Cluster, signaller, GRACE);
@@ -32,7 +37,7 @@ pub async fn stop(state: &StateDir, record: &mut RunRecord) -> anyhow::Result<()
     end_processes(state, |role| role == Role::Cluster, signaller, GRACE).and(steps)?;
     lifted?;
     release_leases(state, record).await;
-    state.remove();
+    remove_finished_state(state, is_scrubbed);
     Ok(())
 }
 
@@ -81,12 +86,16 @@ fn end_keepers(
     Ok(())
 }
 
-/// Removes a finished run's private folder. If processes remain, what `stop` needs to find them stays.
-pub fn remove_finished_state(state: &StateDir) {
-    if Process::descendants(&state.keepers(|_| true)).is_empty() {
-        return state.remove();
+/// Removes a finished run's private folder. If processes remain, or secrets in the run directory,
+/// what `stop` needs to remove them stays.
+pub fn remove_finished_state(state: &StateDir, is_scrubbed: bool) {
+    if !is_scrubbed {
+        state.remove_all_but(&["run.json", "keepers", "redaction.key", redact::SAVED]);
+    } else if Process::descendants(&state.keepers(|_| true)).is_empty() {
+        state.remove();
+    } else {
+        state.remove_all_but(&["run.json", "keepers"]);
     }
-    state.remove_all_but(&["run.json", "keepers"]);
 }
 
 async fn release_leases(state: &StateDir, record: &RunRecord) {

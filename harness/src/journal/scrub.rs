@@ -117,7 +117,7 @@ impl Journal {
         }
     }
 
-    fn is_scrubbed(&self) -> bool {
+    pub fn is_scrubbed(&self) -> bool {
         self.redactor.scrubbed() >= self.redactor.generation()
     }
 

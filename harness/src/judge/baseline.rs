@@ -10,7 +10,7 @@ use soakloop_reports::model::{FindingType, Gap, Id, Lines, Resource, Snapshot};
 
 use super::allow::Subject;
 use super::fields::FieldChange;
-use super::lines::{Departure, JudgedLines, SavedLines};
+use super::lines::{self, Departure, JudgedLines, SavedLines};
 use super::routine::{Comparison, PodCounts};
 use super::{noise, ownership};
 
@@ -144,8 +144,10 @@ impl Baseline {
     }
 
     pub fn restored(saved: SavedBaseline, reports: Vec<SavedReport>) -> Self {
-        let resources = saved.resources.into_iter().map(|it| (it.id.clone(), it)).collect();
-        let original = Snapshot { resources, lines: saved.lines, gaps: saved.gaps };
+        let (resources, mut lines) = lines::take_from(saved.resources);
+        lines.extend(saved.lines);
+        let resources = resources.into_iter().map(|it| (it.id.clone(), it)).collect();
+        let original = Snapshot { resources, lines, gaps: saved.gaps };
         let (mut latest, mut lines) = (HashMap::new(), Vec::new());
         for report in reports {
             match report {

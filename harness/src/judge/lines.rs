@@ -60,6 +60,21 @@ impl Departure<'_> {
     }
 }
 
+/// Takes the probes' lines out of a saved baseline's resources, where earlier releases kept them.
+pub fn take_from(
+    mut resources: Vec<Arc<Resource>>,
+) -> (Vec<Arc<Resource>>, BTreeMap<String, Lines>) {
+    let mut texts = BTreeMap::<String, String>::new();
+    for line in resources.extract_if(.., |it| it.id.is("", KIND)) {
+        let name = &*line.id.name;
+        let copy = name.strip_suffix(')').and_then(|it| it.rsplit_once(" (copy "));
+        let text =
+            copy.filter(|(_, number)| number.parse::<usize>().is_ok()).map_or(name, |it| it.0);
+        texts.entry(line.id.source.to_string()).or_default().extend([text, "\n"]);
+    }
+    (resources, texts.into_iter().map(|(probe, text)| (probe, Lines::of(&text))).collect())
+}
+
 /// Each probe's lines at its last verdict. What is among them is not reported again.
 #[derive(Default)]
 pub struct JudgedLines {
@@ -140,5 +155,22 @@ impl JudgedLines {
         };
         let judged: BTreeMap<_, _> = original.lines.iter().map(restore).collect();
         Self { saved: judged.clone(), judged }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_that_were_saved_as_resources_are_lines_again() {
+        let saved =
+            [("p", KIND, "b"), ("p", KIND, "b (copy 2)"), ("host", "File", "a"), ("q", KIND, "a")];
+        let resource = |(source, kind, name)| {
+            Resource::plain(Id::new(source, "", kind, None, name), &json!({}))
+        };
+        let (others, lines) = take_from(saved.map(resource).map(Arc::new).into());
+        assert_eq!(Vec::from_iter(others.iter().map(|it| &*it.id.kind)), ["File"]);
+        assert_eq!(lines, [("p".into(), Lines::of("b\nb")), ("q".into(), Lines::of("a"))].into());
     }
 }

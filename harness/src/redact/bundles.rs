@@ -12,7 +12,8 @@ use flate2::write::GzEncoder;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::files::{Scrub, replace_if_changed};
+use super::files::Scrub;
+use super::rewrite::replace_if_changed;
 use super::{Document, Redactor};
 
 #[derive(Deserialize)]

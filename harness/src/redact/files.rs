@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fs::{File, OpenOptions};
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::path::Path;
 
 use ring::digest::{SHA256, digest};
 use serde_json::Value;
 
+use super::rewrite::replace_if_changed;
 use super::stream::{Filter, OVERLAP};
 use super::{Document, Redactor};
 
@@ -17,9 +18,6 @@ const BLOCK: u64 = 256 << 10;
 
 /// The most blocks that one scrub remembers as clean.
 const MOST_REMEMBERED: usize = 20_000;
-
-/// How the name of a file that is being written anew begins.
-pub const DRAFT: &str = ".tmp";
 
 /// One scrub of some files. It searches each for the values that are newer than it, which is quick,
 /// and parses and rewrites only those that hold one.
@@ -78,22 +76,24 @@ impl Redactor {
 /// Each method takes the generation up to which the file is clean, and says whether it changed.
 impl Scrub<'_> {
     pub fn log(&mut self, path: &Path, since: usize) -> io::Result<bool> {
-        if !self.finds_newer(File::open(path)?, since)? {
-            return Ok(false);
-        }
-        let mut replaced = self.redactor.0.files.write();
-        *replaced += 1;
-        replace_if_changed(path, |clean| {
+        while self.finds_newer(File::open(path)?, since)? {
             let mut filter = Filter::new(self.redactor);
-            let mut file = BufReader::with_capacity(BLOCK as usize, File::open(path)?);
-            while let block @ [_, ..] = file.fill_buf()? {
-                let length = block.len();
-                clean.write_all(&filter.push(block))?;
-                file.consume(length);
+            let changed = self.redactor.rewrite(path, |part, clean, is_last| {
+                while let block @ [_, ..] = part.fill_buf()? {
+                    let length = block.len();
+                    clean.write_all(&filter.push(block))?;
+                    part.consume(length);
+                }
+                if is_last {
+                    clean.write_all(&filter.rest())?;
+                }
+                Ok(filter.changed)
+            })?;
+            if let Some(changed) = changed {
+                return Ok(changed);
             }
-            clean.write_all(&filter.rest())?;
-            Ok(filter.changed)
-        })
+        }
+        Ok(false)
     }
 
     /// For a small file that soakloop wrote in its own words.
@@ -127,19 +127,22 @@ impl Scrub<'_> {
         document: Document,
         since: usize,
     ) -> io::Result<bool> {
-        if !self.finds_in_json_lines(path, document, since, 0)? {
-            return Ok(false);
-        }
-        let _rewriting = self.redactor.0.files.write();
-        replace_if_changed(path, |clean| {
-            for line in BufReader::new(File::open(path)?).split(b'\n') {
-                let line = line?;
-                clean
-                    .write_all(&self.redactor.json_line(&line, document, since).unwrap_or(line))?;
-                clean.write_all(b"\n")?;
+        while self.finds_in_json_lines(path, document, since, 0)? {
+            let changed = self.redactor.rewrite(path, |part, clean, _| {
+                for line in part.split(b'\n') {
+                    let line = line?;
+                    clean.write_all(
+                        &self.redactor.json_line(&line, document, since).unwrap_or(line),
+                    )?;
+                    clean.write_all(b"\n")?;
+                }
+                Ok(true)
+            })?;
+            if let Some(changed) = changed {
+                return Ok(changed);
             }
-            Ok(true)
-        })
+        }
+        Ok(false)
     }
 
     /// Whether a stream holds a value that was learned after generation `since`.
@@ -160,22 +163,4 @@ impl Scrub<'_> {
         }
         Ok(false)
     }
-}
-
-/// Renames what `write` makes into the place of `path`, if `write` says that it differs.
-pub(super) fn replace_if_changed(
-    path: &Path,
-    write: impl FnOnce(&mut dyn Write) -> io::Result<bool>,
-) -> io::Result<bool> {
-    let draft = tempfile::NamedTempFile::with_prefix_in(DRAFT, path.parent().unwrap_or(path))?;
-    let mut clean = BufWriter::new(draft.as_file());
-    let changed = write(&mut clean)?;
-    clean.into_inner()?;
-    if changed {
-        draft.as_file().sync_all()?;
-        // This fails for a file that was deleted meanwhile, which must not come back.
-        draft.as_file().set_permissions(path.metadata()?.permissions())?;
-        draft.persist(path)?;
-    }
-    Ok(changed)
 }

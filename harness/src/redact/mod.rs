@@ -15,6 +15,7 @@ mod patterns;
 mod pem;
 mod places;
 mod prose;
+mod rewrite;
 mod saved;
 mod short;
 mod sieve;
@@ -31,13 +32,15 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use aho_corasick::AhoCorasick;
-pub use files::{DRAFT, Scrub};
+pub use files::Scrub;
 use known::Known;
 pub use log_file::LogFile;
 use parking_lot::{Mutex, RwLock};
 pub use places::Document;
 use regex::bytes::Regex;
+pub use rewrite::DRAFT;
 use ring::hmac;
+pub use saved::FILE as SAVED;
 
 use crate::settings::Redact;
 

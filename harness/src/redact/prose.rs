@@ -12,8 +12,18 @@ use regex::bytes::Regex;
 
 use super::{Redactor, fixed_regex, is_example};
 
-/// Where a quotation begins: a line of a log or a diff, a string, or what a probe printed.
-static QUOTATION: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r#"^\s*[|+-] |"|\bLine "#));
+/// Where a quotation begins: a line of a log or a diff, a string, a probe's line, what a command
+/// printed before it failed, or the summary of something on the host.
+static QUOTATION: LazyLock<Regex> = LazyLock::new(|| {
+    fixed_regex(concat!(
+        r#"^\s*[|+-] |"|\bLine |is still there; (?:[^i]|i[^t]|it[^ s])|"#,
+        r"(?:status \d+|ended by signal|finish in [^:]+|printed|than \d+ MiB): "
+    ))
+});
+
+/// A line's label and its first clause. A later clause may pass on another program's message.
+static FIRST_CLAUSE: LazyLock<Regex> =
+    LazyLock::new(|| fixed_regex(r"^\s*(?:(?:\S+ +)?\S+: )?(?-u:.)*?(?:[:;] |$)"));
 
 /// A line of an allow rule or a provocation that names something.
 static SETTING: LazyLock<Regex> = LazyLock::new(|| {
@@ -52,7 +62,7 @@ impl Redactor {
                 let (own, known) = (own_words(text), self.0.known.read());
                 spans.retain(|span| {
                     let part =
-                        &own[own.partition_point(|(it, _)| it.start <= span.range.start) - 1];
+                        &own[own.partition_point(|it| it.range.start <= span.range.start) - 1];
                     !is_name(text, part, &span.range, &known.kinds)
                 });
             }
@@ -61,14 +71,25 @@ impl Redactor {
     }
 }
 
-/// For each line, the part before any quotation, and whether that is a [`SETTING`].
-fn own_words(text: &[u8]) -> Vec<(Range<usize>, bool)> {
+/// The part of a line before any quotation.
+struct OwnWords {
+    range: Range<usize>,
+    first_clause_end: usize,
+    /// Whether the line is a [`SETTING`].
+    is_setting: bool,
+}
+
+fn own_words(text: &[u8]) -> Vec<OwnWords> {
     let mut next = 0;
     let part = |line: &[u8]| {
         let (start, is_setting) = (next, SETTING.is_match(line));
         let quotation = QUOTATION.find(line).filter(|_| !is_setting);
         next += line.len() + 1;
-        (start..start + quotation.map_or(line.len(), |it| it.start()), is_setting)
+        OwnWords {
+            range: start..start + quotation.map_or(line.len(), |it| it.start()),
+            first_clause_end: start + FIRST_CLAUSE.find(line).map_or(0, |it| it.end()),
+            is_setting,
+        }
     };
     text.split(|byte| *byte == b'\n').map(part).collect()
 }
@@ -76,7 +97,7 @@ fn own_words(text: &[u8]) -> Vec<(Range<usize>, bool)> {
 /// Whether a known value is a name, or a part of one, where it stands.
 fn is_name(
     text: &[u8],
-    (own, is_setting): &(Range<usize>, bool),
+    OwnWords { range: own, first_clause_end, is_setting }: &OwnWords,
     value: &Range<usize>,
     kinds: &HashSet<String>,
 ) -> bool {
@@ -91,8 +112,11 @@ fn is_name(
     let label = String::from_utf8_lossy(words.next().filter(|_| follows_label).unwrap_or_default());
     let is_joined = matches!(start, [.., b'-' | b'/' | b'.'])
         || matches!(text[value.end..], [b'-' | b'/', ..] | [b'.', b'a'..=b'z', ..]);
+    let is_lowercase = !text[value.clone()].iter().any(u8::is_ascii_uppercase);
     *is_setting
-        || LABELS.contains(&&*label)
-        || kinds.contains(&*label)
-        || is_example(&text[value.clone()]) && (is_joined || WEAK_LABELS.contains(&&*label))
+        || (LABELS.contains(&&*label) || kinds.contains(&*label))
+            && (is_lowercase || value.end <= *first_clause_end)
+        || value.end <= *first_clause_end
+            && is_example(&text[value.clone()])
+            && (is_joined || WEAK_LABELS.contains(&&*label))
 }

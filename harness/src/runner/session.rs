@@ -132,7 +132,11 @@ impl Session {
             self.journal.emit(if locked.is_empty() { Event::Finished } else { frozen });
         }
         // Until the journal has its last line, the private folders are what lets a killed run be resumed.
-        self.states.iter().filter(|state| !state.is_held()).for_each(freeze::remove_finished_state);
+        // A value that came after the last scrub is no sign of a failure.
+        let is_scrubbed = self.journal.is_scrubbed() || !self.journal.is_broken();
+        for state in self.states.iter().filter(|state| !state.is_held()) {
+            freeze::remove_finished_state(state, is_scrubbed);
+        }
         self.notify().await;
     }
 

@@ -4,12 +4,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::process::{getpid, kill_process};
 use soakloop_reports::model::Event;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
 
 use super::interrupt::{IS_STOPPED, Interrupt};
 use super::session::Session;
@@ -65,14 +66,17 @@ impl Signals {
         tokio::spawn(async move {
             let Session { journal, states, .. } = &*session;
             self.next().await;
-            let first = Instant::now();
-            journal
-                .interrupt(|| _ = self.has_come.send_replace(true), || session.publisher.publish());
-            session.publisher.publish();
-            while {
-                self.next().await;
-                first.elapsed() < REPEATED_WITHIN
-            } {}
+            let (own, has_come) = (Arc::clone(&session), self.has_come.clone());
+            // This may take long, and a repetition has to be told from a second signal meanwhile.
+            let recorded = tokio::task::spawn_blocking(move || {
+                own.journal
+                    .interrupt(|| _ = has_come.send_replace(true), || own.publisher.publish());
+                own.publisher.publish();
+            });
+            let repeated_until = Instant::now() + REPEATED_WITHIN;
+            while timeout_at(repeated_until, self.next()).await.is_ok() {}
+            let _ = recorded.await;
+            self.next().await;
             IS_STOPPED.store(true, Ordering::Relaxed);
             for state in states.iter().filter(|state| !state.is_held()) {
                 session.end_processes(state, |_| true, Duration::ZERO);

@@ -75,6 +75,23 @@ fn stop_ends_a_run_whose_journal_is_damaged_and_warns_that_it_could_not_scrub() 
 }
 
 #[test]
+fn a_scrub_that_fails_on_a_full_disk_is_done_by_a_later_stop() {
+    let (cluster, sandbox) = (Cluster::with_nodes(0), Sandbox::new());
+    let up = "echo late-canary-value; until grep -q canary disk/out/iterations/1/up.log; do sleep 0.05; done; \
+              cat /dev/zero > disk/filler 2> /dev/null; kubectl create secret generic a --from-literal=a=late-canary-value > /dev/null; sleep 1";
+    let phases = format!("iterations = 1\nup.run = '{up}'\ndown.run = 'kubectl delete secret a'\n");
+    sandbox.write("soak.toml", phases + &cluster.table(""));
+    let script = r#"mkdir disk; mount -t tmpfs -o size=2m none disk; "$0" run soak.toml --out disk/out
+        echo $? > ran; "$0" status; grep -rl canary-value disk/out > before
+        rm disk/filler; "$0" stop disk/out; code=$?; cp -r disk/out out; exit $code"#;
+    let ran = sandbox.finish(sandbox.script(&OWN_MOUNTS, script)).exits(0).says("unscrubbed");
+    assert_eq!(sandbox.number("ran"), 3);
+    assert_ne!(sandbox.read("before"), "");
+    assert_eq!(ran.files_holding("canary-value"), [""; 0]);
+    assert!(sandbox.states().is_empty());
+}
+
+#[test]
 fn an_anomaly_whose_bundle_cannot_be_written_freezes_the_run_and_says_so() {
     for action in ["abort", "capture"] {
         let sandbox = Sandbox::new();

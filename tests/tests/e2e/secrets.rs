@@ -153,3 +153,17 @@ fn names_and_signatures_stay(cluster: &Cluster) {
     }
     second.run(&scenario, &["--iterations", "1", "--known", &ran.out.to_string_lossy()]).exits(0);
 }
+
+#[test]
+fn what_a_failing_probe_or_a_leftover_process_says_is_redacted_in_findings() {
+    let sandbox = Sandbox::new();
+    let scenario = r#"iterations = 1
+        env = { DB_PASSWORD = "swordfish", API_TOKEN = "9f8e7d6c5b4a3921" }
+        settle = { quiet = "0s", timeout = "10ms" }
+        probe = [{ name = "p", run = 'echo "as scott/$DB_PASSWORD at step $API_TOKEN" >&2; false' }]
+        up.run = 'sh -c "sleep 600; true" "app/$DB_PASSWORD@db" &'
+        down.run = "true""#;
+    let ran =
+        sandbox.run(scenario, &["--on-anomaly=abort"]).exits(1).says("as scott/").says(" app/");
+    assert_eq!(["swordfish", "9f8e7d6c5b4a3921"].map(|it| ran.files_holding(it)), [[""; 0]; 2]);
+}

@@ -23,6 +23,28 @@ fn a_value_learned_late_leaves_a_log_that_is_still_open() {
 }
 
 #[test]
+fn a_log_takes_writes_while_it_is_written_anew_and_a_correction_starts_that_over() {
+    for (meanwhile, result, expected) in
+        [("\nmore\n", Some(true), "CAN\nMORE\nlater\n"), ("ary-value\n", None, "#\nlater\n")]
+    {
+        let (dir, redactor) = (tempfile::tempdir().unwrap(), knowing("canary-value"));
+        let path = dir.path().join("up.log");
+        let mut log = LogFile::open(&path, &redactor).unwrap();
+        log.write_all(b"can").and_then(|()| log.flush()).unwrap();
+        let rewritten = redactor.rewrite(&path, |part, clean, is_last| {
+            clean.write_all(std::io::read_to_string(part)?.to_uppercase().as_bytes())?;
+            if !is_last {
+                log.write_all(meanwhile.as_bytes())?;
+            }
+            Ok(true)
+        });
+        assert_eq!(rewritten.unwrap(), result);
+        log.write_all(b"later\n").unwrap();
+        assert_eq!(starred(fs::read(path).unwrap()), expected);
+    }
+}
+
+#[test]
 fn a_later_command_knows_what_was_saved_and_gets_the_same_snapshot() {
     let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
     let [first, second] = folders.each_ref().map(tempfile::TempDir::path);

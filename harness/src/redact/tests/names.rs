@@ -61,6 +61,7 @@ fn a_signature_that_would_hold_a_secret_is_the_same_in_every_run() {
 fn soakloops_sentences_keep_names_and_not_what_they_quote() {
     let redactor = knowing("default");
     redactor.learn(b"canary-1");
+    redactor.learn(b"Canary-2");
     observed(&redactor, "ConfigMap", &json!({}));
     for (text, expected) in [
         ("leftover  main: ConfigMap default/canary-1", None),
@@ -70,6 +71,17 @@ fn soakloops_sentences_keep_names_and_not_what_they_quote() {
         ("    | ConfigMap canary-1 in default/a", Some("    | ConfigMap # in #/a")),
         ("leftover  p: Line ConfigMap canary-1", Some("leftover  p: Line ConfigMap #")),
         ("Using canary-1 or default by canary-1", Some("Using # or # by #")),
+        (
+            "the probe exited with status 1: step canary-1 as a/default",
+            Some("the probe exited with status 1: step # as a/#"),
+        ),
+        ("is still there; ./daemon step canary-1", Some("is still there; ./daemon step #")),
+        ("is still there; its owner ConfigMap canary-1 is gone", None),
+        (
+            "cannot apply ConfigMap default/a: denied for a/default",
+            Some("cannot apply ConfigMap default/a: denied for a/#"),
+        ),
+        ("cannot be read: step Canary-2", Some("cannot be read: step #")),
         ("ConfigMap a password=Canary", Some("ConfigMap a password=#")),
     ] {
         assert_eq!(starred(redactor.prose(text.as_bytes())), expected.unwrap_or(text));
