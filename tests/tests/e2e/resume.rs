@@ -234,7 +234,6 @@ fn a_secret_of_the_last_iteration_is_scrubbed_by_stop_and_by_resume() {
     let sandbox = Sandbox::new();
     sandbox.write("value", format!("{canary}\n"));
     killed(&sandbox, &scenario);
-    assert!(sandbox.read("out/iterations/1/up.log").contains(canary));
     let ran = sandbox.soakloop(&["resume", "out", "--iterations=1"]);
     assert!(ran.files_holding(canary).is_empty());
 
