@@ -41,8 +41,9 @@ fn execute() -> anyhow::Result<Exit> {
     limits::raise_open_files();
     let runtime = runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let result = runtime.block_on(dispatch(command));
-    // Dropping the tasks ends a credential plugin. A download may still be blocking a thread.
-    runtime.shutdown_timeout(std::time::Duration::from_millis(200));
+    // Dropping the tasks ends a credential plugin, which takes a while on a busy machine. Only a
+    // download that is still blocking a thread uses all of this time.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(3));
     result
 }
 
