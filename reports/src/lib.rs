@@ -3,6 +3,7 @@
 //! Nothing here is a stable interface. The product is the `soakloop` command and its files.
 
 pub mod bundles;
+pub mod caveats;
 pub mod compare;
 mod distinct;
 pub mod groups;

@@ -10,6 +10,7 @@ use std::path::Path;
 use chrono::{DateTime, Utc};
 
 use crate::bundles::{Bundle, Bundles};
+use crate::caveats::Caveats;
 use crate::distinct::Distinct;
 use crate::iteration::{Iteration, OpenIteration, PhaseTime, Phases, StepTime, seconds_between};
 use crate::journal;
@@ -69,6 +70,8 @@ pub struct Tally {
     pub findings: Vec<Finding>,
     /// The bundles that were written.
     pub bundles: Bundles,
+    /// What the run did not try.
+    pub caveats: Caveats,
     /// Each note, and each trouble, is listed once.
     pub(crate) notes: Distinct,
     pub(crate) troubles: Distinct,
@@ -144,6 +147,7 @@ impl Tally {
                 self.bundles.add(Bundle { path, iteration, pinned, is_left_out: false });
             }
             Event::BundleLeftOut { path, budget_mib } => self.bundles.leave_out(path, *budget_mib),
+            Event::Simulated { workloads } => self.caveats.add(workloads),
             Event::Note { text } => self.notes.add(text),
             Event::Trouble { text } => {
                 self.troubles.add(text);

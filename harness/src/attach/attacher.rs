@@ -80,6 +80,9 @@ impl Attacher {
                 log.display()
             ));
         }
+        if driver.capabilities().runs_pods_here {
+            self.recorder.name_workloads(&spec.name);
+        }
         let source = Kubernetes::follow(
             &spec.name,
             connection.api.clone(),

@@ -8,8 +8,10 @@ use clap::{ArgGroup, Args, Parser, Subcommand};
 use soakloop_reports::model::Action;
 
 use crate::drivers::CLUSTER_ARGUMENT;
+use crate::embedded::real;
 use crate::provoke::{load, proxy};
 use crate::settings::Overrides;
+use crate::settings::embedded::{Pods, parse_version};
 use crate::settings::values::{parse_duration, parse_env};
 
 pub const EXIT_CODES: &str = "Exit codes of run: 0 clean, 1 anomaly, 2 bad arguments or scenario, 3 unknown, 130 interrupted";
@@ -103,6 +105,12 @@ pub enum Command {
     Pages { dir: PathBuf },
     #[command(name = CLUSTER_ARGUMENT, hide = true)]
     Cluster { dir: PathBuf },
+    #[command(name = real::ARGUMENT, hide = true)]
+    Node {
+        part: real::Part,
+        #[arg(default_value_t = 0)]
+        number: u8,
+    },
     #[command(name = proxy::ARGUMENT, hide = true)]
     Proxy { dir: PathBuf },
     #[command(name = load::ARGUMENT, hide = true)]
@@ -157,6 +165,9 @@ pub struct HuntArgs {
     pub common: LoopArgs,
 }
 
+/// The flags that rule out an embedded cluster.
+const NOT_EMBEDDED: [&str; 3] = ["kubeconfig", "context", "no_cluster"];
+
 /// The flags of both `run` and `hunt`.
 #[derive(Args)]
 pub struct LoopArgs {
@@ -194,9 +205,18 @@ pub struct LoopArgs {
     /// Use the cluster of this context
     #[arg(long, value_name = "NAME", help_heading = "Cluster")]
     pub context: Option<String>,
-    /// Start a local control plane with simulated nodes, and use that
+    /// Start a local control plane, and use that
     #[arg(long, conflicts_with_all = ["kubeconfig", "context"], help_heading = "Cluster")]
     pub embedded: bool,
+    /// Whether the embedded nodes run their pods [default: simulated]
+    #[arg(long, value_name = "KIND", conflicts_with_all = NOT_EMBEDDED, help_heading = "Cluster")]
+    pub pods: Option<Pods>,
+    /// Give real nodes this archive, or this image of Docker or podman; may be repeated
+    #[arg(long, conflicts_with_all = NOT_EMBEDDED, help_heading = "Cluster")]
+    pub image: Vec<String>,
+    /// The embedded cluster's minor version, from 1.30 to 1.34 [default: 1.34]
+    #[arg(long, value_name = "VERSION", value_parser = parse_version, conflicts_with_all = NOT_EMBEDDED, help_heading = "Cluster")]
+    pub kubernetes: Option<&'static str>,
     /// Observe no cluster
     #[arg(long, conflicts_with_all = ["kubeconfig", "context", "embedded"], help_heading = "Cluster")]
     pub no_cluster: bool,
@@ -264,6 +284,9 @@ impl LoopArgs {
             kubeconfig: self.kubeconfig.clone(),
             context: self.context.clone(),
             embedded: self.embedded,
+            pods: self.pods,
+            images: self.image.clone(),
+            kubernetes: self.kubernetes,
             no_cluster: self.no_cluster,
             no_redact: self.no_redact,
             bundle_budget_mib: self.bundle_budget_mib,

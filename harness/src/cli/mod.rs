@@ -81,6 +81,7 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         }
         Command::Stop { run } => release::stop(&run).await?,
         Command::Cluster { dir } => embedded::serve(&dir).await?,
+        Command::Node { part, number } => embedded::real::serve(part, number).await?,
         Command::Proxy { dir } => provoke::proxy::serve(&dir).await?,
         Command::Load { of, mib, seconds } => provoke::load::serve(of, mib, seconds)?,
     }

@@ -80,6 +80,7 @@ impl Lines {
             | Event::Reproduced { .. }
             | Event::StepEnded { .. }
             | Event::Measured { .. }
+            | Event::Simulated { .. }
             | Event::IterationEnded { .. }
             | Event::Freezing { .. }
             | Event::Frozen { .. }

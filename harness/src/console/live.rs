@@ -65,6 +65,7 @@ impl LiveLine {
             | Event::Reproduced { .. }
             | Event::StepEnded { .. }
             | Event::Measured { .. }
+            | Event::Simulated { .. }
             | Event::Found { .. }
             | Event::BundleWritten { .. }
             | Event::BundleLeftOut { .. }

@@ -75,7 +75,7 @@ impl Console {
         }
     }
 
-    fn print(&self, text: &str) {
+    pub fn print(&self, text: &str) {
         // A reader that has gone away is no reason to end a soak.
         let write = || drop(io::stderr().write_all(text.as_bytes()));
         match &self.bar {

@@ -4,24 +4,33 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use futures::future::BoxFuture;
+use soakloop_reports::model::Workload;
 use soakloop_reports::model::text::count;
 
 use super::{Capabilities, Driver, Start};
 use crate::cluster::{Api, kubeconfig};
-use crate::embedded;
+use crate::embedded::real::{self, RealNode};
+use crate::embedded::{self, images};
 use crate::keeper::{self, StateDir};
-use crate::settings::clusters::Embedded;
+use crate::process::{Shell, blocking, control_groups, remove_tree};
+use crate::settings::embedded::Embedded;
 
 /// The hidden subcommand that runs an embedded cluster.
 pub const CLUSTER_ARGUMENT: &str = "__cluster";
 
 impl Driver for Embedded {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { is_private: true, comes_and_goes: false, can_restart_api_server: true }
+        Capabilities {
+            is_private: true,
+            comes_and_goes: false,
+            can_restart_api_server: true,
+            runs_pods_here: self.real.is_some(),
+        }
     }
 
     fn describe(&self) -> String {
-        format!("embedded, {}", count(self.nodes as usize, "simulated node"))
+        let node = if self.real.is_some() { "real node" } else { "simulated node" };
+        format!("embedded, {}", count(self.nodes as usize, node))
     }
 
     fn find(&self, dir: &Path) -> Result<String> {
@@ -32,22 +41,28 @@ impl Driver for Embedded {
         None
     }
 
+    fn check<'a>(&'a self, dir: &'a Path, shell: &'a Shell) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async {
+            let Some(pods) = &self.real else { return Ok(()) };
+            blocking(real::system::check)?;
+            images::prepare(dir, &pods.images, shell).await
+        })
+    }
+
     fn prepare<'a>(&'a self, start: Start<'a>) -> BoxFuture<'a, Result<Vec<PathBuf>>> {
         Box::pin(async move {
-            let (Start { name, dir, is_fresh, controllers_in }, given) =
-                (start, self.assets.clone());
+            let (Start { name, dir, is_fresh, controllers_in, shell }, cluster) =
+                (start, self.clone());
             let assets =
-                tokio::task::spawn_blocking(move || embedded::find_or_download(given.as_deref()))
-                    .await??;
+                tokio::task::spawn_blocking(move || embedded::find_or_download(&cluster)).await??;
             if is_fresh {
-                let _ = tokio::fs::remove_dir_all(dir).await;
-                embedded::prepare(
-                    dir,
-                    &format!("soakloop-{name}"),
-                    &assets,
-                    self.nodes,
-                    controllers_in,
-                )?;
+                control_groups::remove(dir).and_then(|()| remove_tree(dir))?;
+                let context = format!("soakloop-{name}");
+                let authority = embedded::prepare(dir, &context, &assets, self, controllers_in)?;
+                if let Some(pods) = &self.real {
+                    real::credentials::create(dir, &authority, self.nodes)?;
+                    images::prepare(dir, &pods.images, shell).await?;
+                }
             }
             Ok(assets.tool_dirs())
         })
@@ -69,6 +84,18 @@ impl Driver for Embedded {
     fn check_running(&self, dir: &Path) -> Result<()> {
         let name = dir.file_name().unwrap_or_default().display();
         embedded::check_running(dir).with_context(|| format!("the embedded cluster {name} is down"))
+    }
+
+    fn catch_up<'a>(&'a self, api: &'a Api) -> BoxFuture<'a, ()> {
+        Box::pin(embedded::claims_bound(api, self.real.is_some()))
+    }
+
+    fn take_simulated(&self, dir: &Path) -> Option<Result<Vec<Workload>>> {
+        self.real.is_none().then(|| embedded::take_simulated(dir))
+    }
+
+    fn real_nodes(&self, dir: &Path) -> Vec<RealNode> {
+        self.real.iter().flat_map(|_| real::nodes(dir, self.nodes)).collect()
     }
 
     fn controller_kubeconfigs(&self, dir: &Path) -> Vec<PathBuf> {

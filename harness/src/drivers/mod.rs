@@ -7,11 +7,14 @@ mod transient;
 use std::path::{Path, PathBuf};
 
 use futures::future::BoxFuture;
+use soakloop_reports::model::Workload;
 
 pub use self::embedded::CLUSTER_ARGUMENT;
 use crate::cluster::Api;
 pub use crate::embedded::kubeconfig;
+use crate::embedded::real::RealNode;
 use crate::keeper::StateDir;
+use crate::process::Shell;
 use crate::settings::{Access, Cluster};
 
 pub fn of(cluster: &Cluster) -> &dyn Driver {
@@ -34,6 +37,8 @@ pub struct Capabilities {
     /// The phases create and delete it. It is a leftover if it outlasts `down`.
     pub comes_and_goes: bool,
     pub can_restart_api_server: bool,
+    /// It has [`Driver::real_nodes`], and its pods send their requests to an API proxy if there is one.
+    pub runs_pods_here: bool,
 }
 
 /// What a cluster that is started needs to know of its loop.
@@ -44,6 +49,8 @@ pub struct Start<'a> {
     pub is_fresh: bool,
     /// Where its controllers find their kubeconfigs, from `dir`.
     pub controllers_in: &'a Path,
+    /// For the tools that it asks for images.
+    pub shell: &'a Shell,
 }
 
 /// `dir` is always the cluster's [`folder`]. The defaults suit a cluster that someone else runs.
@@ -64,6 +71,11 @@ pub trait Driver: Sync {
     /// The kubeconfig that a phase writes to when it creates the cluster, if one can.
     fn creators_kubeconfig(&self, dir: &Path) -> Option<PathBuf>;
 
+    /// Fails, with the remedy, if it could not start on this machine. Nothing has run yet.
+    fn check<'a>(&'a self, _dir: &'a Path, _shell: &'a Shell) -> BoxFuture<'a, anyhow::Result<()>> {
+        Box::pin(async { Ok(()) })
+    }
+
     /// Fetches and writes what [`Self::start`] needs. Returns folders of tools for commands' `PATH`.
     fn prepare<'a>(&'a self, _start: Start<'a>) -> BoxFuture<'a, anyhow::Result<Vec<PathBuf>>> {
         Box::pin(async { Ok(Vec::new()) })
@@ -78,6 +90,21 @@ pub trait Driver: Sync {
     /// Fails if a part of what [`Self::start`] started has ended.
     fn check_running(&self, _dir: &Path) -> anyhow::Result<()> {
         Ok(())
+    }
+
+    /// Waits for what it still owes to the phase that has ended, such as the volume of a claim.
+    fn catch_up<'a>(&'a self, _api: &'a Api) -> BoxFuture<'a, ()> {
+        Box::pin(async {})
+    }
+
+    /// The workloads that its nodes have stood in for since the last call. Absent unless they are simulated.
+    fn take_simulated(&self, _dir: &Path) -> Option<anyhow::Result<Vec<Workload>>> {
+        None
+    }
+
+    /// The nodes whose files and containers are on this machine.
+    fn real_nodes(&self, _dir: &Path) -> Vec<RealNode> {
+        Vec::new()
     }
 
     /// The kubeconfigs of its own controllers, for a proxy to stand in for.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{Access, access};
@@ -10,9 +11,14 @@ use serde::{Deserialize, Serialize};
 
 use super::download;
 use super::packages::Package;
+use crate::settings::embedded::Embedded;
 
 const PROGRAMS: [&str; 6] =
     ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "helm"];
+/// What real nodes need besides. runc was built against a newer libseccomp than systems have.
+const FOR_REAL_NODES: [&str; 5] = ["kubelet", "kube-proxy", "coredns", "runc", SECCOMP];
+pub const SECCOMP: &str = "libseccomp.so.2.6.0";
+pub const CNI_PLUGINS: [&str; 4] = ["ptp", "host-local", "loopback", "portmap"];
 const TOOLS: [&str; 2] = ["kubectl", "helm"];
 
 /// The absolute path of each program that an embedded cluster needs.
@@ -28,27 +34,42 @@ impl Assets {
         dirs
     }
 
+    /// The files that real nodes take from here.
+    pub(super) fn of_real_nodes() -> impl Iterator<Item = &'static str> {
+        FOR_REAL_NODES.into_iter().chain(CNI_PLUGINS)
+    }
+
+    pub(super) fn command(&self, program: &str, args: &[String]) -> Result<Command> {
+        let mut command = Command::new(self.path(program)?);
+        command.args(args);
+        Ok(command)
+    }
+
     pub(super) fn path(&self, program: &str) -> Result<&Path> {
         let path = self.0.get(program).with_context(|| format!("no path is known for {program}"));
         path.map(PathBuf::as_path)
     }
 }
 
-/// Takes each program from `setting`, else from `KUBEBUILDER_ASSETS`, else from the cache, and
+/// Takes each program from the cluster's `assets`, else from `KUBEBUILDER_ASSETS`, else from the cache, and
 /// downloads what the cache lacks.
-pub fn find_or_download(setting: Option<&Path>) -> Result<Assets> {
+pub fn find_or_download(cluster: &Embedded) -> Result<Assets> {
+    let setting = cluster.assets.as_deref();
     let own = setting.map(|folder| check_folder(folder, "the cluster's `assets` setting"));
     let shared = variable("KUBEBUILDER_ASSETS").map(|it| check_folder(&it, "KUBEBUILDER_ASSETS"));
     let folders: Vec<_> = own.into_iter().chain(shared).collect::<Result<_>>()?;
     let mut paths = BTreeMap::new();
     let mut wanted = BTreeMap::new();
-    for program in PROGRAMS {
+    let for_nodes = Assets::of_real_nodes().filter(|_| cluster.real.is_some());
+    for program in PROGRAMS.into_iter().chain(for_nodes) {
         let path = match folders.iter().map(|it| it.join(program)).find(|it| it.is_file()) {
             Some(path) => path,
             None => {
-                let package = Package::with(program).with_context(|| cannot_download(program))?;
+                let package = Package::with(program, cluster.kubernetes);
+                let package = package.with_context(|| cannot_download(program))?;
+                let path = cache()?.join(package.folder()).join(program);
                 wanted.insert(package.file, package);
-                cache()?.join(package.folder()).join(program)
+                path
             }
         };
         paths.insert(program.to_owned(), path);
@@ -87,7 +108,7 @@ fn cannot_download(program: &str) -> String {
     )
 }
 
-fn cache() -> Result<PathBuf> {
+pub(super) fn cache() -> Result<PathBuf> {
     let folder = variable("SOAKLOOP_CACHE_DIR")
         .or_else(|| Some(variable("XDG_CACHE_HOME")?.join("soakloop")))
         .or_else(|| Some(env::home_dir()?.join(".cache/soakloop")))

@@ -1,4 +1,4 @@
-//! One process of the control plane, with its log and its pid file.
+//! One process of an embedded cluster, with its log and its pid file.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
 use soakloop_reports::model::text::{printable, shortened};
 
-use super::{Assets, folder};
+use super::folder;
 use crate::private_file::write_private;
 use crate::process::blocking;
 
@@ -19,13 +19,14 @@ use crate::process::blocking;
 const LOG_BYTES: u64 = 8 << 20;
 /// Enough for a Go program's last error and what led to it.
 const TAIL_LINES: usize = 12;
+const ENDED: &str = "ended";
 const POLL: Duration = Duration::from_millis(10);
 
 /// A component ended before the cluster was ready.
 #[derive(Debug, thiserror::Error)]
 #[error("{name} ended while starting ({status}); its log ends:{tail}")]
 pub struct EarlyExit {
-    name: &'static str,
+    name: String,
     status: ExitStatus,
     tail: String,
     pub is_port_taken: bool,
@@ -33,37 +34,47 @@ pub struct EarlyExit {
 
 /// A child process. Dropping it kills it.
 pub struct Component {
-    pub name: &'static str,
+    pub name: String,
     child: Child,
     copier: JoinHandle<()>,
     log: PathBuf,
-    pid_file: PathBuf,
+    pid_file: Option<PathBuf>,
 }
 
 impl Component {
-    /// Starts the program `name` in `dir`, which the paths in `args` are relative to.
-    pub fn start(dir: &Path, assets: &Assets, name: &'static str, args: &[String]) -> Result<Self> {
-        let program = assets.path(name)?;
+    /// Like [`Self::spawn`], and writes its pid file.
+    pub fn start(dir: &Path, name: &str, command: Command) -> Result<Self> {
+        let mut component = Self::spawn(dir, name, command)?;
+        let pid = format!("{}\n", component.child.id());
+        write_private(component.pid_file.insert(pid_file(dir, name)), &pid)?;
+        Ok(component)
+    }
+
+    /// Starts `command` in the cluster's folder `dir`, with no variable but its `PATH`.
+    pub fn spawn(dir: &Path, name: &str, mut command: Command) -> Result<Self> {
         let log = folder::logs(dir).join(format!("{name}.log"));
         let writer = Log::open(log.clone(), LOG_BYTES)
             .with_context(|| format!("cannot write {}", log.display()))?;
         let (output, input) = io::pipe()?;
-        let child = Command::new(program)
-            .args(args)
+        let own_path = command.get_envs().find(|(name, _)| *name == "PATH").and_then(|it| it.1);
+        let path = own_path.map(ToOwned::to_owned).or_else(|| std::env::var_os("PATH"));
+        let child = command
             .current_dir(dir)
             // ETCD_*, KUBERNETES_* and proxy variables would point it at other servers.
             .env_clear()
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+            .envs(path.map(|path| ("PATH", path)))
             .stdin(Stdio::null())
             .stdout(input.try_clone()?)
             .stderr(input)
-            .spawn()
-            .with_context(|| format!("cannot start {}", program.display()))?;
+            .spawn();
+        let child =
+            child.with_context(|| format!("cannot start {}", command.get_program().display()))?;
         let copier = thread::spawn(move || writer.copy(output));
-        let component =
-            Self { name, child, copier, log, pid_file: dir.join(format!("{name}.pid")) };
-        write_private(&component.pid_file, &format!("{}\n", component.child.id()))?;
-        Ok(component)
+        Ok(Self { name: name.into(), child, copier, log, pid_file: None })
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
     }
 
     /// How it ended, if it has.
@@ -76,25 +87,15 @@ impl Component {
         let Some(status) = self.ended() else { return Ok(()) };
         // Its last lines may still be in the pipe.
         blocking(|| wait_until(Duration::from_secs(1), || self.copier.is_finished()));
-        let tail = self.tail();
+        let tail = tail(&self.log);
         // The exit code is 1 for every failure, so only Go's text for EADDRINUSE tells.
         let is_port_taken = tail.contains("address already in use");
-        Err(EarlyExit { name: self.name, status, tail, is_port_taken })
-    }
-
-    /// The end of its log, indented.
-    pub fn tail(&self) -> String {
-        let bytes = fs::read(&self.log).unwrap_or_default();
-        let text = String::from_utf8_lossy(&bytes);
-        let lines = text.lines().skip(text.lines().count().saturating_sub(TAIL_LINES));
-        lines.map(|line| format!("\n    {}", printable(&shortened(line, 400)))).collect()
+        Err(EarlyExit { name: self.name.clone(), status, tail, is_port_taken })
     }
 
     /// Gives it `grace` to end by itself.
     pub fn terminate(mut self, grace: Duration) {
-        if self.ended().is_none()
-            && kill_process(Pid::from_child(&self.child), Signal::TERM).is_ok()
-        {
+        if self.ended().is_none() && kill_process(self.pid(), Signal::TERM).is_ok() {
             wait_until(grace, || self.ended().is_some());
         }
     }
@@ -103,10 +104,43 @@ impl Component {
 impl Drop for Component {
     fn drop(&mut self) {
         // Each of these fails only if there is nothing left to do.
-        let _ = fs::remove_file(&self.pid_file);
+        let _ = self.pid_file.as_ref().map(fs::remove_file);
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+/// The last lines of a log, indented.
+pub fn tail(log: &Path) -> String {
+    let bytes = fs::read(log).unwrap_or_default();
+    let text = String::from_utf8_lossy(&bytes);
+    let lines = text.lines().skip(text.lines().count().saturating_sub(TAIL_LINES));
+    lines.map(|line| format!("\n    {}", printable(&shortened(line, 400)))).collect()
+}
+
+fn pid_file(dir: &Path, name: &str) -> PathBuf {
+    dir.join(format!("{name}.pid"))
+}
+
+/// The pid of a component of the cluster in `dir`, while it is meant to run.
+pub fn recorded_pid(dir: &Path, name: &str) -> Option<i32> {
+    fs::read_to_string(pid_file(dir, name)).ok()?.trim().parse().ok()
+}
+
+/// The file which says that a component has ended by itself.
+pub fn death_mark(dir: &Path, name: &str) -> PathBuf {
+    dir.join(format!("{name}.{ENDED}"))
+}
+
+/// The names of the components that have a [`death_mark`].
+pub fn marked_dead(dir: &Path) -> io::Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in fs::read_dir(dir)? {
+        let file = PathBuf::from(entry?.file_name());
+        let name = file.file_stem().filter(|_| file.extension().is_some_and(|it| it == ENDED));
+        names.extend(name.map(|name| name.to_string_lossy().into_owned()));
+    }
+    Ok(names)
 }
 
 fn wait_until(limit: Duration, mut done: impl FnMut() -> bool) {

@@ -7,31 +7,28 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use chrono::Utc;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
-use super::component::{Component, EarlyExit};
-use super::credentials::{
-    ACCOUNT_KEY, ACCOUNT_PUBLIC_KEY, CONTROLLERS, NODES, SCHEDULER, TOKEN_FILE, kubeconfig_name,
-};
-use super::folder::{self, AUDIT_POLICY, Ports, Spec};
-use super::{nodes, readiness};
+use super::addons::{self, Collector};
+use super::arguments::{self, ETCD_SOCKET, LOOPBACK_SERVICES};
+use super::component::{Component, EarlyExit, death_mark, marked_dead, recorded_pid, tail};
+use super::credentials::{CONTROLLERS, NODES, SCHEDULER, kubeconfig_name};
+use super::folder::{self, Ports, Spec};
+use super::{images, nodes, readiness, real};
 use crate::cluster::{Api, kubeconfig};
-use crate::net::tls::{CA_CERT, CA_KEY, SERVING_CERT, SERVING_KEY};
 use crate::private_file::write_private;
-use crate::process::{Process, blocking};
+use crate::process::{Process, blocking, control_groups};
 
-/// etcd insists on `host:port`. The name is relative, as a socket's path has at most 107 bytes.
-const ETCD_SOCKET: &str = "etcd.sock:0";
-/// A loopback range keeps calls to webhooks and aggregated APIs on this machine.
-const SERVICE_RANGE: &str = "127.96.0.0/16";
 /// Each stage takes seconds on an idle machine; this allows for a very busy one.
 const STAGE_LIMIT: Duration = Duration::from_secs(180);
 /// The file that names the process which keeps the components.
 const PROCESS_FILE: &str = "control-plane.json";
-const COMPONENTS: [&str; 4] =
-    ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+const COMPONENTS: [&str; 5] =
+    ["etcd", "kube-apiserver", CONTROLLER_MANAGER, "kube-scheduler", real::NETWORK];
+const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 const PORT_ATTEMPTS: u32 = 5;
 
 /// Runs the cluster that [`prepare`](super::prepare) described in `dir`, until SIGTERM or SIGINT.
@@ -54,7 +51,7 @@ pub async fn serve(dir: &Path) -> Result<()> {
 
 /// Has the cluster in `dir` kill its API server and start another, and returns when that is ready.
 pub async fn restart_api_server(dir: &Path, api: &Api) -> Result<()> {
-    let pid = || std::fs::read(dir.join("kube-apiserver.pid")).ok();
+    let pid = || recorded_pid(dir, "kube-apiserver");
     let (old, plane) =
         (pid(), serde_json::from_slice::<Process>(&std::fs::read(dir.join(PROCESS_FILE))?)?);
     let plane = Pid::from_raw(plane.pid)
@@ -75,17 +72,12 @@ pub fn check_running(dir: &Path) -> Result<()> {
     let plane = serde_json::from_slice::<Process>(&std::fs::read(dir.join(PROCESS_FILE))?)?;
     ensure!(plane.is_alive(), "its control plane has ended");
     for name in COMPONENTS {
-        let pid =
-            || std::fs::read_to_string(dir.join(format!("{name}.pid"))).ok()?.trim().parse().ok();
+        let pid = || recorded_pid(dir, name);
         // A restart removes the file before it kills, and a death leaves its mark before the file goes.
         let is_dying = pid().is_some_and(|old| Process::find(old).is_none() && pid() == Some(old));
-        ensure!(!is_dying && !death_mark(dir, name).exists(), "its {name} has ended");
+        ensure!(!is_dying, "its {name} has ended");
     }
-    Ok(())
-}
-
-fn death_mark(dir: &Path, component: &str) -> PathBuf {
-    dir.join(format!("{component}.ended"))
+    marked_dead(dir)?.first().map_or(Ok(()), |name| bail!("its {name} has ended"))
 }
 
 struct ControlPlane {
@@ -106,7 +98,7 @@ impl ControlPlane {
             tokio::select! {
                 // Restarting by itself would hide an outage that the verdict has to show.
                 _ = child_ended.recv() => self.components.retain_mut(|component| {
-                    let mark = death_mark(&self.dir, component.name);
+                    let mark = death_mark(&self.dir, &component.name);
                     component.ended().map(|_| File::create(mark)).is_none()
                 }),
                 _ = restart.recv() => {
@@ -118,34 +110,89 @@ impl ControlPlane {
     }
 
     async fn start(&mut self) -> Result<()> {
-        let earlier = self.spec.ports;
-        let kubelet = listen(earlier.map(|ports| ports.kubelet))?;
-        let kubelet_port = kubelet.local_addr()?.port();
-        nodes::answer_as_kubelet(&self.dir, kubelet)?;
-
+        let dir = self.dir.clone();
+        for name in marked_dead(&dir)? {
+            std::fs::remove_file(death_mark(&dir, &name))?;
+        }
         // An etcd that was killed leaves its socket, and the next one would find the address taken.
-        let _ = std::fs::remove_file(self.dir.join(ETCD_SOCKET));
-        self.spawn("etcd", &etcd_args())?;
-        let (api, api_port) = self.start_api_server(earlier.map(|ports| ports.api)).await?;
-        self.spawn("kube-controller-manager", &controller_args(&self.spec))?;
-        self.spawn("kube-scheduler", &client_args(&self.spec, SCHEDULER))?;
-        let count = self.spec.nodes;
-        tokio::spawn(nodes::simulate(api.clone(), count, kubelet_port));
+        let _ = std::fs::remove_file(dir.join(ETCD_SOCKET));
+        self.spawn("etcd", &arguments::etcd())?;
+        let ports = match self.spec.real.as_ref().map(|real| real.network) {
+            Some(has_network) => self.start_with_real_nodes(has_network).await?,
+            None => self.start_with_simulated_nodes().await?,
+        };
+        self.spec.ports = Some(ports);
+        self.spec.save(&dir)
+    }
 
-        let controllers = "kube-controller-manager";
+    async fn start_with_simulated_nodes(&mut self) -> Result<Ports> {
+        let listener = listen(self.spec.ports.map(|ports| ports.kubelet))?;
+        let kubelet = listener.local_addr()?.port();
+        nodes::answer_as_kubelet(&self.dir, listener)?;
+        let (api, port) = self.start_api_server(self.spec.ports.map(|ports| ports.api)).await?;
+        self.start_controllers(&api)?;
+        tokio::spawn(nodes::simulate(api.clone(), self.dir.clone(), self.spec.nodes, kubelet));
+        self.try_a_pod(&api, "none").await?;
+        Ok(Ports { api: port, kubelet })
+    }
+
+    /// The nodes start beside the API server, and their first requests wait for it.
+    async fn start_with_real_nodes(&mut self, has_network: bool) -> Result<Ports> {
+        let (earlier, began) = (self.spec.ports, Utc::now());
+        images::serve(&self.dir)?;
+        let api_port = real::outward::open(has_network)?;
+        let network = blocking(|| real::start(&self.dir, self.spec.nodes, earlier.is_none()))?;
+        self.components.push(network);
+        let (api, port) = self.start_api_server(earlier.map(|ports| ports.api)).await?;
+        api_port.send_replace(Some(port));
+        self.start_controllers(&api)?;
         if earlier.is_none() {
-            self.stage(controllers, "prepare the nodes", readiness::nodes(&api, count)).await?;
+            self.stage("kube-apiserver", "take Services", real::readiness::publish_services(&api))
+                .await?;
+        }
+        for node in real::layout::Node::all(self.spec.nodes) {
+            let kubelet = format!("{}-kubelet", node.name());
+            self.stage(&kubelet, "answer", real::readiness::kubelet(&api, node)).await?;
+        }
+        tokio::select! {
+            tried = self.try_a_pod(&api, real::sandbox_image::NAME) => tried?,
+            why = real::readiness::failure_to_start(&api), if earlier.is_none() => {
+                bail!("its node cannot start a pod: {why}")
+            }
+        }
+        self.stage("node-1-kube-proxy", "lead to DNS", real::readiness::services()).await?;
+        if earlier.is_some() {
+            real::readiness::pods_are_back(&api, began).await;
+        }
+        Ok(Ports { api: port, kubelet: 0 })
+    }
+
+    fn start_controllers(&mut self, api: &Api) -> Result<()> {
+        self.spawn(CONTROLLER_MANAGER, &arguments::controllers(&self.spec))?;
+        self.spawn("kube-scheduler", &arguments::client(&self.spec, SCHEDULER))?;
+        let Self { dir, spec, .. } = self;
+        let client_args = arguments::client(spec, CONTROLLERS);
+        let collector = Collector { assets: spec.assets.clone(), client_args };
+        tokio::spawn(addons::run(api.clone(), dir.clone(), spec.real.is_some(), collector));
+        Ok(())
+    }
+
+    async fn try_a_pod(&mut self, api: &Api, image: &str) -> Result<()> {
+        let (count, is_new) = (self.spec.nodes, self.spec.ports.is_none());
+        if is_new {
+            self.stage(CONTROLLER_MANAGER, "prepare the nodes", readiness::nodes(api, count))
+                .await?;
         }
         // A cluster that starts again may be locked, and then nothing can be tried on it.
-        let created = readiness::create_probe(&api, earlier.is_some());
-        if let Some(pod) = self.stage(controllers, "admit a pod", created).await? {
-            if count > 0 && earlier.is_none() {
-                self.stage("kube-scheduler", "place a pod", readiness::running(&api, &pod)).await?;
+        let created = readiness::create_probe(api, image, !is_new);
+        if let Some(pod) = self.stage(CONTROLLER_MANAGER, "admit a pod", created).await? {
+            if count > 0 && is_new {
+                self.stage("kube-scheduler", "place a pod", readiness::running(api, &pod)).await?;
             }
-            self.stage(controllers, "collect garbage", readiness::collected(&api, &pod)).await?;
+            self.stage(CONTROLLER_MANAGER, "collect garbage", readiness::collected(api, &pod))
+                .await?;
         }
-        self.spec.ports = Some(Ports { api: api_port, kubelet: kubelet_port });
-        self.spec.save(&self.dir)
+        Ok(())
     }
 
     /// The API server binds its port itself, so another process may take it first.
@@ -155,7 +202,11 @@ impl ControlPlane {
             let port = listen(earlier)?.local_addr()?.port();
             self.spec.write_kubeconfigs(&self.dir, port)?;
             let api = kubeconfig::connect(&self.dir.join(kubeconfig_name(NODES))).await?.api;
-            self.spawn("kube-apiserver", &api_server_args(port))?;
+            let for_nodes = match self.spec.real {
+                Some(_) => real::api_server_args(),
+                None => vec![LOOPBACK_SERVICES.into()],
+            };
+            self.spawn("kube-apiserver", &[arguments::api_server(port), for_nodes].concat())?;
             match self.stage("kube-apiserver", "answer", readiness::api_server(&api)).await {
                 Ok(()) => return Ok((api, port)),
                 Err(error) if attempt < PORT_ATTEMPTS && is_port_taken(&error) => {
@@ -167,9 +218,13 @@ impl ControlPlane {
         }
     }
 
-    fn spawn(&mut self, name: &'static str, args: &[String]) -> Result<()> {
+    fn spawn(&mut self, name: &str, args: &[String]) -> Result<()> {
         let _ = std::fs::remove_file(death_mark(&self.dir, name));
-        self.components.push(Component::start(&self.dir, &self.spec.assets, name, args)?);
+        self.components.push(Component::start(
+            &self.dir,
+            name,
+            self.spec.assets.command(name, args)?,
+        )?);
         Ok(())
     }
 
@@ -181,16 +236,19 @@ impl ControlPlane {
         done: impl Future<Output = T>,
     ) -> Result<T> {
         let deadline = Instant::now() + STAGE_LIMIT;
-        let mut done = std::pin::pin!(done);
+        let (mut done, logs) = (std::pin::pin!(done), folder::logs(&self.dir));
+        let end_of_log = |name: &str| tail(&logs.join(format!("{name}.log")));
         while Instant::now() < deadline {
             tokio::select! {
                 value = &mut done => return Ok(value),
                 () = sleep(Duration::from_millis(100)) => {}
             }
             self.components.iter_mut().try_for_each(Component::check_running)?;
+            if let Some(ended) = marked_dead(&self.dir)?.first() {
+                bail!("{ended} ended while starting; its log ends:{}", end_of_log(ended));
+            }
         }
-        let awaited = self.components.iter().find(|component| component.name == name);
-        let tail = awaited.map(Component::tail).unwrap_or_default();
+        let tail = end_of_log(name);
         bail!("{name} did not {job} within {} s; its log ends:{tail}", STAGE_LIMIT.as_secs())
     }
 
@@ -201,6 +259,8 @@ impl ControlPlane {
                 component.terminate(Duration::from_secs(2));
             }
         }
+        // If this fails, removing the folder tries again.
+        let _ = control_groups::remove(&self.dir);
     }
 }
 
@@ -213,78 +273,4 @@ fn listen(earlier: Option<u16>) -> Result<TcpListener> {
         Some(port) => format!("the embedded cluster needs its port {port} back; end what uses it"),
         None => "cannot listen on 127.0.0.1".to_owned(),
     })
-}
-
-fn etcd_args() -> Vec<String> {
-    let peer = "unix://etcd-peer.sock:0";
-    vec![
-        "--data-dir=etcd".into(),
-        format!("--listen-client-urls=unix://{ETCD_SOCKET}"),
-        format!("--advertise-client-urls=unix://{ETCD_SOCKET}"),
-        format!("--listen-peer-urls={peer}"),
-        format!("--initial-advertise-peer-urls={peer}"),
-        format!("--initial-cluster=default={peer}"),
-        "--enable-grpc-gateway=false".into(),
-        "--unsafe-no-fsync".into(),
-        // A lone member needs no time for an election.
-        "--heartbeat-interval=20".into(),
-        "--election-timeout=200".into(),
-        // kubeadm's value. etcd's own default keeps ten times as many writes in memory.
-        "--snapshot-count=10000".into(),
-        "--logger=zap".into(),
-    ]
-}
-
-fn api_server_args(port: u16) -> Vec<String> {
-    vec![
-        format!("--etcd-servers=unix://{ETCD_SOCKET}"),
-        "--bind-address=127.0.0.1".into(),
-        "--advertise-address=127.0.0.1".into(),
-        format!("--secure-port={port}"),
-        // Endpoints may not be loopback addresses.
-        "--endpoint-reconciler-type=none".into(),
-        format!("--service-cluster-ip-range={SERVICE_RANGE}"),
-        format!("--tls-cert-file={SERVING_CERT}"),
-        format!("--tls-private-key-file={SERVING_KEY}"),
-        format!("--client-ca-file={CA_CERT}"),
-        format!("--token-auth-file={TOKEN_FILE}"),
-        "--anonymous-auth=false".into(),
-        "--authorization-mode=RBAC".into(),
-        "--allow-privileged".into(),
-        "--service-account-issuer=https://kubernetes.default.svc.cluster.local".into(),
-        format!("--service-account-key-file={ACCOUNT_PUBLIC_KEY}"),
-        format!("--service-account-signing-key-file={ACCOUNT_KEY}"),
-        "--kubelet-preferred-address-types=InternalIP".into(),
-        format!("--kubelet-certificate-authority={CA_CERT}"),
-        format!("--audit-policy-file={AUDIT_POLICY}"),
-        format!("--audit-log-path={}", folder::audit_log(Path::new("")).display()),
-        "--audit-log-mode=blocking".into(),
-        // In megabytes: some 70,000 writes in the log, and as many in the one before it.
-        "--audit-log-maxsize=64".into(),
-        "--audit-log-maxbackup=1".into(),
-    ]
-}
-
-fn client_args(spec: &Spec, user: &str) -> Vec<String> {
-    vec![
-        format!("--kubeconfig={}", spec.controllers_in.join(kubeconfig_name(user)).display()),
-        "--secure-port=0".into(),
-        "--leader-elect=false".into(),
-        // At the default of 20 a second, starting and deleting a namespace take seconds longer.
-        "--kube-api-qps=200".into(),
-        "--kube-api-burst=400".into(),
-    ]
-}
-
-fn controller_args(spec: &Spec) -> Vec<String> {
-    let mut args = client_args(spec, CONTROLLERS);
-    args.extend([
-        format!("--root-ca-file={CA_CERT}"),
-        format!("--service-account-private-key-file={ACCOUNT_KEY}"),
-        format!("--cluster-signing-cert-file={CA_CERT}"),
-        format!("--cluster-signing-key-file={CA_KEY}"),
-        // By default it creates this folder under /usr.
-        "--flex-volume-plugin-dir=volume-plugins".into(),
-    ]);
-    args
 }

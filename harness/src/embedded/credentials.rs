@@ -1,6 +1,8 @@
-//! Certificates, tokens and kubeconfigs. No two clusters share any.
+//! Keys, tokens and kubeconfigs. No two clusters share any.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -8,7 +10,6 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use rcgen::KeyPair;
 
-use crate::net::tls::create_certificates;
 use crate::private_file::write_private;
 
 pub const ACCOUNT_KEY: &str = "service-account.key";
@@ -23,20 +24,23 @@ pub const NODES: &str = "system:simulated-nodes";
 /// Each user's bearer token.
 pub type Tokens = BTreeMap<String, String>;
 
-/// Writes the keys, the certificates and the API server's token file.
+/// Writes the keys of service accounts, and the API server's token file.
 pub fn create(dir: &Path) -> Result<Tokens> {
-    create_certificates(dir)?;
     let account = KeyPair::generate()?;
     write_private(&dir.join(ACCOUNT_KEY), &account.serialize_pem())?;
     write_private(&dir.join(ACCOUNT_PUBLIC_KEY), &account.public_key_pem())?;
+    write_private(&dir.join(TOKEN_FILE), "")?;
+    let users = [ADMIN, CONTROLLERS, SCHEDULER, NODES].into_iter();
+    users.map(|user| Ok((user.into(), add_user(dir, user)?))).collect()
+}
 
-    let fresh =
-        |user: &str| (user.into(), BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()));
-    let tokens = Tokens::from([ADMIN, CONTROLLERS, SCHEDULER, NODES].map(fresh));
+/// Adds a user to the token file, and gives the token.
+pub fn add_user(dir: &Path, user: &str) -> Result<String> {
+    let token = BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>());
+    let mut file = File::options().append(true).open(dir.join(TOKEN_FILE))?;
     // With full rights the controllers start seconds sooner than with a service account each.
-    let line = |(user, token)| format!("{token},{user},{user},system:masters\n");
-    write_private(&dir.join(TOKEN_FILE), &tokens.iter().map(line).collect::<String>())?;
-    Ok(tokens)
+    writeln!(file, "{token},{user},{user},system:masters")?;
+    Ok(token)
 }
 
 /// The kubeconfigs of the controller manager and the scheduler.

@@ -21,7 +21,7 @@ const ATTEMPTS: u32 = 3;
 
 /// Downloads and unpacks those of `packages` that `cache` lacks. It blocks, so call it
 /// through `spawn_blocking`.
-pub fn fill(cache: &Path, mut packages: Vec<&Package>) -> Result<()> {
+pub fn fill(cache: &Path, mut packages: Vec<Package>) -> Result<()> {
     // A full cache needs no lock, so it may be read-only.
     if packages.iter().all(|package| is_cached(cache, package)) {
         return Ok(());
@@ -49,7 +49,7 @@ pub fn fill(cache: &Path, mut packages: Vec<&Package>) -> Result<()> {
 }
 
 fn is_cached(cache: &Path, package: &Package) -> bool {
-    package.programs.iter().all(|program| cache.join(package.folder()).join(program).is_file())
+    package.programs().all(|program| cache.join(package.folder()).join(program).is_file())
 }
 
 fn remove(folder: &Path) -> Result<()> {
@@ -144,23 +144,24 @@ fn install(archive: File, package: &Package, partial: &Path, target: &Path) -> R
     if let Some(stem) = package.file.strip_suffix(".conda") {
         let mut zip = zip::ZipArchive::new(archive)?;
         let tar = zstd::Decoder::new(zip.by_name(&format!("pkg-{stem}.tar.zst"))?)?;
-        extract(tar, package.programs, partial)?;
+        extract(tar, &package.members, partial)?;
     } else {
-        extract(bzip2::bufread::MultiBzDecoder::new(archive), package.programs, partial)?;
+        extract(bzip2::bufread::MultiBzDecoder::new(archive), &package.members, partial)?;
     }
     remove(target)?;
     Ok(fs::rename(partial, target)?)
 }
 
-fn extract(tar: impl Read, programs: &[&str], folder: &Path) -> Result<()> {
-    let mut missing = programs.to_vec();
+fn extract(tar: impl Read, members: &[&str], folder: &Path) -> Result<()> {
+    let mut missing = members.to_vec();
     for entry in tar::Archive::new(tar).entries()? {
         let mut entry = entry?;
         let path = entry.path()?;
-        let Some(index) = missing.iter().position(|it| path == Path::new("bin").join(it)) else {
+        let Some(index) = missing.iter().position(|it| path == Path::new(it)) else {
             continue;
         };
-        let target = folder.join(missing.swap_remove(index));
+        missing.swap_remove(index);
+        let target = folder.join(path.file_name().unwrap_or_default());
         let mut file = OpenOptions::new().write(true).create_new(true).mode(0o755).open(target)?;
         io::copy(&mut entry, &mut file)?;
         file.sync_all()?;

@@ -11,8 +11,9 @@ use serde_json::json;
 use super::Assets;
 use super::credentials::{self, ADMIN, Tokens, kubeconfig_name};
 use crate::cluster::kubeconfig::Names;
-use crate::net::tls::CA_CERT;
+use crate::net::tls::{Authority, CA_CERT, create_certificates};
 use crate::private_file::write_private;
+use crate::settings::embedded::{Embedded, RealPods};
 
 const SPEC: &str = "cluster.json";
 pub const AUDIT_POLICY: &str = "audit-policy.json";
@@ -23,6 +24,9 @@ pub struct Spec {
     pub context: String,
     pub assets: Assets,
     pub nodes: u32,
+    /// Absent if the nodes are simulated.
+    #[serde(default)]
+    pub real: Option<RealPods>,
     pub tokens: Tokens,
     /// Where the controllers' kubeconfigs are, from the cluster's folder. An API proxy has its own.
     pub controllers_in: PathBuf,
@@ -34,6 +38,7 @@ pub struct Spec {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Ports {
     pub api: u16,
+    /// That of the simulated nodes.
     pub kubelet: u16,
 }
 
@@ -51,6 +56,7 @@ impl Spec {
     /// Writes a kubeconfig for each user.
     pub fn write_kubeconfigs(&self, dir: &Path, port: u16) -> Result<()> {
         let authority = dir.join(CA_CERT);
+        Names::all(&self.context).write(&anonymous_kubeconfig(dir), port, &authority, "")?;
         self.tokens.iter().try_for_each(|(user, token)| {
             let path =
                 if user == ADMIN { kubeconfig(dir) } else { dir.join(kubeconfig_name(user)) };
@@ -59,14 +65,15 @@ impl Spec {
     }
 }
 
-/// Describes a new cluster in `dir`, with fresh credentials that only this user can read.
+/// Describes a new cluster in `dir`, with fresh credentials that only this user can read. Returns
+/// the authority that issued them.
 pub fn prepare(
     dir: &Path,
     context: &str,
     assets: &Assets,
-    nodes: u32,
+    cluster: &Embedded,
     controllers_in: &Path,
-) -> Result<()> {
+) -> Result<Authority> {
     // The folder's mode is also what keeps other users from etcd's socket.
     fs::create_dir_all(logs(dir))
         .and_then(|()| fs::set_permissions(dir, Permissions::from_mode(0o700)))
@@ -85,14 +92,21 @@ pub fn prepare(
         ],
     });
     write_private(&dir.join(AUDIT_POLICY), &policy.to_string())?;
-    let tokens = credentials::create(dir)?;
+    let (authority, tokens) = (create_certificates(dir)?, credentials::create(dir)?);
     let (context, controllers_in) = (context.to_owned(), controllers_in.to_owned());
-    Spec { context, assets: assets.clone(), nodes, tokens, controllers_in, ports: None }.save(dir)
+    let (assets, nodes, real) = (assets.clone(), cluster.nodes, cluster.real.clone());
+    Spec { context, assets, nodes, real, tokens, controllers_in, ports: None }.save(dir)?;
+    Ok(authority)
 }
 
 /// The administrator's kubeconfig. It is there once the cluster is ready.
 pub fn kubeconfig(dir: &Path) -> PathBuf {
     dir.join("kubeconfig")
+}
+
+/// The kubeconfig with no credentials, for requests that bring their own.
+pub fn anonymous_kubeconfig(dir: &Path) -> PathBuf {
+    dir.join("anonymous.kubeconfig")
 }
 
 /// The API server's record of writes, one JSON object a line.

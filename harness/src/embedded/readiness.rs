@@ -12,7 +12,7 @@ use crate::cluster::{Api, ApiError};
 
 const PODS: &str = "/api/v1/namespaces/kube-system/pods";
 
-async fn pause() {
+pub async fn pause() {
     tokio::time::sleep(Duration::from_millis(100)).await;
 }
 
@@ -43,12 +43,16 @@ pub async fn nodes(api: &Api, count: u32) {
 
 /// Creates a pod to try the cluster with, and gives its path. A refusal is tried again, unless
 /// the cluster `may_refuse`.
-pub async fn create_probe(api: &Api, may_refuse: bool) -> Option<String> {
-    let probe =
-        Container { name: "probe".into(), image: Some("none".into()), ..Default::default() };
-    let spec = PodSpec { containers: vec![probe], ..Default::default() };
+pub async fn create_probe(api: &Api, image: &str, may_refuse: bool) -> Option<String> {
+    let probe = Container { name: "probe".into(), image: Some(image.into()), ..Default::default() };
+    let spec = PodSpec {
+        containers: vec![probe],
+        automount_service_account_token: Some(false),
+        termination_grace_period_seconds: Some(0),
+        ..Default::default()
+    };
     let mut pod = Pod { spec: Some(spec), ..Default::default() };
-    pod.metadata.generate_name = Some("soakloop-probe-".into());
+    pod.metadata.generate_name = Some(nodes::PROBE.into());
     loop {
         match api.write(Method::POST, PODS, &pod).await {
             Ok(pod) => return Some(format!("{PODS}/{}", pod["metadata"]["name"].as_str()?)),

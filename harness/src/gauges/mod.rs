@@ -1,11 +1,13 @@
 //! Reads the numbers that are followed over the iterations.
 
+mod containers;
 mod prometheus;
 mod usage;
 
 use soakloop_reports::model::Id;
 use soakloop_reports::model::text::count;
 
+pub use self::containers::{RESTARTS, of_containers};
 pub use self::usage::{floor, usage};
 use crate::cluster::Api;
 use crate::process::Shell;

@@ -1,6 +1,6 @@
-//! The built-in gauges: what a service's processes hold.
+//! The built-in gauges: what the processes of a service or a container hold.
 
-use crate::process::Process;
+use crate::process::ProcessInfo;
 
 const MEMORY: &str = "memory_bytes";
 
@@ -9,12 +9,12 @@ pub fn floor(gauge: &str) -> f64 {
     if gauge.ends_with(MEMORY) { 8_388_608.0 } else { 4.0 }
 }
 
-/// Each gauge's sum over the processes below `keepers`. What this user may not read is left out.
+/// Each gauge's sum over `processes`. What this user may not read is left out.
 #[cfg(target_os = "linux")]
-pub fn usage(keepers: &[Process]) -> Vec<(&'static str, f64)> {
+pub fn usage(processes: &[ProcessInfo]) -> Vec<(&'static str, f64)> {
     use procfs::process::FDTarget;
 
-    let pids = Process::descendants(keepers).into_iter().map(|seen| seen.process.pid);
+    let pids = processes.iter().map(|seen| seen.process.pid);
     let processes: Vec<_> = pids.flat_map(procfs::process::Process::new).collect();
     let stats: Vec<_> = processes.iter().flat_map(|process| process.stat()).collect();
     let tables: Vec<_> = processes.iter().flat_map(|process| process.fd()).collect();
@@ -38,6 +38,6 @@ pub fn usage(keepers: &[Process]) -> Vec<(&'static str, f64)> {
 
 /// Only Linux tells these.
 #[cfg(not(target_os = "linux"))]
-pub fn usage(_: &[Process]) -> Vec<(&'static str, f64)> {
+pub fn usage(_: &[ProcessInfo]) -> Vec<(&'static str, f64)> {
     Vec::new()
 }

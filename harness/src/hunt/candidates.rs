@@ -10,7 +10,7 @@ use soakloop_reports::model::Phase;
 
 use crate::judge::stable;
 use crate::provoke::kinds::{BreakWatch, Delay, Hold, Lag, Pause, Refuse};
-use crate::provoke::{Act, Call, Provocation, Target};
+use crate::provoke::{Act, Call, Provocation, Target, Victim};
 use crate::runner::Review;
 use crate::scenario::Scenario;
 use crate::steps;
@@ -187,7 +187,8 @@ impl<'a> CalmIteration<'a> {
         }
         let plain = |act| Provocation::new(act, phase);
         for (.., service) in steps::services(&self.scenario.phases) {
-            let pause = plain(Act::Pause(Pause { service: service.name.clone(), time }));
+            let victim = Victim::Service { service: service.name.clone() };
+            let pause = plain(Act::Pause(Pause { victim, time }));
             all.extend([Provocation { after: midway, ..pause.clone() }, pause]);
         }
         let mut all = Vec::from_iter(all.into_iter().map(|provocation| (provocation, LONG_SHOT)));

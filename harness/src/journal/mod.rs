@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use chrono::Utc;
 use parking_lot::{Mutex, MutexGuard};
+use soakloop_reports::model::text::one_line;
 use soakloop_reports::model::{Entry, Event};
 use soakloop_reports::tally::Tally;
 use soakloop_reports::writer::RunWriter;
@@ -105,6 +106,12 @@ impl Journal {
 
     pub fn note(&self, text: impl Into<String>) {
         self.emit(Event::Note { text: text.into() });
+    }
+
+    /// Prints a line that is of no interest later, and so is not recorded.
+    pub fn show_progress(&self, line: &str) {
+        let line = one_line(&self.redactor.text(line)) + "\n";
+        self.lock().console.print(&line);
     }
 
     /// Records, once, that the run directory is incomplete. That ends the loop.

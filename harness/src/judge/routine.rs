@@ -136,6 +136,9 @@ pub fn may_appear_any_time(resource: &Resource) -> bool {
     SHORT_LIVED.contains(&(&*id.group, &*id.kind))
         || ownership::comes_with_namespace(id)
         || id.is("coordination.k8s.io", "Lease")
+        || !resource
+            .field(&["metadata", "annotations", "pv.kubernetes.io/provisioned-by"])
+            .is_null()
         || resource.owners.iter().any(|owner| is_controller_child(owner, id))
         || resource.value()["metadata"]["annotations"].get("helm.sh/hook").is_some()
 }

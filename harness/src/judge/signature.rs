@@ -39,7 +39,12 @@ pub fn signature(finding: &Finding, name: Option<&str>) -> String {
         (kind, group) => kind.or(group).map(str::to_owned),
     };
     let place = [
-        Some(source.clone()),
+        // A node's files are the source `CLUSTER/NODE`, and a pod may land on any node.
+        Some(
+            source
+                .split_once('/')
+                .map_or(source.clone(), |(cluster, node)| format!("{cluster}/{}", stable(node))),
+        ),
         kind,
         finding.namespace.as_deref().map(stable),
         // Each further copy of a mount, a rule or a line is the same fault as the first.

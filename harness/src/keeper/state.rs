@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::protocol::Role;
-use crate::process::{Process, boot_id, own_trouble};
+use crate::process::{Process, boot_id, control_groups, own_trouble, remove_tree};
 
 /// The file that holds a [`RunRecord`].
 const RECORD: &str = "run.json";
@@ -205,9 +205,14 @@ impl StateDir {
     }
 
     pub fn remove_all_but(&self, kept: &[&str]) {
+        for cluster in fs::read_dir(self.0.join("clusters")).into_iter().flatten().flatten() {
+            if let Err(error) = control_groups::remove(&cluster.path()) {
+                tracing::warn!("cannot remove a node's control groups: {error}");
+            }
+        }
         let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
         for entry in entries.filter(|entry| kept.iter().all(|kept| entry.file_name() != *kept)) {
-            let _ = fs::remove_dir_all(entry.path()).or_else(|_| fs::remove_file(entry.path()));
+            let _ = remove_tree(&entry.path());
         }
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
 use http::request::Builder;
-use http::{Request, Response, header};
+use http::{Method, Request, Response, header};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::time::timeout;
@@ -27,17 +27,31 @@ const MOST_REDIRECTS: usize = 10;
 pub struct Fetcher(pub Trust);
 
 impl Fetcher {
-    /// Follows redirects. A user and a password in the URL go to its own server only.
     pub async fn get(&self, url: &Url, accept: &str) -> anyhow::Result<Answer> {
-        let mut url = url.clone();
+        Answer::of(self.ask(Method::GET, url, accept, None).await?)
+    }
+
+    /// Follows redirects, and gives the last response whatever its status. `authorization`, like a
+    /// user and a password in the URL, goes to the URL's own server only.
+    pub async fn ask(
+        &self,
+        method: Method,
+        url: &Url,
+        accept: &str,
+        authorization: Option<&str>,
+    ) -> anyhow::Result<Response<Answer>> {
+        let (origin, mut url) = (url.origin(), url.clone());
         for _ in 0..=MOST_REDIRECTS {
-            let head = Request::builder().header(header::ACCEPT, accept);
+            let mut head = Request::builder().method(&method).header(header::ACCEPT, accept);
+            if let Some(value) = authorization.filter(|_| url.origin() == origin) {
+                head = head.header(header::AUTHORIZATION, value);
+            }
             let response = self.send(head, &url, Vec::new()).await?;
             match response.headers().get(header::LOCATION) {
                 Some(next) if response.status().is_redirection() => {
                     url = url.join(next.to_str()?).context("it redirects to no valid URL")?;
                 }
-                _ => return Answer::of(response),
+                _ => return Ok(response),
             }
         }
         bail!("it redirects more than {MOST_REDIRECTS} times")
@@ -56,7 +70,7 @@ impl Fetcher {
         mut head: Builder,
         url: &Url,
         body: Vec<u8>,
-    ) -> anyhow::Result<Response<Incoming>> {
+    ) -> anyhow::Result<Response<Answer>> {
         ensure!(matches!(url.scheme(), "http" | "https"), "the URL is neither http nor https");
         if let Some((user, password)) = user_and_password(url) {
             head = head.header(header::AUTHORIZATION, basic_authorization(&user, &password));
@@ -68,17 +82,18 @@ impl Fetcher {
         let response = timeout(IDLE_TIMEOUT, client.oneshot(request)).await;
         response
             .context("no answer in time")?
+            .map(|response| response.map(Answer))
             .map_err(|error| anyhow::anyhow!("{}", anyhow::Error::from_boxed(error).root_cause()))
     }
 }
 
-/// The body of a response that reports success.
+/// The body of a response.
 pub struct Answer(Incoming);
 
 impl Answer {
-    fn of(response: Response<Incoming>) -> anyhow::Result<Self> {
+    fn of(response: Response<Self>) -> anyhow::Result<Self> {
         ensure!(response.status().is_success(), "HTTP status {}", response.status());
-        Ok(Self(response.into_body()))
+        Ok(response.into_body())
     }
 
     /// The next piece, or nothing at the end.

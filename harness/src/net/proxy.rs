@@ -45,7 +45,7 @@ impl Proxy {
     }
 }
 
-pub(super) fn user_and_password(url: &Url) -> Option<(String, String)> {
+pub fn user_and_password(url: &Url) -> Option<(String, String)> {
     let decode = |part| percent_decode_str(part).decode_utf8_lossy().into_owned();
     let (user, password) = (url.username(), url.password().unwrap_or_default());
     (user.len() + password.len() > 0).then(|| (decode(user), decode(password)))

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::sync::LazyLock;
 
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 
 use super::own_trouble;
@@ -48,6 +50,15 @@ impl Process {
             Some(Self { pid: pid.parse().ok()?, started: started.parse().ok()? })
         };
         parse().is_some_and(|process| !process.is_alive())
+    }
+
+    /// Sends a signal, unless it has ended.
+    pub fn signal(self, signal: Signal) -> std::io::Result<()> {
+        match Pid::from_raw(self.pid).filter(|_| self.is_alive()).map(|it| kill_process(it, signal))
+        {
+            None | Some(Ok(()) | Err(Errno::SRCH)) => Ok(()),
+            Some(Err(error)) => Err(error.into()),
+        }
     }
 
     pub fn is_alive(self) -> bool {

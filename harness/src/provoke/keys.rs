@@ -67,6 +67,8 @@ table! {
     name: String,
     /// A label selector for pods.
     selector: String,
+    /// The container of a pod; by default its first.
+    container: String,
     /// The service.
     service: String,
     /// From the start of the phase; a list is a range.

@@ -5,10 +5,12 @@ mod keys;
 mod kind;
 pub mod kinds;
 pub mod load;
+mod pods;
 mod provocation;
 pub mod proxy;
 mod seed;
 mod table;
+mod victim;
 
 pub use call::{Call, Target};
 pub use keys::{LONGEST, RawProvoke};
@@ -17,3 +19,4 @@ pub use kinds::{Act, TYPES};
 pub use provocation::Provocation;
 pub use seed::{derive, rng};
 pub use table::{Provoke, choose, parse};
+pub use victim::Victim;

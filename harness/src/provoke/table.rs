@@ -54,7 +54,8 @@ pub fn parse(
     let mut all = Vec::new();
     for Table(raw) in tables {
         let (type_, keys) = (type_of(raw)?, Keys { raw, clusters, phases });
-        if type_.takes("cluster") && drivers::of(keys.cluster()?).capabilities().comes_and_goes {
+        let needs_cluster = type_.takes("cluster") && !type_.takes("service");
+        if needs_cluster && drivers::of(keys.cluster()?).capabilities().comes_and_goes {
             return Err(keys.lacks("a cluster that is not transient"));
         }
         let act = (type_.parse)(&keys)?;

@@ -37,6 +37,15 @@ pub struct Request {
 #[serde(default)]
 struct User {
     username: String,
+    #[serde(skip_serializing)]
+    extra: Extra,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Extra {
+    #[serde(rename = "authentication.kubernetes.io/pod-name")]
+    pods: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
@@ -89,6 +98,12 @@ impl Request {
     /// The version that the write gave the object. Only the `RequestResponse` level has it.
     pub fn version(&self) -> Option<&str> {
         self.response_object.metadata.resource_version.as_deref()
+    }
+
+    /// The namespace and the name of the pod whose token it came with.
+    pub fn pod(&self) -> Option<(&str, &str)> {
+        let account = self.user.username.strip_prefix("system:serviceaccount:")?;
+        Some((account.split_once(':')?.0, self.user.extra.pods.first()?))
     }
 
     /// Everything that a phase starts shares one user, so the most telling name is taken.
@@ -201,7 +216,7 @@ mod tests {
     fn the_most_telling_name_is_the_writer() {
         let writer = |user: &str, agent: &str, uri: &str| {
             let request = Request {
-                user: User { username: user.into() },
+                user: User { username: user.into(), ..User::default() },
                 user_agent: agent.into(),
                 request_uri: uri.into(),
                 ..Request::default()

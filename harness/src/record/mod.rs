@@ -6,7 +6,7 @@ mod requests;
 mod retention;
 mod writer;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -49,6 +49,8 @@ struct RecorderState {
     history: IterationHistory,
     kinds: HashMap<KindKey, Kind>,
     audits: HashMap<Arc<str>, (AuditLogReader, UnmatchedRequests)>,
+    /// The clusters whose writers are named after their pods' workloads.
+    with_workloads: HashSet<Arc<str>>,
     output: Option<HistoryWriter>,
     phases: Vec<(DateTime<Utc>, Phase)>,
     kept: KeptHistories,
@@ -63,6 +65,7 @@ impl Recorder {
             history: IterationHistory::default(),
             kinds: HashMap::new(),
             audits: HashMap::new(),
+            with_workloads: HashSet::new(),
             output: None,
             phases: Vec::new(),
             kept: KeptHistories::default(),
@@ -77,6 +80,11 @@ impl Recorder {
         let reader = AuditLogReader::open(path)?;
         self.state().audits.insert(source.into(), (reader, UnmatchedRequests::default()));
         Ok(())
+    }
+
+    /// Has what a pod of this cluster writes attributed to its workload.
+    pub fn name_workloads(&self, source: &str) {
+        self.state().with_workloads.insert(source.into());
     }
 
     /// Starts an iteration, whose history goes into `folder`.
@@ -221,6 +229,13 @@ impl RecorderState {
         }
     }
 
+    fn writer_of(&self, source: &str, request: &Request) -> Writer {
+        let pod = request.pod().filter(|_| self.with_workloads.contains(source));
+        let Some((namespace, pod)) = pod else { return request.writer() };
+        let workload = self.history.workload_of(source, namespace, pod);
+        Writer { name: workload.map_or(pod.to_owned(), |it| it.name), ..request.writer() }
+    }
+
     fn record_change(&mut self, change: Change) {
         let id = &change.id;
         let kind =
@@ -233,7 +248,7 @@ impl RecorderState {
             .filter(|at| (-AUDIT_SKEW..AUDIT_AGE).contains(&(change.at - *at)))
             .unwrap_or(change.at);
         let writer: Option<Writer> = request
-            .map(|request| request.writer())
+            .map(|request| self.writer_of(&id.source, &request))
             .or_else(|| judge::managed_writer(change.before.as_deref(), change.after.as_deref()?));
         let current = self.phases.iter().rfind(|(began, _)| *began <= at);
         let Some(&(phase_began, phase)) = current.or(self.phases.first()) else { return };

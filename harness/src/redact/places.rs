@@ -110,7 +110,7 @@ impl Place {
             | (Container, "name")
             | (Condition, "type" | "status")
             | (Journal, "event" | "at" | "run" | "scenario" | "version" | "path")
-            | (Journal, "shard" | "gauges" | "locked" | "locking")
+            | (Journal, "shard" | "gauges" | "locked" | "locking" | "workloads")
             | (Journal | Finding, "phase" | "step" | "outcome")
             | (Finding, "type" | "action" | "evidence" | "source" | "group" | "kind")
             | (Finding, "namespace" | "uid" | "writer")

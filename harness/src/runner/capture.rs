@@ -23,6 +23,7 @@ impl Runner<'_> {
         }
         let processes = self.processes();
         self.observer.catch_up();
+        self.iteration.simulated.record(&self.clusters, &self.worker.journal);
         let (Self { worker, observer, .. }, iteration) = (&*self, self.machine.latest());
         let (journal, dir) = (&worker.journal, worker.journal.dir());
         let placed = |number: u64| (number, dir.join(folder_name(number)));

@@ -9,6 +9,7 @@ use futures::future::{join_all, try_join_all};
 use soakloop_reports::model::{Gap, Phase};
 
 use super::provoker::{PROXY, Provoker};
+use super::pulls::Pulls;
 use super::{Observer, Worker};
 use crate::attach::{Attached, Cluster};
 use crate::cluster::lock;
@@ -24,6 +25,7 @@ pub struct Clusters {
     record: RunRecord,
     /// What commands get for them: a kubeconfig each, and their tools on `PATH`.
     env: BTreeMap<String, OsString>,
+    pulls: Vec<Pulls>,
 }
 
 impl Clusters {
@@ -31,7 +33,13 @@ impl Clusters {
         let attacher = Arc::new(observer.attacher());
         let new = |spec| Arc::new(Cluster::new(spec, &worker.state, &attacher));
         let all = worker.scenario.clusters.iter().map(new).collect();
-        Self { all, record: worker.record(), env: BTreeMap::new(), worker: worker.clone() }
+        Self {
+            all,
+            record: worker.record(),
+            env: BTreeMap::new(),
+            pulls: Vec::new(),
+            worker: worker.clone(),
+        }
     }
 
     pub fn all(&self) -> &[Arc<Cluster>] {
@@ -72,14 +80,17 @@ impl Clusters {
         for (position, cluster) in self.all.iter().enumerate() {
             let is_proxied = cluster.spec.proxy_controllers && provoker.needs_proxy(position);
             let controllers_in = Path::new(if is_proxied { PROXY } else { "" });
-            let start =
-                Start { name: &cluster.spec.name, dir: &cluster.dir, is_fresh, controllers_in };
+            let (name, shell) = (&cluster.spec.name, &self.worker.scenario.shell());
+            let start = Start { name, dir: &cluster.dir, is_fresh, controllers_in, shell };
             tools.extend(cluster.driver().prepare(start).await?);
             if is_proxied {
                 provoker.start_proxy(position, cluster).await?;
             }
         }
         self.add_to_path(tools)?;
+        for cluster in self.all.iter().filter(|it| it.driver().capabilities().runs_pods_here) {
+            self.pulls.push(Pulls::follow(&cluster.dir, &self.worker.journal));
+        }
         let starting = self.all.iter().map(|it| it.driver().start(&it.dir, &self.worker.state));
         try_join_all(starting).await.map(drop)
     }
@@ -150,6 +161,13 @@ impl Clusters {
         self.lasting().try_for_each(|(cluster, _)| cluster.driver().check_running(&cluster.dir))
     }
 
+    /// Waits for what the clusters themselves still owe to the phase that has ended.
+    pub async fn catch_up(&self) {
+        for (cluster, attached) in self.lasting() {
+            cluster.driver().catch_up(&attached.connection.api).await;
+        }
+    }
+
     /// Attaches the clusters that a phase has just created, before the next can hide them.
     pub async fn attach_new(&self) {
         let absent = self.all.iter().filter(|it| it.comes_and_goes() && it.attached().is_none());
@@ -177,6 +195,7 @@ impl Clusters {
     /// Lets go of the clusters, which ends their watches.
     pub async fn close(&mut self) {
         self.release().await;
+        self.pulls.clear();
         self.all.clear();
     }
 }

@@ -3,6 +3,7 @@
 
 mod budget;
 mod capture;
+mod caveats;
 mod checkpoint;
 mod clusters;
 mod commands;
@@ -14,6 +15,7 @@ mod planner;
 mod precedent;
 mod provoker;
 mod publisher;
+mod pulls;
 mod recover;
 mod reported;
 mod respond;
@@ -28,11 +30,13 @@ mod timings;
 mod vet;
 mod worker;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
 use soakloop_reports::model::{Event, IterationOutcome, Phase};
 
+use self::caveats::SimulatedWorkloads;
 use self::checkpoint::Checkpoint;
 use self::clusters::Clusters;
 use self::commands::Commands;
@@ -92,6 +96,8 @@ struct Iteration {
     plan: Plan,
     began: Instant,
     review: Review,
+    simulated: SimulatedWorkloads,
+    container_gauges: BTreeMap<String, f64>,
     /// The number of the unfinished iteration, while a resumed loop uninstalls it.
     recovering: Option<u64>,
     /// What the run's processes were waiting on when the hold suspended them.
@@ -104,6 +110,8 @@ impl Iteration {
             plan,
             began: Instant::now(),
             review: Review::default(),
+            simulated: SimulatedWorkloads::default(),
+            container_gauges: BTreeMap::new(),
             recovering: None,
             held_processes: None,
         }

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use super::machine::Patience;
 use super::settling::{LEAST_STILLNESS, Looked, Settling};
 use super::{Session, Worker, reported};
-use crate::attach::{self, Attached, Attacher};
+use crate::attach::{self, Attached, Attacher, Cluster};
 use crate::judge::{Difference, Judge};
 use crate::logs::{PodLogs, Rules, SavedLogs};
 use crate::observe::{Change, Look, Source, World, host};
@@ -67,12 +67,18 @@ impl Observer {
         self.world.add(source);
     }
 
-    pub fn add_host(&mut self, shell: Shell) {
+    /// Adds the sources on this machine: those of `[host]`, and real nodes.
+    pub fn add_host(&mut self, shell: Shell, clusters: &[Arc<Cluster>]) {
         let worker = &self.worker;
         let (state, run_dir) = (worker.state.clone(), worker.run_dir.clone());
         let redactor = worker.redactor.snapshot(state.path());
         let run = host::RunContext { shell, state, run_dir, redactor };
         host::sources(&worker.scenario.host, &run).into_iter().for_each(|it| self.world.add(it));
+        for cluster in clusters {
+            for node in cluster.driver().real_nodes(&cluster.dir) {
+                self.world.add(Arc::new(host::node_files::source(&cluster.spec.name, &node, &run)));
+            }
+        }
     }
 
     pub async fn look(&self, look: Look) -> Snapshot {

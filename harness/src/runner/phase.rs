@@ -54,6 +54,9 @@ impl Runner<'_> {
         if let Some(number) = iteration.filter(|_| phase == Phase::Up) {
             self.worker.check_saved(self.worker.checkpoint().mark_installed(number));
         }
+        if iteration.is_some() && phase == Phase::Down {
+            self.measure_containers().await;
+        }
         let slow = self.begin_phase(phase, spec.slow);
         let (job, timeout) = (self.job(phase), self.provoker.extended(phase, spec.timeout));
         let armed =
@@ -114,6 +117,7 @@ impl Runner<'_> {
         if outcome == Outcome::Ok && iteration.is_some() && !self.provoker.is_provoked() {
             self.timings.time(phase, took, was_slow);
         }
+        self.iteration.simulated.record(&self.clusters, &self.worker.journal);
         self.worker.journal.emit(Event::PhaseEnded { iteration, phase, seconds, outcome });
         self.machine.hear(Input::Ended(outcome));
     }

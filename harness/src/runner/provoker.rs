@@ -72,8 +72,15 @@ impl Provoker {
         let mut controllers = cluster.driver().controller_kubeconfigs(&cluster.dir);
         controllers.retain(|_| cluster.spec.proxy_controllers);
         let routes = [&controllers[..], &[drivers::kubeconfig(&cluster.dir)]].concat();
-        let proxy =
-            Proxy::start(&state.folder(cluster.dir.join(PROXY))?, &routes, state, redactor).await?;
+        let pods_of = cluster.driver().capabilities().runs_pods_here.then_some(&*cluster.dir);
+        let proxy = Proxy::start(
+            &state.folder(cluster.dir.join(PROXY))?,
+            &routes,
+            pods_of,
+            state,
+            redactor,
+        )
+        .await?;
         controllers.iter().try_for_each(|real| proxy.stand_in_for(real).map(drop))?;
         self.proxies.insert(position, proxy);
         Ok(())

@@ -55,7 +55,8 @@ impl Runner<'_> {
         if was_frozen {
             self.run_phase(Phase::Reset).await;
         }
-        self.observer.add_host(self.commands.observing_shell(&self.iteration.plan, &self.clusters));
+        let shell = self.commands.observing_shell(&self.iteration.plan, &self.clusters);
+        self.observer.add_host(shell, self.clusters.all());
         // A pause that doubles at each refusal is never longer than the time since the first.
         let wait = past.wait.unwrap_or(backoff.unwrap_or_default().min(LONGEST_BACKOFF));
         worker.interrupt.unless(self.add_differences_to_baseline(wait, was_frozen)).await;

@@ -14,7 +14,7 @@ use crate::gauges;
 use crate::judge::{IterationHistory, Judge};
 use crate::keeper;
 use crate::observe::Look;
-use crate::process::own_trouble;
+use crate::process::{Process, own_trouble};
 use crate::settings::Slow;
 
 impl Runner<'_> {
@@ -42,10 +42,12 @@ impl Runner<'_> {
         if !self.attach(Phase::Up).await {
             return;
         }
+        self.worker.interrupt.unless(self.clusters.catch_up()).await;
         let Self { worker, observer, .. } = self;
         // What `setup` has left running belongs to the baseline.
         worker.check_saved(worker.state.add_to_baseline(&worker.state.keepers(|_| true)));
-        observer.add_host(self.commands.observing_shell(&self.iteration.plan, &self.clusters));
+        let shell = self.commands.observing_shell(&self.iteration.plan, &self.clusters);
+        observer.add_host(shell, self.clusters.all());
         let Some(now) = worker.interrupt.unless(observer.wait_for_stillness()).await else {
             return;
         };
@@ -60,6 +62,7 @@ impl Runner<'_> {
     pub(super) async fn settle(&mut self, patience: Patience) {
         let (phase, began) = (Phase::Settle, Instant::now());
         self.begin_phase(phase, Slow::Off);
+        self.worker.interrupt.unless(self.clusters.catch_up()).await;
         let settled = self.worker.interrupt.unless(self.observer.wait_for_baseline(patience)).await;
         let (outcome, took) = match settled.as_ref().map(|settled| settled.clean_since) {
             None => (Outcome::Interrupted, began.elapsed()),
@@ -96,15 +99,23 @@ impl Runner<'_> {
         }
     }
 
-    /// Reads the gauges of the services and of the scenario.
+    /// Reads the gauges of the services, of the containers and of the scenario.
     async fn measure(&mut self) {
         let (mut values, iteration) = (BTreeMap::new(), self.machine.iteration().unwrap_or(0));
         for (service, keepers) in self.commands.services.running() {
-            for (what, value) in gauges::usage(&keepers) {
+            for (what, value) in gauges::usage(&Process::descendants(&keepers)) {
                 let name = format!("{service}/{what}");
                 self.timings.gauge(&name, value, gauges::floor(what));
                 values.insert(name, value);
             }
+        }
+        self.measure_containers().await;
+        for (name, value) in std::mem::take(&mut self.iteration.container_gauges) {
+            // A provocation may be what restarts a container.
+            if !name.ends_with(gauges::RESTARTS) || self.worker.scenario.provoke.is_empty() {
+                self.timings.gauge(&name, value, gauges::floor(&name));
+            }
+            values.insert(name, value);
         }
         let first = self.clusters.all().first().filter(|cluster| !cluster.comes_and_goes());
         let api = first.and_then(|cluster| Some(cluster.attached()?.connection.api.clone()));
@@ -128,6 +139,27 @@ impl Runner<'_> {
         }
         if !values.is_empty() {
             self.worker.journal.emit(Event::Measured { iteration, gauges: values });
+        }
+    }
+
+    /// Reads the gauges of real nodes' containers. Before `down`, that includes those of the install.
+    pub(super) async fn measure_containers(&mut self) {
+        let has_several = self.clusters.all().len() > 1;
+        for (cluster, attached) in self.clusters.lasting() {
+            let nodes = cluster.driver().real_nodes(&cluster.dir);
+            if nodes.is_empty() {
+                continue;
+            }
+            let read = self
+                .worker
+                .interrupt
+                .unless(gauges::of_containers(&attached.connection.api, &nodes))
+                .await;
+            // If the API server does not answer, the verdict's own look says so.
+            for (name, value) in read.and_then(Result::ok).unwrap_or_default() {
+                let name = if has_several { format!("{}/{name}", cluster.spec.name) } else { name };
+                self.iteration.container_gauges.insert(name, value);
+            }
         }
     }
 

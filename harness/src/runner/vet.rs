@@ -29,10 +29,12 @@ pub async fn clusters(
 ) -> anyhow::Result<()> {
     for cluster in &scenario.clusters {
         let driver = drivers::of(cluster);
+        let dir = state.folder(drivers::folder(state, cluster))?;
+        let checked = driver.check(&dir, &scenario.shell()).await;
+        checked.map_err(|error| Refusal(format!("{error:#}")))?;
         if driver.capabilities().is_private {
             continue;
         }
-        let dir = state.folder(drivers::folder(state, cluster))?;
         let pinned = drivers::kubeconfig(&dir);
         let may_come_later = driver.creators_kubeconfig(&dir).is_some()
             && (driver.capabilities().comes_and_goes

@@ -62,7 +62,8 @@ pub fn from_chart(
     // This is checked without `setup`, after which a missing chart would only be a warning.
     let loaded = generated(&release, &phases, overrides)?;
     let built_in = ["default", "kube-system", "kube-public", "kube-node-lease"];
-    match namespace.filter(|name| overrides.embedded && !built_in.contains(name)) {
+    let is_embedded = overrides.embedded || overrides.shapes_embedded();
+    match namespace.filter(|name| is_embedded && !built_in.contains(name)) {
         // A new cluster lacks the namespace, and one made by `up` would be a leftover.
         Some(name) => {
             let setup =

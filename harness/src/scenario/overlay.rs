@@ -11,6 +11,7 @@ use serde::Deserialize;
 use super::types::Loaded;
 use super::{build, file};
 use crate::provoke::{self, Provocation, RawProvoke};
+use crate::settings::embedded::{self, Image, Pods};
 use crate::settings::shapes::Scalar;
 use crate::settings::{Checked, Key, Overrides, Problem, ScenarioError, Source, Spanned, Table};
 
@@ -36,6 +37,9 @@ struct Redirect {
     none: bool,
     kubeconfig: Option<String>,
     context: Option<String>,
+    pods: Option<Pods>,
+    images: Vec<String>,
+    kubernetes: Option<String>,
 }
 
 /// The scenario that `source` refers to, if it is an overlay.
@@ -73,7 +77,22 @@ fn with_overlay(flags: &Overrides, overlay: &Overlay, source: &Source) -> Checke
         merged.kubeconfig = cluster.kubeconfig.as_ref().map(|file| source.folder.join(file));
         merged.context.clone_from(&cluster.context);
     }
+    if let Some(Table(cluster)) = overlay.cluster.as_ref().filter(|_| !flags.names_external()) {
+        let version = cluster.kubernetes.as_deref().map(embedded::parse_version).transpose();
+        let version = version.map_err(|why| Problem::new("no such Kubernetes version").help(why));
+        merged.kubernetes = flags.kubernetes.or(version?);
+        merged.pods = flags.pods.or(cluster.pods);
+        merged.images.splice(..0, cluster.images.iter().map(|it| anchored(it, &source.folder)));
+    }
     Ok(merged)
+}
+
+/// An image as it is named from any folder.
+fn anchored(image: &str, folder: &std::path::Path) -> String {
+    match embedded::image(image, &folder.join(image)) {
+        Some(Image::Archive(path)) => path.to_string_lossy().into_owned(),
+        Some(Image::Named(_)) | None => image.to_owned(),
+    }
 }
 
 /// The text of an overlay on the scenario at `base`, as it ran with `flags`.
@@ -83,11 +102,15 @@ pub fn write(base: &std::path::Path, flags: &Overrides, provocations: &[Provocat
     };
     let mut top =
         toml::Table::from_iter([("base".to_owned(), path(base)), ("iterations".into(), 10.into())]);
+    let images = Vec::from_iter(flags.images.iter().map(|it| anchored(it, "".as_ref())));
     let cluster = [
         ("embedded", flags.embedded.then_some(true.into())),
         ("none", flags.no_cluster.then_some(true.into())),
         ("kubeconfig", flags.kubeconfig.as_deref().map(path)),
         ("context", flags.context.as_deref().map(Into::into)),
+        ("pods", flags.pods.map(|pods| pods.name().into())),
+        ("images", (!images.is_empty()).then(|| images.into())),
+        ("kubernetes", flags.kubernetes.map(Into::into)),
     ];
     let cluster = cluster.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
     let env = flags.env.iter().map(|(name, value)| (name.clone(), value.as_str().into()));

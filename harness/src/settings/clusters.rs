@@ -6,15 +6,13 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::shapes::Tables;
+use super::embedded::{self, Embedded, MOST_NODES, Pods, VERSIONS};
+use super::shapes::{Scalar, Tables};
 use super::{Checked, Context, Key, Overrides, Problem, Spanned, Strings};
-use super::{allow, in_range, place, plain_name};
+use super::{allow, place, plain_name};
 use crate::judge::Patterns;
 
 pub const DEFAULT_NAME: &str = "main";
-const DEFAULT_NODES: u32 = 2;
-/// The largest cluster that Kubernetes supports ("Considerations for large clusters").
-const MOST_NODES: u32 = 5000;
 
 /// A cluster to observe.
 #[derive(Clone, Debug)]
@@ -37,14 +35,6 @@ pub enum Access {
     Embedded(Embedded),
     External(External),
     Transient(Transient),
-}
-
-/// A control plane that soakloop starts.
-#[derive(Clone, Debug)]
-pub struct Embedded {
-    pub nodes: u32,
-    /// A folder that holds the control plane's binaries.
-    pub assets: Option<PathBuf>,
 }
 
 /// A cluster in a kubeconfig. With neither field it is whatever context is current.
@@ -73,11 +63,20 @@ pub struct RawCluster {
     /// Start a local control plane.
     #[serde(default)]
     embedded: bool,
-    /// The number of simulated nodes.
+    /// The number of embedded nodes.
     #[schemars(range(min = 0, max = MOST_NODES))]
     nodes: Key<i64>,
     /// A folder with the control plane's programs.
     assets: Key<String>,
+    /// The embedded cluster's minor version.
+    #[schemars(extend("enum" = VERSIONS))]
+    kubernetes: Key<Scalar>,
+    /// Whether the embedded nodes run their pods.
+    pods: Key<Pods>,
+    /// For real pods: image archives, and images of the local Docker or podman.
+    images: Key<Strings>,
+    /// Whether real pods can reach what the machine can.
+    network: Key<bool>,
     /// Whether a freeze may block writes.
     lock: Option<bool>,
     /// Judge only these, and cluster-scoped objects.
@@ -91,7 +90,7 @@ pub struct RawCluster {
 }
 
 pub fn build(
-    cx: &Context,
+    cx: &mut Context,
     key: &Key<Tables<RawCluster>>,
     has_setup: bool,
     flags: &Overrides,
@@ -102,13 +101,16 @@ pub fn build(
             .help("pass one of --embedded, --no-cluster, or --kubeconfig and --context"));
     }
     let mut tables = key.as_deref().map(|tables| tables.0.clone()).unwrap_or_default();
+    let implies_embedded = flags.shapes_embedded() && tables.iter().all(|table| !table.embedded);
+    let flags = &Overrides { embedded: flags.embedded || implies_embedded, ..flags.clone() };
     if flags.no_cluster {
         tables.clear();
     } else if tables.is_empty() && (external || flags.embedded) {
         tables.push(RawCluster::default());
     }
     let (mut clusters, mut variables) = (Vec::new(), BTreeSet::new());
-    let no_flags = Overrides::default();
+    let undirected =
+        Overrides { embedded: false, kubeconfig: None, context: None, ..flags.clone() };
     for table in &tables {
         let name = table.name.as_ref().map_or_else(|| Ok(DEFAULT_NAME.into()), name)?;
         // Each name also becomes part of a variable, where case and `-` are lost.
@@ -118,7 +120,8 @@ pub fn build(
                 .help("give each [[cluster]] a `name` of its own"));
         }
         check_keys_agree(table)?;
-        let flags = if clusters.is_empty() && !is_on(&table.transient) { flags } else { &no_flags };
+        let flags =
+            if clusters.is_empty() && !is_on(&table.transient) { flags } else { &undirected };
         let access = access(cx, table, has_setup, flags)?;
         clusters.push(Cluster {
             name,
@@ -163,20 +166,28 @@ fn check_keys_agree(table: &RawCluster) -> Checked {
             "remove this key, or remove `embedded = true`",
         ),
         false => (
-            place(&table.nodes).or(place(&table.assets)).or(place(&table.proxy_controllers)),
-            "only an embedded cluster has `nodes`, `assets` and `proxy_controllers`",
+            (place(&table.nodes).or(place(&table.assets)).or(place(&table.kubernetes)))
+                .or(place(&table.pods).or(place(&table.images)).or(place(&table.network)))
+                .or(place(&table.proxy_controllers)),
+            "only an embedded cluster has this key",
             "remove this key, or add `embedded = true`",
         ),
     };
     misplaced.map_or(Ok(()), |span| Err(Problem::at(span, message).help(help)))
 }
 
-fn access(cx: &Context, table: &RawCluster, has_setup: bool, flags: &Overrides) -> Checked<Access> {
+fn access(
+    cx: &mut Context,
+    table: &RawCluster,
+    has_setup: bool,
+    flags: &Overrides,
+) -> Checked<Access> {
     let is_transient = is_on(&table.transient);
     if flags.embedded || (table.embedded && !flags.names_external()) {
         let assets = existing(cx, "assets folder", &table.assets)?;
-        let nodes = in_range(&table.nodes, "`nodes`", 0..=MOST_NODES)?.unwrap_or(DEFAULT_NODES);
-        return Ok(Access::Embedded(Embedded { nodes, assets }));
+        let RawCluster { nodes, kubernetes, pods, images, network, .. } = table;
+        let keys = embedded::Keys { nodes, assets, kubernetes, pods, images, network };
+        return embedded::build(cx, keys, flags).map(Access::Embedded);
     }
     let file = match &flags.kubeconfig {
         Some(file) => Some(kubeconfig_flag(file)?),

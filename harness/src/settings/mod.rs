@@ -8,6 +8,7 @@ pub mod clusters;
 pub mod collect;
 pub mod commands;
 mod context;
+pub mod embedded;
 mod error;
 pub mod gauge;
 pub mod host;

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use soakloop_reports::model::Action;
 
+use super::embedded::Pods;
+
 /// What the command line says. It takes precedence over the file.
 #[derive(Clone, Debug, Default)]
 pub struct Overrides {
@@ -16,6 +18,10 @@ pub struct Overrides {
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
     pub embedded: bool,
+    pub pods: Option<Pods>,
+    /// Archives are relative to the current directory.
+    pub images: Vec<String>,
+    pub kubernetes: Option<&'static str>,
     pub no_cluster: bool,
     pub no_redact: bool,
     pub bundle_budget_mib: Option<u32>,
@@ -27,6 +33,11 @@ impl Overrides {
     /// Whether they say which cluster to use.
     pub fn redirects(&self) -> bool {
         self.embedded || self.no_cluster || self.names_external()
+    }
+
+    /// Whether they say something of embedded clusters. If the scenario has none, they imply one.
+    pub fn shapes_embedded(&self) -> bool {
+        self.pods.is_some() || !self.images.is_empty() || self.kubernetes.is_some()
     }
 
     /// Whether they name a cluster of a kubeconfig.

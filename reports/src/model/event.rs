@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, IterationOutcome, Outcome, Phase};
+use super::{Finding, IterationOutcome, Outcome, Phase, Workload};
 
 /// The version of the run directory's format.
 pub const FORMAT: u32 = 1;
@@ -146,6 +146,11 @@ pub enum Event {
         path: String,
         /// The budget.
         budget_mib: u32,
+    },
+    /// The run has simulated nodes. This comes again whenever they stand in for something new.
+    Simulated {
+        /// The workloads that no earlier line accounts for.
+        workloads: Vec<Workload>,
     },
     /// Something that the user should know, with no effect on the verdict.
     Note {

@@ -8,6 +8,7 @@ mod keywords;
 mod lines;
 mod resource;
 pub mod text;
+mod workload;
 
 pub use event::{Entry, Event, FORMAT};
 pub use finding::{Action, Consequence, Finding, FindingType};
@@ -15,3 +16,4 @@ pub use history::{Edit, Evidence, Record, Writer};
 pub use keywords::{IterationOutcome, Outcome, Phase, State, Verdict};
 pub use lines::Lines;
 pub use resource::{Gap, Id, NAMESPACES, Owner, Resource, Snapshot};
+pub use workload::Workload;

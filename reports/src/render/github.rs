@@ -2,12 +2,13 @@
 
 use super::findings::finding_line;
 use super::one_line;
+use super::summary::first_caveats;
 use crate::tally::Tally;
 
 /// GitHub shows this many of each level for a step.
 const SHOWN: usize = 10;
 
-/// A workflow command for each trouble and each signature.
+/// A workflow command for each trouble, signature and caveat.
 pub fn annotations(tally: &Tally) -> String {
     let (mut errors, mut warnings) = (Vec::new(), Vec::new());
     for group in tally.groups() {
@@ -16,15 +17,14 @@ pub fn annotations(tally: &Tally) -> String {
         (if finding.is_warning() { &mut warnings } else { &mut errors }).push(message);
     }
     errors.extend(tally.troubles.iter().map(|trouble| one_line(trouble)));
+    let notices = tally.bundles.left_out_line().into_iter().chain(first_caveats(tally));
     let title = escaped(&format!("soakloop {}", one_line(&tally.scenario)));
     let title = title.replace(':', "%3A").replace(',', "%2C");
     let lines = |level: &str, messages: Vec<String>| -> String {
         let line = |message: &String| format!("::{level} title={title}::{}\n", escaped(message));
         messages.iter().take(SHOWN).map(line).collect()
     };
-    lines("error", errors)
-        + &lines("warning", warnings)
-        + &lines("notice", Vec::from_iter(tally.bundles.left_out_line()))
+    lines("error", errors) + &lines("warning", warnings) + &lines("notice", notices.collect())
 }
 
 fn escaped(text: &str) -> String {

@@ -24,7 +24,7 @@ pub fn hdr(run: &Run) -> String {
         .with_max_value_divisor(1e6)
         .begin_log_with(&mut bytes, &mut serializer)
         .expect("writing to memory cannot fail");
-    if let Some(line) = run.tally.bundles.left_out_line() {
+    for line in run.tally.caveats.sentences().into_iter().chain(run.tally.bundles.left_out_line()) {
         log.write_comment(&line).expect("writing to memory cannot fail");
     }
     let series: Vec<_> = run.series().into_iter().map(|one| (tag(one.key), one)).collect();

@@ -105,6 +105,7 @@ pub(crate) fn tail(tally: &Tally, extra: &str) -> String {
         field("repro", repro),
         field("bundles", tally.bundles.kept()),
         field("bundles_left_out", Vec::from_iter(tally.bundles.left_out().map(|it| &it.path))),
+        field("caveats", tally.caveats.sentences()),
         field("notes", &*tally.notes),
         field("troubles", &*tally.troubles),
     ];

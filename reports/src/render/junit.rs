@@ -31,6 +31,9 @@ pub fn junit(run: &Run) -> String {
     suite.timestamp = tally.started_at.map(Into::into);
     suite.add_property(("verdict", tally.verdict().map_or("none", Verdict::name)));
     suite.add_property(("iterations", tally.iterations_done().to_string().as_str()));
+    for caveat in tally.caveats.sentences() {
+        suite.add_property(("caveat", caveat.as_str()));
+    }
     let class = format!("soakloop.{}", one_line(&tally.scenario));
     let phases = [Phase::Setup, Phase::Up, Phase::Test, Phase::Down, Phase::Settle, Phase::Reset];
     for mut case in phases.into_iter().flat_map(|phase| cases(run, phase)).chain([whole(tally)]) {

@@ -1,7 +1,7 @@
 //! A report to paste in an issue. Outside text stands only in code, where nothing is markup.
 
 use super::findings::block;
-use super::summary::{extent, failure_bound, reproduction, verdict};
+use super::summary::{extent, failure_bound, first_caveats, reproduction, verdict};
 use super::table::Table;
 use super::text::unfinished_note;
 use super::{one_line, paragraphs, tables};
@@ -26,6 +26,10 @@ pub fn markdown(run: &Run) -> String {
     let mut parts = vec![head, lead + "\n", unfinished_note(tally)];
     parts.extend(failure_bound(tally).map(|line| line + "\n"));
     parts.extend(tally.bundles.left_out_line().map(|line| line + "\n"));
+    let caveats = first_caveats(tally);
+    if !caveats.is_empty() {
+        parts.extend(["### Caveats\n".to_owned(), fenced(&caveats.join("\n"))]);
+    }
     parts.push(table("Findings", tables::rates(tally), 1));
     parts.extend(tally.groups().iter().take(BLOCKS_SHOWN).map(|group| fenced(&block(group.first))));
     parts.extend(tally.reproduction.as_ref().map(|_| fenced(&reproduction(tally))));

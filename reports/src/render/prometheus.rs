@@ -17,6 +17,8 @@ pub fn prometheus(run: &Run) -> String {
     }
     out.family("frozen", "gauge", "1 while the run is frozen");
     out.sample("", &[], flag(tally.state() == State::Frozen));
+    out.family("caveats", "gauge", "How many caveats stand beside the verdict");
+    out.sample("", &[], tally.caveats.sentences().len() as f64);
     out.family("last_event_timestamp_seconds", "gauge", "When the run last did anything");
     out.sample("", &[], tally.latest.timestamp() as f64);
     out.family("run_seconds", "gauge", "How long the run has taken");

@@ -14,10 +14,15 @@ use crate::timings::Series;
 /// The most findings in a summary: a few screens, beyond which nobody reads.
 const FINDINGS_SHOWN: usize = 20;
 
-/// The verdict, the findings, the troubles and a short table of phase times.
+/// The most caveats wherever a report has to be short.
+const CAVEATS_SHOWN: usize = 10;
+
+/// The verdict, the caveats, the findings, the troubles and a short table of phase times.
 pub fn summary(tally: &Tally) -> String {
     paragraphs([
-        verdict_line(tally) + &failure_bound(tally).map(|line| line + "\n").unwrap_or_default(),
+        verdict_line(tally)
+            + &listed("", failure_bound(tally).as_slice())
+            + &listed("caveat: ", &first_caveats(tally)),
         grouped_findings(tally, FINDINGS_SHOWN),
         tables::rates(tally).first(FINDINGS_SHOWN).text(),
         reproduction(tally),
@@ -65,6 +70,16 @@ pub(super) fn failure_bound(tally: &Tally) -> Option<String> {
     (is_clean && rate.hits == 0 && rate.trials > 0).then(|| {
         format!("failures: {rate} (95%, one-sided), assuming that iterations are independent")
     })
+}
+
+/// The caveats, or the first of them and the number of the rest.
+pub(super) fn first_caveats(tally: &Tally) -> Vec<String> {
+    let mut all = tally.caveats.sentences();
+    if all.len() > CAVEATS_SHOWN {
+        let more = count(all.drain(CAVEATS_SHOWN - 1..).count(), "more caveat");
+        all.push(format!("and {more}; `soakloop report` lists them all"));
+    }
+    all
 }
 
 /// The provocations that a hunt found, and how often they reproduced the failure.

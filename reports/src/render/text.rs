@@ -16,6 +16,7 @@ pub fn text(run: &Run) -> String {
         verdict_line(tally)
             + &listed("", failure_bound(tally).as_slice())
             + &unfinished_note(tally)
+            + &listed("caveat: ", &tally.caveats.sentences())
             + &listed("observed: ", &tally.observes),
         tables::parts(run).text(),
         tables::nights(run).text(),

@@ -60,7 +60,9 @@ pub fn trace(run: &Run) -> String {
             Some(json!({"ph": "C", "pid": pid, "ts": at, "name": name, "args": {"value": value}}))
         }));
     }
-    trace.events.extend(run.tally.bundles.left_out_line().map(|line| {
+    let remarks =
+        run.tally.caveats.sentences().into_iter().chain(run.tally.bundles.left_out_line());
+    trace.events.extend(remarks.map(|line| {
         let (tid, at) = (thread(1, 3), micros(run.tally.latest));
         json!({"ph": "i", "s": "g", "pid": 1, "tid": tid, "ts": at, "name": line})
     }));

@@ -1,8 +1,10 @@
 //! The first tier of end-to-end tests: the binary, on real components.
 
 mod actions;
+mod addons;
 mod bundle;
 mod case_book;
+mod caveats;
 mod clusters;
 mod costs;
 mod docker;

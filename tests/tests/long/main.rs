@@ -1,5 +1,6 @@
 //! The second tier: tests that take long or need root.
 
+mod addons;
 mod ansible;
 mod bundle;
 mod case_book;

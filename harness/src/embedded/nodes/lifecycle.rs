@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::embedded::watch::is_terminating;
+
 const START_DELAY: &str = "soakloop.dev/start-delay";
 const STOP_DELAY: &str = "soakloop.dev/stop-delay";
 const FAIL: &str = "soakloop.dev/fail";
@@ -42,11 +44,6 @@ pub fn next(pod: &Value, age: Duration) -> Step {
         // Only finalizers can be holding a pod whose grace is over.
         (_, true) => Step::Nothing,
     }
-}
-
-/// Whether the pod's deletion has begun.
-pub fn is_terminating(pod: &Value) -> bool {
-    !pod["metadata"]["deletionTimestamp"].is_null()
 }
 
 fn run(pod: &Value, phase: &str, age: Duration) -> Result<Step, String> {

@@ -3,14 +3,19 @@
 mod heartbeat;
 mod kubelet;
 mod lifecycle;
+mod obstacles;
 mod pods;
 mod status;
+mod workloads;
+
+use std::path::PathBuf;
 
 use serde_json::Value;
 
 pub use heartbeat::is_healthy;
 pub use kubelet::answer_as_kubelet;
 use soakloop_reports::model::json::items;
+pub use workloads::{PROBE, take_simulated};
 
 use crate::cluster::Api;
 
@@ -20,9 +25,10 @@ const ADDRESS: &str = "127.0.0.1";
 const STRATEGIC: &str = "application/strategic-merge-patch+json";
 
 /// Runs `node-1` to `node-<count>` and their pods for ever, through refusals and outages.
-pub async fn simulate(api: Api, count: u32, kubelet_port: u16) {
+/// `dir` is the cluster's folder.
+pub async fn simulate(api: Api, dir: PathBuf, count: u32, kubelet_port: u16) {
     let names: Vec<_> = (1..=count).map(|number| format!("node-{number}")).collect();
-    tokio::join!(heartbeat::run(&api, &names, kubelet_port), pods::run(&api, &names));
+    tokio::join!(heartbeat::run(&api, &names, kubelet_port), pods::run(&api, &dir, &names));
 }
 
 /// The condition of this type in a status, or null.

@@ -2,20 +2,20 @@
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
 use chrono::{SecondsFormat, Utc};
 use futures::StreamExt;
 use http::Method;
-use http_body_util::BodyExt;
 use serde_json::{Value, json};
-use soakloop_reports::model::json::{items, text};
-use tokio::time::{Instant, sleep, sleep_until};
+use soakloop_reports::model::json::text;
+use tokio::time::{Instant, sleep_until};
 
 use super::lifecycle::{self, Step};
-use super::{ADDRESS, STRATEGIC, status};
+use super::{ADDRESS, STRATEGIC, status, workloads};
 use crate::cluster::{Api, ApiError};
+use crate::embedded::watch::{self, Change, is_terminating, uid};
 
 const BOUND_PODS: &str = "/api/v1/pods?fieldSelector=spec.nodeName!%3D";
 /// A refused write is tried again after as long as it has been refused, within these bounds. The
@@ -28,14 +28,25 @@ const WRITES_AT_ONCE: usize = 8;
 const FIRST_IP: u32 = Ipv4Addr::new(127, 128, 0, 1).to_bits();
 const IP_COUNT: u32 = (1 << 22) - 2;
 
-/// Serves the pods on the nodes called `names`, for ever.
-pub async fn run(api: &Api, names: &[String]) {
+/// Serves the pods on the nodes called `names`, for ever. `dir` is the cluster's folder.
+pub async fn run(api: &Api, dir: &Path, names: &[String]) {
     let mut pods = Pods { names, by_uid: HashMap::new(), ips_given: 0 };
+    let mut changes = watch::changes(api, BOUND_PODS);
     loop {
-        if let Err(error) = pods.follow(api).await {
-            tracing::debug!("the simulated nodes lost their watch: {error}");
+        let due = pods.by_uid.values().filter_map(|pod| pod.due).min();
+        tokio::select! {
+            // Changes come first: a write that is based on an old version is wasted.
+            biased;
+            change = changes.next() => match change {
+                Some(Change::Listed(all)) => pods.replace(&all),
+                Some(Change::Written(pod)) => pods.update(&pod),
+                Some(Change::Deleted(pod)) => drop(pods.by_uid.remove(uid(&pod))),
+                None => return,
+            },
+            () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
+                pods.serve_due(api, dir).await;
+            }
         }
-        sleep(Duration::from_millis(500)).await;
     }
 }
 
@@ -56,36 +67,8 @@ struct Pod {
 }
 
 impl Pods<'_> {
-    /// Lists, and then watches until the watch ends.
-    async fn follow(&mut self, api: &Api) -> Result<()> {
-        let list: Value = api.get(BOUND_PODS).await?;
-        self.replace(&list);
-        let version = text(&list["metadata"]["resourceVersion"]);
-        let watch = api.stream(&format!("{BOUND_PODS}&watch=1&resourceVersion={version}")).await?;
-        let mut chunks = std::pin::pin!(watch.into_data_stream());
-        let mut buffer = Vec::new();
-        loop {
-            let due = self.by_uid.values().filter_map(|pod| pod.due).min();
-            tokio::select! {
-                // Watch events come first: a write that is based on an old version is wasted.
-                biased;
-                chunk = chunks.next() => {
-                    let Some(chunk) = chunk else { return Ok(()) };
-                    buffer.extend_from_slice(&chunk?);
-                    while let Some(end) = buffer.iter().position(|&byte| byte == b'\n') {
-                        self.apply(&serde_json::from_slice(buffer.drain(..=end).as_slice())?)?;
-                    }
-                }
-                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
-                    self.serve_due(api).await;
-                }
-            }
-        }
-    }
-
-    fn replace(&mut self, list: &Value) {
-        let listed: HashMap<_, _> =
-            items(&list["items"]).iter().map(|pod| (uid(pod), pod)).collect();
+    fn replace(&mut self, all: &[Value]) {
+        let listed: HashMap<_, _> = all.iter().map(|pod| (uid(pod), pod)).collect();
         self.by_uid.retain(|uid, _| listed.contains_key(uid.as_str()));
         // After a restart, addresses go on from the highest one in use.
         let in_use = listed.values().filter_map(|pod| {
@@ -96,20 +79,10 @@ impl Pods<'_> {
         listed.values().for_each(|pod| self.update(pod));
     }
 
-    fn apply(&mut self, event: &Value) -> Result<()> {
-        let object = &event["object"];
-        match text(&event["type"]) {
-            "ADDED" | "MODIFIED" => self.update(object),
-            "DELETED" => drop(self.by_uid.remove(uid(object))),
-            _ => bail!("{}", object["message"]),
-        }
-        Ok(())
-    }
-
     fn update(&mut self, object: &Value) {
         let now = Instant::now();
         if let Some(pod) = self.by_uid.get_mut(uid(object)) {
-            if lifecycle::is_terminating(object) && !lifecycle::is_terminating(&pod.object) {
+            if is_terminating(object) && !is_terminating(&pod.object) {
                 pod.since = now;
             }
             pod.object = object.clone();
@@ -134,17 +107,17 @@ impl Pods<'_> {
         Ipv4Addr::from_bits(FIRST_IP + index).to_string()
     }
 
-    async fn serve_due(&mut self, api: &Api) {
+    async fn serve_due(&mut self, api: &Api, dir: &Path) {
         let now = Instant::now();
         let due = self.by_uid.values_mut().filter(|pod| pod.due.is_some_and(|due| due <= now));
-        let writes: Vec<_> = due.map(|pod| pod.serve(api)).collect();
+        let writes: Vec<_> = due.map(|pod| pod.serve(api, dir)).collect();
         futures::stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).count().await;
     }
 }
 
 impl Pod {
-    async fn serve(&mut self, api: &Api) {
-        let wait = match self.take_step(api).await {
+    async fn serve(&mut self, api: &Api, dir: &Path) {
+        let wait = match self.take_step(api, dir).await {
             Ok(wait) => {
                 self.refused_since = None;
                 wait
@@ -160,7 +133,7 @@ impl Pod {
 
     /// Gives the time until the next step. A write comes back through the watch, which leads to
     /// the step after it.
-    async fn take_step(&self, api: &Api) -> Result<Option<Duration>, ApiError> {
+    async fn take_step(&self, api: &Api, dir: &Path) -> Result<Option<Duration>, ApiError> {
         let metadata = &self.object["metadata"];
         let (namespace, name) = (text(&metadata["namespace"]), text(&metadata["name"]));
         let path = format!("/api/v1/namespaces/{namespace}/pods/{name}");
@@ -168,6 +141,11 @@ impl Pod {
             Step::Report(state, wait) => {
                 let now = Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true);
                 if let Some(status) = status::patch(&self.object, &state, &self.ip, &now) {
+                    if self.object["status"]["phase"] == "Pending" {
+                        let is_starting =
+                            status["phase"] != "Pending" && !is_terminating(&self.object);
+                        workloads::record(api, dir, &self.object, is_starting).await;
+                    }
                     let seen = json!({"resourceVersion": metadata["resourceVersion"]});
                     let patch = json!({"metadata": seen, "status": status});
                     let path = format!("{path}/status?fieldManager=kubelet");
@@ -184,8 +162,4 @@ impl Pod {
             Step::Nothing => Ok(None),
         }
     }
-}
-
-fn uid(pod: &Value) -> &str {
-    text(&pod["metadata"]["uid"])
 }

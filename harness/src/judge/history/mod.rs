@@ -13,7 +13,7 @@ use std::sync::Arc;
 use chrono::{DateTime, TimeDelta, Utc};
 use soakloop_reports::model::text::seconds;
 use soakloop_reports::model::{
-    Evidence, Finding, FindingType, Id, Phase, Resource, Snapshot, Writer,
+    Evidence, Finding, FindingType, Id, Phase, Resource, Snapshot, Workload, Writer,
 };
 
 use super::fields::{self, FieldChange};
@@ -132,6 +132,21 @@ impl IterationHistory {
             Some(resource) => self.live.insert(Arc::clone(resource)),
             None => drop(self.live.resources.remove(id)),
         }
+    }
+
+    /// What a pod of this cluster runs for, if the pod is known.
+    pub fn workload_of(&self, source: &str, namespace: &str, pod: &str) -> Option<Workload> {
+        let find = |group, kind, name: &str| {
+            Some(
+                self.live
+                    .resources
+                    .get(&Id::new(source, group, kind, Some(namespace), name))?
+                    .value(),
+            )
+        };
+        let pod = find("", "Pod", pod)?;
+        let job = Workload::job_of(&pod).and_then(|name| find("batch", "Job", name));
+        Some(Workload::of(&pod, job.as_ref()))
     }
 
     /// Forgets a cluster that has gone.

@@ -46,6 +46,11 @@ type Cache = HashMap<PathBuf, (Stamp, Arc<Resource>)>;
 
 /// Reads the watched paths.
 struct Files {
+    source: String,
+    /// What the names of the files begin after: `/`, or a node's root.
+    top: PathBuf,
+    /// Says which files to leave out. It gets each one's name.
+    sieve: fn(&Path) -> Sieved,
     /// Sorted, so that a folder comes before the watched paths inside it.
     roots: Vec<PathBuf>,
     /// What soakloop writes itself.
@@ -54,7 +59,17 @@ struct Files {
     /// From the last reading, and from the one under way.
     cached: Cache,
     next_cache: Cache,
-    listing: Listing<'static>,
+    listing: Listing,
+}
+
+/// What becomes of a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sieved {
+    Observed,
+    /// Left out, with all that is below it.
+    Ignored,
+    /// Left out for as long as it is the same as the machine's own file of that name.
+    UnlessAsOnMachine,
 }
 
 pub fn source(roots: &[PathBuf], run: &RunContext) -> impl Source + use<> {
@@ -65,23 +80,53 @@ pub fn source(roots: &[PathBuf], run: &RunContext) -> impl Source + use<> {
     let streams = [io::stdout().as_fd(), io::stderr().as_fd()]
         .map(|stream| File::from(stream.try_clone_to_owned()?).metadata());
     let streams = streams.into_iter().flatten().filter(Metadata::is_file);
-    let files = Files {
-        roots,
-        own: folders.into_iter().flatten().chain(streams).map(|own| inode(&own)).collect(),
-        redactor: run.redactor.clone(),
-        cached: Cache::new(),
-        next_cache: Cache::new(),
-        listing: Listing::new(Host::SOURCE),
-    };
-    let description = format!("files under {}", names.join(" and "));
-    Polled::new(&description, Arc::new(Mutex::new(files)), |files| {
-        on_thread(&[FILE, DIRECTORY], move || files.lock().read())
-    })
+    let own = folders.into_iter().flatten().chain(streams).map(|own| inode(&own)).collect();
+    let files =
+        Files { roots, own, ..Files::new(Host::SOURCE, "/".as_ref(), |_| Sieved::Observed, run) };
+    files.polled(&format!("files under {}", names.join(" and ")))
+}
+
+/// All of another system, whose root is the folder `top`.
+pub fn of_system(
+    source: &str,
+    top: &Path,
+    sieve: fn(&Path) -> Sieved,
+    run: &RunContext,
+) -> impl Source + use<> {
+    Files::new(source, top, sieve, run).polled(&format!("the files of {source}"))
 }
 
 impl Files {
+    fn new(source: &str, top: &Path, sieve: fn(&Path) -> Sieved, run: &RunContext) -> Self {
+        Self {
+            source: source.into(),
+            top: top.into(),
+            sieve,
+            roots: vec![top.into()],
+            own: Vec::new(),
+            redactor: run.redactor.clone(),
+            cached: Cache::new(),
+            next_cache: Cache::new(),
+            listing: Listing::new(source),
+        }
+    }
+
+    fn polled(self, description: &str) -> impl Source + use<> {
+        Polled::new(description, Arc::new(Mutex::new(self)), |files| {
+            on_thread(&[FILE, DIRECTORY], move || files.lock().read())
+        })
+    }
+
+    /// A path as its own system sees it.
+    fn inside(&self, path: &Path) -> PathBuf {
+        match path.strip_prefix(&self.top) {
+            Ok(rest) if self.top.parent().is_some() => Path::new("/").join(rest),
+            Ok(_) | Err(_) => path.to_owned(),
+        }
+    }
+
     fn read(&mut self) -> Snapshot {
-        self.listing = Listing::new(Host::SOURCE);
+        self.listing = Listing::new(&self.source);
         self.roots.clone().iter().for_each(|root| self.tree(root));
         self.cached = std::mem::take(&mut self.next_cache);
         std::mem::take(&mut self.listing.snapshot)
@@ -100,8 +145,14 @@ impl Files {
                 }
             };
             let path = entry.path();
+            let sieved = (self.sieve)(&self.inside(path));
             match fs::symlink_metadata(path) {
-                Ok(metadata) if self.own.contains(&inode(&metadata)) => {
+                Ok(metadata)
+                    if sieved == Sieved::UnlessAsOnMachine
+                        && self.is_as_on_machine(path, &metadata) => {}
+                Ok(metadata)
+                    if sieved == Sieved::Ignored || self.own.contains(&inode(&metadata)) =>
+                {
                     if entry.file_type().is_dir() {
                         entries.skip_current_dir();
                     }
@@ -124,14 +175,14 @@ impl Files {
         };
         if !is_absent(error) || !fs::symlink_metadata(path).is_err_and(|again| is_absent(&again)) {
             for kind in kinds {
-                self.listing.cannot_read(kind, format!("{}: {error}", name(path)));
+                self.listing.cannot_read(kind, format!("{}: {error}", name(&self.inside(path))));
             }
         }
     }
 
     fn visit(&mut self, path: &Path, metadata: &Metadata, is_inside: bool) -> io::Result<()> {
         let kind = if metadata.is_dir() { DIRECTORY } else { FILE };
-        let id = Id::new(Host::SOURCE, "", kind, None, &name(path));
+        let id = Id::new(&self.source, "", kind, None, &name(&self.inside(path)));
         if self.listing.snapshot.resources.contains_key(&id) {
             return Ok(());
         }
@@ -144,7 +195,9 @@ impl Files {
             _ => {
                 let mut resource = Resource::plain(id, &self.body(path, metadata)?);
                 let parent = path.parent().filter(|_| is_inside);
-                resource.owners.extend(parent.map(|parent| owner(DIRECTORY, &name(parent), "")));
+                resource
+                    .owners
+                    .extend(parent.map(|parent| owner(DIRECTORY, &name(&self.inside(parent)), "")));
                 Arc::new(resource)
             }
         };
@@ -153,6 +206,18 @@ impl Files {
         }
         self.listing.snapshot.insert(resource);
         Ok(())
+    }
+
+    /// Owners are not compared, since a node without root has other IDs than the machine.
+    fn is_as_on_machine(&self, path: &Path, metadata: &Metadata) -> bool {
+        let machines = self.inside(path);
+        let Ok(theirs) = fs::symlink_metadata(&machines) else { return false };
+        let (Ok(own), Ok(other)) = (self.body(path, metadata), self.body(&machines, &theirs))
+        else {
+            return false;
+        };
+        (metadata.is_dir() && theirs.is_dir())
+            || ["type", "mode", "target", "content"].iter().all(|key| own[key] == other[key])
     }
 
     fn body(&self, path: &Path, metadata: &Metadata) -> io::Result<serde_json::Value> {

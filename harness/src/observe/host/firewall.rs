@@ -21,7 +21,7 @@ pub async fn read(shell: Shell) -> Snapshot {
     listing.finish(KIND, listed)
 }
 
-async fn list(shell: &Shell, listing: &mut Listing<'_>) -> Result<(), Failure> {
+async fn list(shell: &Shell, listing: &mut Listing) -> Result<(), Failure> {
     super::needs_linux()?;
     // nft shows the tables of iptables-nft as well, but not every match in them.
     let mut covered = HashSet::new();

@@ -9,19 +9,19 @@ use soakloop_reports::model::{Gap, Id, Owner, Resource, Snapshot};
 use crate::process::Failure;
 
 /// What has been read of one source so far.
-pub struct Listing<'a> {
-    source: &'a str,
+pub struct Listing {
+    source: String,
     pub snapshot: Snapshot,
     copies: HashMap<Id, usize>,
 }
 
-impl<'a> Listing<'a> {
-    pub fn new(source: &'a str) -> Self {
-        Self { source, snapshot: Snapshot::default(), copies: HashMap::new() }
+impl Listing {
+    pub fn new(source: &str) -> Self {
+        Self { source: source.into(), snapshot: Snapshot::default(), copies: HashMap::new() }
     }
 
     pub fn resource(&self, kind: &str, name: &str, body: &Value) -> Resource {
-        Resource::plain(Id::new(self.source, "", kind, None, name), body)
+        Resource::plain(Id::new(&self.source, "", kind, None, name), body)
     }
 
     pub fn add(&mut self, kind: &str, name: &str, body: &Value) {
@@ -44,7 +44,7 @@ impl<'a> Listing<'a> {
         let gap = Gap {
             group: Some(String::new()),
             kind: Some(kind.to_owned()),
-            ..Gap::whole(self.source, reason)
+            ..Gap::whole(&self.source, reason)
         };
         if !self.snapshot.gaps.iter().any(|known| known.same_place(&gap)) {
             self.snapshot.gaps.push(gap);
@@ -64,7 +64,7 @@ pub fn owner(kind: &str, name: &str, uid: &str) -> Owner {
 }
 
 #[cfg(test)]
-impl Listing<'_> {
+impl Listing {
     /// Each resource as `KIND NAME`, then ` < OWNER`, then its body if that holds anything.
     pub fn lines(&self) -> Vec<String> {
         let line = |resource: &Arc<Resource>| {

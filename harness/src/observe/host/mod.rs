@@ -5,6 +5,7 @@ mod files;
 mod firewall;
 mod kernel;
 mod listing;
+pub mod node_files;
 mod polled;
 mod probe;
 mod processes;

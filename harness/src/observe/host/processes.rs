@@ -101,7 +101,7 @@ impl Processes {
 }
 
 /// Takes processes with their command lines, parents before their children.
-fn list(found: impl Iterator<Item = (String, ProcessInfo)>, sees_podman: bool) -> Listing<'static> {
+fn list(found: impl Iterator<Item = (String, ProcessInfo)>, sees_podman: bool) -> Listing {
     let mut listing = Listing::new(Host::SOURCE);
     // A process that is left out stands here as `None`, and hides its children too.
     let mut parents: HashMap<i32, Option<Owner>> = HashMap::new();

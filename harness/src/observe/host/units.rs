@@ -23,7 +23,7 @@ pub async fn read(shell: Shell) -> Snapshot {
     listing.finish(KIND, listed)
 }
 
-async fn list(shell: &Shell, listing: &mut Listing<'_>) -> Result<(), Failure> {
+async fn list(shell: &Shell, listing: &mut Listing) -> Result<(), Failure> {
     super::needs_linux()?;
     let loaded = shell.tool(&format!("systemctl list-units {OPTIONS}")).await?;
     let files = shell.tool(&format!("systemctl list-unit-files {OPTIONS}")).await?;

@@ -35,7 +35,7 @@ pub async fn forward(
     {
         return Ok(refusal(status, "provoked by soakloop; try again"));
     }
-    for own in [header::AUTHORIZATION, header::HOST, header::TRANSFER_ENCODING, header::EXPECT] {
+    for own in [header::HOST, header::TRANSFER_ENCODING, header::EXPECT] {
         head.headers.remove(own);
     }
     let mut response = api.relay(Request::from_parts(head, body.into())).await?;

@@ -31,6 +31,7 @@ impl Proxy {
     pub async fn start(
         dir: &Path,
         kubeconfigs: &[PathBuf],
+        pods_of: Option<&Path>,
         state: &StateDir,
         redactor: &Redactor,
     ) -> anyhow::Result<Self> {
@@ -39,7 +40,12 @@ impl Proxy {
             Some(earlier) => earlier,
             None => {
                 tls::create_certificates(dir)?;
-                Spec { port: 0, control: token(), routes: Default::default() }
+                Spec {
+                    port: 0,
+                    control: token(),
+                    routes: Default::default(),
+                    pods_of: pods_of.map(Into::into),
+                }
             }
         };
         for file in kubeconfigs {

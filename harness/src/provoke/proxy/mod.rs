@@ -1,7 +1,8 @@
 //! An API proxy that delays, holds and refuses requests, and lags and breaks watches.
 //!
 //! It is a process of its own, so that it outlives a freeze as its clients do. It listens on
-//! loopback, and each of its random tokens stands for one of the run's kubeconfigs.
+//! loopback, and each of its random tokens stands for one of the run's kubeconfigs. The pods of
+//! real nodes reach it through a socket, where it shows the API server's own certificate.
 
 mod forward;
 mod handle;
@@ -31,6 +32,9 @@ struct Spec {
     control: String,
     /// For each token, the kubeconfig by which its requests go on.
     routes: BTreeMap<String, PathBuf>,
+    /// The folder of a cluster whose pods come here, with tokens of their own.
+    #[serde(default)]
+    pods_of: Option<PathBuf>,
 }
 
 /// What the run tells its proxy whenever a phase begins or ends.

@@ -1,21 +1,21 @@
 //! The proxy's process: listens, checks tokens and takes orders.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::io::Write;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::body::Body;
+use axum::serve::{Listener, ListenerExt};
+use futures::{FutureExt, TryFutureExt};
 use http::{Request, Response, header};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use ring::digest::{SHA256, digest};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::OnceCell;
 use tokio_rustls::TlsAcceptor;
 
@@ -23,21 +23,39 @@ use super::forward::{forward, read, refusal};
 use super::rules::Rules;
 use super::{SPEC, Spec};
 use crate::cluster::{Api, kubeconfig};
+use crate::embedded::anonymous_kubeconfig;
+use crate::embedded::real::layout::PROXY_SOCKET;
 use crate::net::tls;
 
 struct Server {
     /// Tokens are looked up by their hashes, so that no comparison's time tells of one.
     control: Vec<u8>,
-    /// An embedded cluster's kubeconfig is written after the proxy starts, so each is read at its first use.
-    routes: HashMap<Vec<u8>, (PathBuf, OnceCell<Api>)>,
+    routes: HashMap<Vec<u8>, Route>,
     rules: Arc<Rules>,
+}
+
+/// An embedded cluster's kubeconfig is written after the proxy starts, so each is read at its first use.
+struct Route {
+    kubeconfig: PathBuf,
+    api: OnceCell<Api>,
+}
+
+impl Route {
+    fn to(kubeconfig: PathBuf) -> Self {
+        Self { kubeconfig, api: OnceCell::new() }
+    }
+
+    async fn api(&self) -> anyhow::Result<&Api> {
+        self.api
+            .get_or_try_init(async || Ok(kubeconfig::connect(&self.kubeconfig).await?.api))
+            .await
+    }
 }
 
 /// Runs the proxy that `dir` describes. Prints `ready PORT` once it listens.
 pub async fn serve(dir: &Path) -> anyhow::Result<()> {
     let spec: Spec = serde_json::from_slice(&std::fs::read(dir.join(SPEC))?)?;
-    let routes =
-        spec.routes.into_iter().map(|(token, file)| (hash(&token), (file, OnceCell::new())));
+    let routes = spec.routes.into_iter().map(|(token, file)| (hash(&token), Route::to(file)));
     let server = Arc::new(Server {
         control: hash(&spec.control),
         routes: routes.collect(),
@@ -48,24 +66,48 @@ pub async fn serve(dir: &Path) -> anyhow::Result<()> {
         Ok(listener) => listener,
         Err(_) => TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?,
     };
+    if let Some(cluster) = &spec.pods_of {
+        serve_pods(cluster, &server.rules)?;
+    }
     writeln!(std::io::stdout(), "ready {}", listener.local_addr()?.port())?;
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let answer = move |request| {
+        let server = Arc::clone(&server);
+        async move { server.answer(request).await }
+    };
+    accept(listener, tls, answer).await
+}
+
+/// Their requests go on as they are, so the API server sees who sent them.
+fn serve_pods(cluster: &Path, rules: &Arc<Rules>) -> anyhow::Result<()> {
+    // The path from this process's own folder is short enough for a socket.
+    let socket = Path::new("..").join(PROXY_SOCKET);
+    let _ = std::fs::remove_file(&socket);
+    let tls = TlsAcceptor::from(Arc::new(tls::serving_config(cluster)?));
+    let shared = Arc::new((Route::to(anonymous_kubeconfig(cluster)), Arc::clone(rules)));
+    let answer = move |request| {
+        let shared = Arc::clone(&shared);
+        async move { forward(request, shared.0.api().await?, &shared.1).await }
+    };
+    tokio::spawn(accept(UnixListener::bind(socket)?, tls, answer));
+    Ok(())
+}
+
+async fn accept<F>(
+    mut listener: impl Listener,
+    tls: TlsAcceptor,
+    answer: impl Fn(Request<Incoming>) -> F + Clone + Send + 'static,
+) -> anyhow::Result<()>
+where
+    F: Future<Output = anyhow::Result<Response<Body>>> + Send + 'static,
+{
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            // It is out of descriptors, until some connection ends.
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
-        let _ = stream.set_nodelay(true);
-        let (server, handshake) = (Arc::clone(&server), tls.accept(stream));
+        let (handshake, answer) = (tls.accept(listener.accept().await.0), answer.clone());
         tokio::spawn(async move {
             let Ok(stream) = handshake.await else { return };
-            let service = service_fn(move |request| {
-                let server = Arc::clone(&server);
-                async move {
-                    let failed = |error| refusal(503, &format!("soakloop's proxy: {error:#}"));
-                    Ok::<_, Infallible>(server.answer(request).await.unwrap_or_else(failed))
-                }
-            });
+            let failed = |error| refusal(503, &format!("soakloop's proxy: {error:#}"));
+            let service =
+                service_fn(move |request| answer(request).unwrap_or_else(failed).never_error());
             let _ = http1::Builder::new()
                 .serve_connection(TokioIo::new(stream), service)
                 .with_upgrades()
@@ -75,9 +117,9 @@ pub async fn serve(dir: &Path) -> anyhow::Result<()> {
 }
 
 impl Server {
-    async fn answer(&self, request: Request<Incoming>) -> anyhow::Result<Response<Body>> {
-        let credential =
-            request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+    async fn answer(&self, mut request: Request<Incoming>) -> anyhow::Result<Response<Body>> {
+        let credential = request.headers_mut().remove(header::AUTHORIZATION);
+        let credential = credential.as_ref().and_then(|value| value.to_str().ok());
         let token =
             hash(credential.and_then(|value| value.strip_prefix("Bearer ")).unwrap_or_default());
         if token == self.control {
@@ -85,15 +127,13 @@ impl Server {
                 self.rules.obey(serde_json::from_slice(&read(request.into_body()).await?)?);
             return Ok(Response::new(serde_json::to_vec(&report)?.into()));
         }
-        let Some((file, api)) = self.routes.get(&token) else {
+        let Some(route) = self.routes.get(&token) else {
             return Ok(refusal(
                 401,
                 "soakloop's proxy takes only the token in the kubeconfig that it gave out",
             ));
         };
-        let api =
-            api.get_or_try_init(async || anyhow::Ok(kubeconfig::connect(file).await?.api)).await?;
-        forward(request, api, &self.rules).await
+        forward(request, route.api().await?, &self.rules).await
     }
 }
 

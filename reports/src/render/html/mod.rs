@@ -10,7 +10,9 @@ use askama::Template;
 use self::charts::{Gauge, Histogram, StackedChart};
 use self::incident::Incident;
 use super::findings::{block, title};
-use super::summary::{by_iteration, extent, failure_bound, headline, reproduction, verdict};
+use super::summary::{
+    by_iteration, extent, failure_bound, first_caveats, headline, reproduction, verdict,
+};
 use super::table::Table;
 use super::text::{iterations, unfinished_note};
 use super::{one_line, tables};
@@ -80,7 +82,8 @@ pub fn html(run: &Run, timeline: impl Fn(u64, &[&Finding]) -> Timeline) -> Strin
     let remarks =
         failure_bound(tally).into_iter().chain([unfinished_note(tally), reproduction(tally)]);
     let troubles = tally.troubles.iter().map(|trouble| format!("trouble: {}", printable(trouble)));
-    let remarks = remarks.chain(tally.bundles.left_out_line());
+    let caveats = first_caveats(tally).into_iter().map(|caveat| format!("caveat: {caveat}"));
+    let remarks = remarks.chain(caveats).chain(tally.bundles.left_out_line());
     let bundles = tally.bundles.kept();
     let footnotes =
         [("observed", &tally.observes[..]), ("note", &tally.notes), ("bundle", &bundles)];

@@ -1,0 +1,97 @@
+//! Nodes that run their pods, each in namespaces and a root of its own.
+//!
+//! The control plane stays on the machine's loopback. It starts one process in a new network, which
+//! starts the nodes, so that killing it ends them all. Connections cross through a [`tunnel`].
+
+pub mod credentials;
+mod files;
+mod from_outside;
+#[cfg(target_os = "linux")]
+mod inside;
+pub mod layout;
+pub mod outward;
+pub mod readiness;
+pub mod sandbox_image;
+pub mod system;
+mod tunnel;
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+
+use self::credentials::{FRONT_PROXY, FRONT_PROXY_CLIENT, KUBELET_CLIENT};
+pub use self::from_outside::{RealNode, nodes};
+#[cfg(target_os = "linux")]
+pub use self::inside::serve;
+use self::layout::{INWARD_SOCKET, Node, SANDBOX_ARCHIVE, VOLUMES};
+use super::component::Component;
+use crate::net::tls::CA_CERT;
+use crate::process::{as_namespace_root, control_groups, remove_tree};
+
+/// The hidden subcommand that runs a [`Part`].
+pub const ARGUMENT: &str = "__node";
+/// The component that holds the nodes and their network.
+pub const NETWORK: &str = "network";
+const EGRESS_SETTINGS: &str = "egress.json";
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Part {
+    Network,
+    /// A node, before it is in its control groups.
+    Join,
+    Node,
+    /// The hook that runs before each container.
+    Container,
+}
+
+#[cfg(not(target_os = "linux"))]
+pub async fn serve(_: Part, _: u8) -> Result<()> {
+    system::check()
+}
+
+/// Starts the nodes' network and the nodes in it.
+pub fn start(dir: &Path, count: u32, is_new: bool) -> Result<Component> {
+    let groups = control_groups::create(dir).context("cannot make the nodes' control groups")?;
+    if is_new {
+        create_files(dir, count, !groups.is_empty()).context("cannot write the nodes' files")?;
+    }
+    remove_tree(&dir.join(INWARD_SOCKET))?;
+    let mut command = as_namespace_root("unshare");
+    // As a slave it does not keep what the machine unmounts busy.
+    command.args(["--net", "--pid", "--kill-child", "--mount-proc", "--propagation=slave"]);
+    command.arg(std::env::current_exe()?).args([ARGUMENT, "network"]);
+    Component::start(dir, NETWORK, command)
+}
+
+fn create_files(dir: &Path, count: u32, has_limits: bool) -> Result<()> {
+    fs::create_dir_all(dir.join(VOLUMES))?;
+    sandbox_image::write(&dir.join(SANDBOX_ARCHIVE))?;
+    let tunnel =
+        json!({"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": INWARD_SOCKET}}});
+    let egress = json!({
+        "apiVersion": "apiserver.k8s.io/v1beta1",
+        "kind": "EgressSelectorConfiguration",
+        "egressSelections": [{"name": "cluster", "connection": tunnel}],
+    });
+    fs::write(dir.join(EGRESS_SETTINGS), egress.to_string())?;
+    Node::all(count).try_for_each(|node| files::create(dir, node, has_limits))
+}
+
+/// What the API server needs to reach kubelets, webhooks and aggregated APIs.
+pub fn api_server_args() -> Vec<String> {
+    vec![
+        format!("--service-cluster-ip-range={}", layout::SERVICE_RANGE),
+        format!("--egress-selector-config-file={EGRESS_SETTINGS}"),
+        format!("--kubelet-client-certificate={KUBELET_CLIENT}.crt"),
+        format!("--kubelet-client-key={KUBELET_CLIENT}.key"),
+        format!("--proxy-client-cert-file={FRONT_PROXY_CLIENT}.crt"),
+        format!("--proxy-client-key-file={FRONT_PROXY_CLIENT}.key"),
+        format!("--requestheader-client-ca-file={FRONT_PROXY}/{CA_CERT}"),
+        format!("--requestheader-allowed-names={FRONT_PROXY_CLIENT}"),
+        "--requestheader-username-headers=X-Remote-User".into(),
+        "--requestheader-group-headers=X-Remote-Group".into(),
+        "--requestheader-extra-headers-prefix=X-Remote-Extra-".into(),
+    ]
+}
