@@ -21,6 +21,7 @@ RETRY_SECONDS = 60
 # The server ends each watch after this long, so a longer silence means a dead connection.
 WATCH_SECONDS = 50
 DROPPED = (OSError, http.client.HTTPException)
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
 class ApiError(Exception):
@@ -54,7 +55,11 @@ def deleting(item: Object) -> bool:
 
 
 def _read_kubeconfig(file: str | None) -> tuple[Object, Object]:
-    """The cluster and the user of the current context."""
+    """The cluster and the user of the current context, or those of the pod that this runs in."""
+    if not file and "KUBECONFIG" not in os.environ and SERVICE_ACCOUNT.exists():
+        authority = {"certificate-authority": SERVICE_ACCOUNT / "ca.crt"}
+        user = {"token": (SERVICE_ACCOUNT / "token").read_text()}
+        return {"server": f"https://{os.environ['KUBERNETES_SERVICE_HOST']}", **authority}, user
     file = file or os.environ["KUBECONFIG"]
     try:
         config = json.loads(Path(file).read_text())

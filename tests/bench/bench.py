@@ -18,6 +18,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "scenarios/referenc
 
 import kube
 
+REFERENCE = Path(kube.__file__).parent
 WRITERS = 8
 IDLE = "up = { run = 'true', slow = false }\ndown = { run = 'true', slow = false }\n"
 QUICK = "settle = { quiet = '0s' }\n"

@@ -9,8 +9,9 @@ import time
 from pathlib import Path
 from statistics import median
 
-from bench import IDLE, QUICK, Bench, add_config_map, add_definition, main, report, sweep, write_all
+from bench import IDLE, QUICK, REFERENCE, Bench, add_config_map, add_definition, main, report, sweep, write_all
 
+CLUSTER_MEMORY = Path(__file__).resolve().with_name("cluster_memory.py")
 BASH_LOOP = """for i in $(seq 300); do for phase in up test down; do
 began=$(date +%s.%N); timeout 60 sh -c true; ended=$(date +%s.%N); done; done"""
 
@@ -26,10 +27,25 @@ def idle_iterations(bench: Bench) -> None:
     report("an iteration of three no-op phases", figure, median(ours) <= median(theirs))
 
 
-def embedded_start(bench: Bench) -> None:
-    runs = [bench.run(f"iterations = 1\n{IDLE}cluster = {{ embedded = true }}") for _ in range(3)]
+def start_of(bench: Bench, keys: str) -> tuple[float, float]:
+    """The median time from the start to the first `up`, and the megabytes that the cluster holds then."""
+    gauge = f"gauge = [{{ name = 'mb', run = {json.dumps([sys.executable, str(CLUSTER_MEMORY)])} }}]"
+    scenario = f"iterations = 1\n{IDLE}{gauge}\ncluster = {{ embedded = true, {keys} }}"
+    # The first run fills the caches.
+    runs = [bench.run(scenario) for _ in range(4)][1:]
     seconds = median(ran.times("phase_started", "up")[0] - ran.exited + ran.seconds for ran in runs)
-    report("embedded cluster, start to first up", f"{seconds:.1f} s", seconds < 8)
+    return seconds, median(ran.events("measured")[0]["gauges"]["mb"] for ran in runs)
+
+
+def embedded_start(bench: Bench) -> None:
+    seconds, held = start_of(bench, "nodes = 2")
+    report("embedded cluster, start to first up", f"{seconds:.1f} s, {held:.0f} MB", seconds < 8)
+    image = bench.folder / "image.tar"
+    subprocess.run([REFERENCE / "pod-image.sh", image], check=True)
+    keys = f"pods = 'real', network = false, images = [{json.dumps(str(image))}]"
+    later, larger = start_of(bench, keys)
+    figure = f"{later - seconds:.1f} s and {larger - held:.0f} MB"
+    report("what a real node adds", figure, later - seconds <= 5 and larger - held <= 300)
 
 
 def verdict(bench: Bench, cluster: str) -> tuple[float, float]:

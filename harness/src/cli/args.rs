@@ -11,7 +11,8 @@ use crate::drivers::CLUSTER_ARGUMENT;
 use crate::embedded::real;
 use crate::provoke::{load, proxy};
 use crate::settings::Overrides;
-use crate::settings::embedded::{Pods, parse_version};
+use crate::settings::Pods;
+use crate::settings::embedded::parse_version;
 use crate::settings::values::{parse_duration, parse_env};
 
 pub const EXIT_CODES: &str = "Exit codes of run: 0 clean, 1 anomaly, 2 bad arguments or scenario, 3 unknown, 130 interrupted";

@@ -11,7 +11,8 @@ use serde::Deserialize;
 use super::types::Loaded;
 use super::{build, file};
 use crate::provoke::{self, Provocation, RawProvoke};
-use crate::settings::embedded::{self, Image, Pods};
+use crate::settings::Pods;
+use crate::settings::embedded::{self, Image};
 use crate::settings::shapes::Scalar;
 use crate::settings::{Checked, Key, Overrides, Problem, ScenarioError, Source, Spanned, Table};
 

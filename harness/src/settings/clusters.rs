@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::embedded::{self, Embedded, MOST_NODES, Pods, VERSIONS};
+use super::Pods;
+use super::embedded::{self, Embedded, MOST_NODES, VERSIONS};
 use super::shapes::{Scalar, Tables};
 use super::{Checked, Context, Key, Overrides, Problem, Spanned, Strings};
 use super::{allow, place, plain_name};

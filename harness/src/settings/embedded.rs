@@ -2,12 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::ValueEnum;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::shapes::Scalar;
-use super::{Checked, Context, Key, Overrides, Problem, Span, Strings, in_range, place};
+use super::{Checked, Context, Key, Overrides, Pods, Problem, Span, Strings, in_range, place};
 
 /// The minor versions of Kubernetes that can be downloaded. The last is the default.
 pub const VERSIONS: [&str; 5] = ["1.30", "1.31", "1.32", "1.33", "1.34"];
@@ -43,24 +41,6 @@ pub enum Image {
     Archive(PathBuf),
     /// An image of the local Docker or podman.
     Named(String),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Pods {
-    /// Nodes report pods as running, and run nothing
-    Simulated,
-    /// Nodes have a kubelet and containerd
-    Real,
-}
-
-impl Pods {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Simulated => "simulated",
-            Self::Real => "real",
-        }
-    }
 }
 
 /// Those keys of a `[cluster]` table that only an embedded cluster has.

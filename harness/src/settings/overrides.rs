@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use soakloop_reports::model::Action;
 
-use super::embedded::Pods;
+use super::Pods;
 
 /// What the command line says. It takes precedence over the file.
 #[derive(Clone, Debug, Default)]

@@ -26,13 +26,17 @@ while true; do sleep 3600 & wait; done
 
 def daemon_set() -> kube.Object:
     labels = {"app": "pre-install"}
-    container = {
+    container: kube.Object = {
         "name": "pre-install",
         "image": os.environ.get("IMAGE", "example.com/pre-install:1"),
         "command": ["sh", "-c", PRE_INSTALL],
         "env": [{"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}],
     }
     pod = {"serviceAccountName": "pre-install", "hostNetwork": True, "containers": [container]}
+    if os.environ.get("ON_PODS") == "1":
+        container["command"] = ["python3", "pre_install.py"]
+        container["volumeMounts"] = [{"name": "opt", "mountPath": "/node/opt"}]
+        pod["volumes"] = [{"name": "opt", "hostPath": {"path": "/opt"}}]
     return {
         "metadata": {"name": "pre-install"},
         "spec": {

@@ -27,6 +27,7 @@ mod probes;
 mod proof;
 mod provoke;
 mod proxy;
+mod real_pods;
 mod redaction;
 mod reference_a;
 mod reference_bde;

@@ -10,6 +10,7 @@ mod hunt;
 mod kills;
 mod proof;
 mod quiet;
+mod real_pods;
 mod reference_a;
 mod reference_bde;
 mod services;
