@@ -61,11 +61,11 @@ fn an_image_that_no_registry_has_is_named_with_the_cause() {
 #[test]
 fn archives_and_podmans_images_run_whatever_the_pull_policy() {
     let machine = Machine::private(User::Root);
-    let save = "podman load -i image.tar; for name in oci zipped named; do podman tag reference:1 $name:1; done
-        podman save --format oci-archive oci:1 | gzip >oci.tgz; podman save zipped:1 | gzip >zipped.tar.gz";
+    let save = "podman load -i image.tar; for name in open zipped named; do podman tag reference:1 $name:1; done
+        podman save --format oci-archive open:1 | gzip >oci.tgz; podman save zipped:1 | gzip >zipped.tar.gz";
     machine.sh(&format!("{PODMAN} sh -ec '{save}'")).exits(0);
     let scenario =
-        running(&["oci:1", "zipped:1", "localhost/named:1"], "Always Never IfNotPresent");
+        running(&["open:1", "zipped:1", "localhost/named:1"], "Always Never IfNotPresent");
     machine.sandbox.write("soak.toml", scenario);
     let images = "--image oci.tgz --image zipped.tar.gz --image named:1";
     machine.sh(&format!("{PODMAN} soakloop run soak.toml --out out {images}")).stays_green(1);
