@@ -1,6 +1,5 @@
 """Keeps a ConfigMap for each Greeting."""
 
-import os
 from typing import Any
 
 import kopf
@@ -18,8 +17,5 @@ def create(*, body: kopf.Body, patch: kopf.Patch, **_: Any) -> None:
 
 
 @kopf.on.delete("example.com", "greetings")
-def delete(*, name: str, namespace: str | None, logger: kopf.Logger, **_: Any) -> None:
-    if os.environ.get("TIDY") == "1":
-        client.delete(kube.path("v1", "configmaps", namespace), name)
-    else:
-        logger.info("Leaving the ConfigMap to the garbage collector.")
+def delete(*, logger: kopf.Logger, **_: Any) -> None:
+    logger.info("Leaving the ConfigMap to the garbage collector.")

@@ -16,6 +16,6 @@ fn the_chart_of_helm_create_leaves_its_test_pod() {
 fn an_operator_on_kopf_is_clean() {
     let sandbox = Sandbox::new();
     sandbox.copy_scenarios();
-    let ran = sandbox.run_file("scenarios/kopf/soak.toml", &["TIDY=1"], &["--iterations", "2"]);
+    let ran = sandbox.run_file("scenarios/kopf/soak.toml", &[], &["--iterations", "2"]);
     assert_eq!(ran.exits(0).finds(&[]).outcomes(), ["ok"; 2]);
 }
