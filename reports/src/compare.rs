@@ -3,8 +3,8 @@
 use std::fmt;
 
 use crate::groups::Group;
-use crate::model::FindingType;
 use crate::model::text::count;
+use crate::model::{Fault, FindingType};
 use crate::run::Run;
 use crate::stats::{Rate, Shift};
 use crate::tally::Tally;
@@ -18,8 +18,8 @@ const LEAST_SLOWDOWN_S: f64 = 0.025;
 pub struct Comparison<'a> {
     /// Each phase and step that both have.
     pub(crate) times: Vec<TimeChange<'a>>,
-    /// Each signature that either has.
-    pub(crate) faults: Vec<SignatureChange<'a>>,
+    /// Each fault that either has.
+    pub(crate) faults: Vec<FaultChange<'a>>,
 }
 
 /// The change in a phase or a step.
@@ -31,10 +31,10 @@ pub(crate) struct TimeChange<'a> {
     pub is_regression: bool,
 }
 
-/// What became of a signature.
+/// What became of a fault.
 #[derive(Debug)]
-pub(crate) struct SignatureChange<'a> {
-    pub signature: &'a str,
+pub(crate) struct FaultChange<'a> {
+    pub fault: Fault<'a>,
     /// Its rate in the first run; absent for a type that has none.
     pub before: Option<Rate>,
     /// The same in the second.
@@ -44,7 +44,7 @@ pub(crate) struct SignatureChange<'a> {
     pub is_regression: bool,
 }
 
-/// The conclusion about a signature.
+/// The conclusion about a fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Conclusion {
     /// Only the second run has it.
@@ -100,17 +100,22 @@ impl<'a> Comparison<'a> {
         Self { times, faults: faults(&before.tally, &after.tally) }
     }
 
-    /// How many phases and signatures got worse.
+    /// How many phases and faults got worse.
     pub fn regressions(&self) -> usize {
         self.times.iter().filter(|time| time.is_regression).count()
             + self.faults.iter().filter(|fault| fault.is_regression).count()
     }
 }
 
-fn faults<'a>(before: &'a Tally, after: &'a Tally) -> Vec<SignatureChange<'a>> {
-    let (old, new) = (before.groups(), after.groups());
+fn faults<'a>(before: &'a Tally, after: &'a Tally) -> Vec<FaultChange<'a>> {
+    // Earlier releases gave no cause, so their runs are compared by signature.
+    let lacks_causes =
+        |tally: &Tally| tally.findings.iter().any(|it| it.ended_its_phase() && it.cause.is_none());
+    let by_signature = lacks_causes(before) || lacks_causes(after);
+    let [old, new] =
+        [before, after].map(if by_signature { Tally::groups_by_signature } else { Tally::groups });
     let counterpart = |group: &Group<'a>, among: &[Group<'a>]| {
-        among.iter().find(|other| other.first.signature == group.first.signature).cloned()
+        among.iter().find(|other| other.fault.is_like(group.fault)).cloned()
     };
     let never = |tally: &Tally, group: &Group| group.rate.map(|_| tally.rate_of(&[].into()));
     let present = new.iter().map(|group| {
@@ -121,8 +126,8 @@ fn faults<'a>(before: &'a Tally, after: &'a Tally) -> Vec<SignatureChange<'a>> {
             (_, Some((was, is))) if is.is_below(was) => Conclusion::LessOften,
             _ => Conclusion::StillThere,
         };
-        SignatureChange {
-            signature: &group.first.signature,
+        FaultChange {
+            fault: group.fault,
             before: earlier.map_or(never(before, group), |earlier| earlier.rate),
             after: group.rate,
             conclusion,
@@ -130,15 +135,14 @@ fn faults<'a>(before: &'a Tally, after: &'a Tally) -> Vec<SignatureChange<'a>> {
                 && matches!(conclusion, Conclusion::New | Conclusion::MoreOften),
         }
     });
-    let absent = old.iter().filter(|group| counterpart(group, &new).is_none()).map(|group| {
-        SignatureChange {
-            signature: &group.first.signature,
+    let absent =
+        old.iter().filter(|group| counterpart(group, &new).is_none()).map(|group| FaultChange {
+            fault: group.fault,
             before: group.rate,
             after: never(after, group),
             conclusion: conclusion_when_absent(group, after),
             is_regression: false,
-        }
-    });
+        });
     present.chain(absent).collect()
 }
 

@@ -1,14 +1,16 @@
-//! Findings by signature, so that a frequent fault does not hide a rare one.
+//! Findings by signature and cause, so that a frequent fault does not hide a rare one.
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::model::{Finding, FindingType};
+use crate::model::{Fault, Finding, FindingType};
 use crate::stats::Rate;
 use crate::tally::Tally;
 
-/// Every finding of one signature.
+/// Every finding of one fault.
 #[derive(Clone, Debug)]
 pub struct Group<'a> {
+    /// What they share.
+    pub fault: Fault<'a>,
     /// The first of them.
     pub first: &'a Finding,
     /// The iterations that had it.
@@ -33,15 +35,32 @@ impl Group<'_> {
 impl Tally {
     /// The groups: failures before gaps before warnings, and then in the order of their first findings.
     pub fn groups(&self) -> Vec<Group<'_>> {
+        self.grouped(|fault| fault)
+    }
+
+    /// The same with one group for each signature, whatever the causes.
+    pub(crate) fn groups_by_signature(&self) -> Vec<Group<'_>> {
+        self.grouped(|fault| Fault { cause: None, ..fault })
+    }
+
+    fn grouped(&self, key: fn(Fault<'_>) -> Fault<'_>) -> Vec<Group<'_>> {
         let (mut groups, mut positions) = (Vec::new(), HashMap::new());
         for finding in &self.findings {
-            let position = *positions.entry(&finding.signature).or_insert_with(|| {
-                let iterations = BTreeSet::new();
-                groups.push(Group { first: finding, iterations, fails: false, rate: None });
-                groups.len() - 1
-            });
-            groups[position].iterations.extend(finding.iteration);
-            groups[position].fails |= finding.is_failure();
+            for fault in finding.faults().map(key) {
+                let position = *positions.entry(fault).or_insert_with(|| {
+                    let iterations = BTreeSet::new();
+                    groups.push(Group {
+                        fault,
+                        first: finding,
+                        iterations,
+                        fails: false,
+                        rate: None,
+                    });
+                    groups.len() - 1
+                });
+                groups[position].iterations.extend(finding.iteration);
+                groups[position].fails |= finding.is_failure();
+            }
         }
         for group in &mut groups {
             let counts = !group.first.type_.is_raised_once() && !group.iterations.is_empty();
@@ -60,7 +79,7 @@ impl Tally {
     }
 
     /// An iteration that was blind or cut short counts only for what it did show.
-    pub(crate) fn rate_of(&self, iterations: &BTreeSet<u64>) -> Rate {
+    pub fn rate_of(&self, iterations: &BTreeSet<u64>) -> Rate {
         let is_unjudged =
             |number: &&u64| self.unjudged.contains(number) || self.open.contains_key(number);
         let hits = iterations.len() as u64;

@@ -15,7 +15,8 @@ use crate::distinct::Distinct;
 use crate::iteration::{Iteration, OpenIteration, PhaseTime, Phases, StepTime, seconds_between};
 use crate::journal;
 use crate::model::{
-    Entry, Event, Finding, FindingType, IterationOutcome, Outcome, Phase, State, Verdict,
+    Consequence, Entry, Event, Finding, FindingType, Id, IterationOutcome, Outcome, Phase, State,
+    Verdict,
 };
 use crate::stats::Rate;
 use crate::timings::{Key, Series, Timings};
@@ -42,7 +43,7 @@ pub struct Tally {
     pub(crate) outcomes: BTreeMap<IterationOutcome, u64>,
     /// The iterations with a finding that ended blind or cut short.
     pub(crate) unjudged: BTreeSet<u64>,
-    /// The iterations that ended other than `ok`.
+    /// The iterations that ended other than `ok`, or are to blame for a failure, even a known one.
     not_passed: BTreeSet<u64>,
     /// How many of the latest iterations passed in a row.
     streak: u64,
@@ -68,6 +69,8 @@ pub struct Tally {
     pub unlocked: Vec<String>,
     /// In the order in which they were raised.
     pub findings: Vec<Finding>,
+    /// For each open iteration whose `up` has failed, the position of that finding, which may yet grow.
+    failed_ups: BTreeMap<u64, usize>,
     /// The bundles that were written.
     pub bundles: Bundles,
     /// What the run did not try.
@@ -134,8 +137,20 @@ impl Tally {
             }
             Event::Measured { .. } | Event::Resumed { .. } => {}
             Event::Found { finding } => self.add_finding(finding),
+            Event::Folded { iteration, finding } => {
+                let up = self.findings.get_mut(*self.failed_ups.get(iteration)?)?;
+                let id = Id::new("", "", "phase", None, finding.phase.name());
+                up.folded.push(Consequence { type_: finding.type_, id, uid: None });
+                up.details.push(format!(
+                    "{} then {}, for lack of what up did not install",
+                    finding.subject(),
+                    finding.message
+                ));
+                up.details.extend(finding.details.last().cloned());
+            }
             Event::IterationEnded { number, seconds, outcome } => {
                 self.count_iteration(*number, *outcome);
+                self.failed_ups.remove(number);
                 let open = self
                     .open
                     .remove(number)
@@ -191,7 +206,7 @@ impl Tally {
     pub fn unfinished(&self) -> Vec<Event> {
         let end = |open: &OpenIteration| {
             let failed =
-                self.findings.iter().any(|f| f.is_anomaly() && f.iteration == Some(open.number));
+                self.findings.iter().any(|f| f.is_anomaly() && f.raised_in() == Some(open.number));
             let outcome =
                 if failed { IterationOutcome::Anomaly } else { IterationOutcome::Interrupted };
             let seconds = seconds_between(open.started_at, self.latest);
@@ -213,11 +228,23 @@ impl Tally {
         } else if finding.type_ == FindingType::Blind {
             self.worsen_to(Verdict::Unknown);
         }
-        if let Some(open) = finding.iteration.and_then(|number| self.open.get_mut(&number)) {
+        if let Some(open) = finding.raised_in().and_then(|number| self.open.get_mut(&number)) {
             open.found.insert(finding.type_);
             self.clean_before.entry(open.number).or_insert(self.streak);
+            if finding.ended_its_phase() && finding.phase == Phase::Up {
+                self.failed_ups.insert(open.number, self.findings.len());
+            }
+        }
+        if finding.is_failure() {
+            self.not_passed.extend(finding.iteration);
         }
         self.findings.push(finding.clone());
+    }
+
+    /// The findings that will never change, and those from the first that may.
+    pub(crate) fn final_findings(&self) -> (&[Finding], &[Finding]) {
+        let first_open = self.failed_ups.values().copied().min();
+        self.findings.split_at(first_open.unwrap_or(self.findings.len()))
     }
 
     fn count_iteration(&mut self, number: u64, outcome: IterationOutcome) {
@@ -226,8 +253,8 @@ impl Tally {
         if !is_judged && self.clean_before.contains_key(&number) {
             self.unjudged.insert(number);
         }
-        self.streak = if outcome == IterationOutcome::Ok { self.streak + 1 } else { 0 };
         self.not_passed.extend((outcome != IterationOutcome::Ok).then_some(number));
+        self.streak = if self.not_passed.contains(&number) { 0 } else { self.streak + 1 };
         match outcome {
             IterationOutcome::Anomaly => self.worsen_to(Verdict::Anomaly),
             IterationOutcome::Unknown => self.worsen_to(Verdict::Unknown),
@@ -240,7 +267,7 @@ impl Tally {
         self.outcomes.contains_key(&IterationOutcome::Ok)
     }
 
-    /// Whether an iteration that began has ended `ok`.
+    /// Whether an iteration that began has ended with no failure.
     pub fn has_passed(&self, number: u64) -> bool {
         !self.open.contains_key(&number) && !self.not_passed.contains(&number)
     }

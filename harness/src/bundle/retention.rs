@@ -28,8 +28,8 @@ impl Sightings {
 
 #[derive(Default)]
 pub struct Retention {
-    /// The first iterations of each signature.
-    seen: HashMap<String, Vec<Option<u64>>>,
+    /// The first iterations of each signature and cause.
+    seen: HashMap<(String, Option<String>), Vec<Option<u64>>>,
     /// The path and size of each bundle that may go.
     removable: BTreeMap<Worth, (String, u64)>,
     /// It may go once another has come.
@@ -42,7 +42,8 @@ impl Retention {
     /// Takes note of an iteration's findings, for a bundle of it.
     pub fn see<'a>(&mut self, findings: impl IntoIterator<Item = &'a Finding>) -> Sightings {
         let earlier = |finding: &Finding| {
-            let first = self.seen.entry(finding.signature.clone()).or_default();
+            let first =
+                self.seen.entry((finding.signature.clone(), finding.cause.clone())).or_default();
             if first.len() < FIRST_FEW && !first.contains(&finding.iteration) {
                 first.push(finding.iteration);
             }

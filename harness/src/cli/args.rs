@@ -51,6 +51,14 @@ pub enum Command {
     Report(super::report::ReportArgs),
     /// Say what changed between two runs, and exit 1 on a regression
     Compare(super::report::CompareArgs),
+    /// Print a run's faults as a file for --known, with a rate and a reason each
+    Known {
+        /// The run directory
+        run: PathBuf,
+        /// Add those that this file lacks to it, and keep what it has
+        #[arg(long, short, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
     /// Print an object's recorded life, across incarnations, with its events
     History {
         /// The run directory, or a bundle
@@ -69,6 +77,9 @@ pub enum Command {
         /// The iteration [default: the last with an anomaly, or else the last with findings]
         #[arg(long, value_name = "N")]
         iteration: Option<u64>,
+        /// Take the passing iterations from this run
+        #[arg(long, value_name = "RUN")]
+        against: Option<PathBuf>,
     },
     /// List the runs that are running, frozen or still own processes
     Status,
@@ -190,8 +201,8 @@ pub struct LoopArgs {
     /// Set a variable for every command; may be repeated
     #[arg(long, value_name = "K=V", value_parser = parse_env)]
     pub env: Vec<(String, String)>,
-    /// Let the signatures of this run pass as warnings; may be repeated
-    #[arg(long, value_name = "RUN")]
+    /// Let the faults of this run, or of this file from `soakloop known`, pass as warnings; may be repeated
+    #[arg(long, value_name = "RUN_OR_FILE")]
     pub known: Vec<PathBuf>,
     /// The disk space for all bundles, past which repeats are left out [default: 1024]
     #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]

@@ -73,7 +73,10 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::History { run, object } => history::history(&run, &object)?,
         Command::Capture(args) => capture::capture(args).await?,
         Command::Serve(args) => serve::serve(&args).await?,
-        Command::Diverge { run, iteration } => report::diverge(&run, iteration)?,
+        Command::Diverge { run, iteration, against } => {
+            report::diverge(&run, iteration, against.as_deref())?
+        }
+        Command::Known { run, output } => report::known(&run, output.as_deref())?,
         Command::Status => release::status()?,
         Command::Thaw { run: Some(run), .. } => release::thaw(&run).await?,
         Command::Thaw { context, kubeconfig, .. } => {

@@ -1,9 +1,10 @@
-//! `report`, `compare` and `diverge`.
+//! `report`, `compare`, `known` and `diverge`.
 
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use soakloop_reports::compare::Comparison;
+use soakloop_reports::model::text::count;
 use soakloop_reports::run::Run;
 use soakloop_reports::tally::Tally;
 use soakloop_reports::{merge, render};
@@ -11,6 +12,7 @@ use soakloop_reports::{merge, render};
 use super::{Exit, bad_input, print, tell};
 use crate::diverge::{examine, failing_iteration};
 use crate::pages;
+use crate::runner::KnownFaults;
 
 #[derive(Args)]
 pub struct ReportArgs {
@@ -97,10 +99,28 @@ pub fn compare(args: &CompareArgs) -> anyhow::Result<Exit> {
     Ok(if comparison.regressions() > 0 { Exit::Anomaly } else { Exit::Done })
 }
 
-pub fn diverge(run: &Path, iteration: Option<u64>) -> anyhow::Result<()> {
+pub fn known(run: &Path, output: Option<&Path>) -> anyhow::Result<()> {
+    let (tally, mut known) = (Tally::load(run).map_err(bad_input)?, KnownFaults::default());
+    let Some(file) = output else { return super::print_whole(&known.missing_from(&tally)?) };
+    let old = if file.exists() { known.read(file).map_err(bad_input)? } else { String::new() };
+    let new = known.missing_from(&tally)?;
+    if !new.is_empty() || old.is_empty() {
+        let gap = if old.is_empty() { "" } else { "\n\n" };
+        pages::replace(file, &[old.trim_end(), gap, &new].concat())?;
+    }
+    let added = new.lines().filter(|line| *line == "[[known]]").count();
+    tell(&format!("added {} to {}\n", count(added, "fault"), file.display()));
+    Ok(())
+}
+
+pub fn diverge(run: &Path, iteration: Option<u64>, against: Option<&Path>) -> anyhow::Result<()> {
     let tally = Tally::load(run).map_err(bad_input)?;
+    let other = against.map(Tally::load).transpose().map_err(bad_input)?;
     match iteration.or_else(|| failing_iteration(run, &tally)) {
-        Some(number) => print(&examine(run, number, &tally).map_err(bad_input)?.to_string()),
+        Some(number) => {
+            let divergence = examine(run, number, &tally, against.zip(other.as_ref()));
+            print(&divergence.map_err(bad_input)?.to_string());
+        }
         None => print("nothing to compare: no iteration has both findings and a kept history\n"),
     }
     Ok(())

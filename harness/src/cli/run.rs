@@ -74,8 +74,12 @@ pub async fn run_to_end<P: Planner + 'static>(
 
 fn options(args: &LoopArgs) -> anyhow::Result<Options> {
     let mut known = KnownFaults::default();
-    for dir in &args.known {
-        known.learn(&Tally::load(dir).map_err(bad_input)?);
+    for path in &args.known {
+        if path.is_file() {
+            known.read(path).map_err(bad_input)?;
+        } else {
+            known.learn(&Tally::load(path).map_err(bad_input)?);
+        }
     }
     Ok(Options {
         out: args.out.clone(),
@@ -154,10 +158,10 @@ fn next_steps(tally: &Tally, dir: &Path) -> String {
     if tally.reproduction.is_some() {
         rows.push(("repeat", format!("soakloop run {}", quoted(&dir.join(REPRO)))));
     }
-    let last = tally.findings.last().and_then(|finding| finding.iteration);
+    let last = tally.findings.last().and_then(Finding::raised_in);
     let recorded = last.filter(|number| playback::kept(dir).contains_key(number));
     let has_history = |finding: &&Finding| {
-        finding.iteration == recorded && finding.writer.is_some() && finding.uid.is_some()
+        finding.raised_in() == recorded && finding.writer.is_some() && finding.uid.is_some()
     };
     if let Some(id) = recorded.and_then(|_| tally.findings.iter().find(has_history)?.id()) {
         let mut object = PathBuf::from(id.kind.to_lowercase());

@@ -81,6 +81,7 @@ impl Lines {
             | Event::StepEnded { .. }
             | Event::Measured { .. }
             | Event::Simulated { .. }
+            | Event::Folded { .. }
             | Event::IterationEnded { .. }
             | Event::Freezing { .. }
             | Event::Frozen { .. }

@@ -67,6 +67,7 @@ impl LiveLine {
             | Event::Measured { .. }
             | Event::Simulated { .. }
             | Event::Found { .. }
+            | Event::Folded { .. }
             | Event::BundleWritten { .. }
             | Event::BundleLeftOut { .. }
             | Event::Note { .. }

@@ -7,6 +7,7 @@ use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
+use soakloop_reports::model::text::shortened;
 use soakloop_reports::model::{Entry, Event};
 
 use lines::Lines;
@@ -15,12 +16,20 @@ use live::LiveLine;
 /// Often enough for the tenths of a second in the elapsed time.
 const REDRAW: Duration = Duration::from_millis(100);
 
+/// With no live line, what a phase has been waiting for this long is printed once.
+const WORTH_A_LINE: Duration = Duration::from_secs(10);
+
+/// About two rows of a terminal.
+const WAITING_CHARACTERS: usize = 200;
+
 /// Shows a run's entries as they happen.
 pub struct Console {
     lines: Lines,
     /// Absent when no person is watching.
     live: Option<LiveLine>,
     bar: Option<ProgressBar>,
+    /// What the phase is waiting for, and when to print that if there is no live line.
+    waiting: Option<(String, Option<Instant>)>,
 }
 
 impl Console {
@@ -29,7 +38,12 @@ impl Console {
         // Some CI systems give a job a terminal, and their logs would keep every redraw.
         let in_ci = std::env::var_os("CI").is_some_and(|value| !value.is_empty());
         let watched = io::stderr().is_terminal() && !in_ci;
-        Self { lines: Lines::default(), live: watched.then(LiveLine::default), bar: None }
+        Self {
+            lines: Lines::default(),
+            live: watched.then(LiveLine::default),
+            bar: None,
+            waiting: None,
+        }
     }
 
     /// Shows the next entry.
@@ -38,6 +52,9 @@ impl Console {
             live.apply(&entry.event, Instant::now());
         }
         let event = &entry.event;
+        if matches!(event, Event::PhaseEnded { .. }) {
+            self.waiting = None;
+        }
         if matches!(
             event,
             Event::PhaseEnded { iteration: None, .. } | Event::Frozen { .. } | Event::Finished
@@ -51,6 +68,20 @@ impl Console {
         }
     }
 
+    pub fn show_waiting(&mut self, what: Option<String>) {
+        if self.waiting.as_ref().map(|(shown, _)| shown) != what.as_ref() {
+            self.waiting = what.map(|what| (what, Some(Instant::now() + WORTH_A_LINE)));
+        }
+        if self.bar.is_some() {
+            self.draw();
+        } else if let Some((what, due)) = &mut self.waiting
+            && due.take_if(|due| *due <= Instant::now()).is_some()
+        {
+            let line = format!("waiting: {what}\n");
+            self.print(&line);
+        }
+    }
+
     /// Removes the live line until the next phase starts.
     pub fn clear(&mut self) {
         if let Some(bar) = self.bar.take() {
@@ -61,9 +92,14 @@ impl Console {
     fn draw(&mut self) {
         let Some(live) = self.live else { return };
         let Ok(style) = ProgressStyle::with_template("{live}") else { return };
+        let waiting = self
+            .waiting
+            .iter()
+            .map(|(what, _)| format!("  waiting: {}", shortened(what, WAITING_CHARACTERS)));
+        let waiting: String = waiting.collect();
         // The bar calls this at each redraw, so the clock runs while no entry arrives.
         let line = move |_: &ProgressState, out: &mut dyn std::fmt::Write| {
-            let _ = out.write_str(&live.line(Instant::now()));
+            let _ = out.write_str(&(live.line(Instant::now()) + &waiting));
         };
         let style = style.with_key("live", line);
         match &self.bar {

@@ -111,6 +111,8 @@ impl<'a> Alignment<'a> {
     pub fn missing(&self) -> Vec<Difference<'a>> {
         let Some(reference) = self.passing.last() else { return Vec::new() };
         let (mut missing, mut excused, mut awaited) = (Vec::new(), HashSet::new(), HashSet::new());
+        let leftovers = self.findings.iter().flat_map(|finding| &finding.began_with);
+        let leftovers: HashSet<Subject> = leftovers.map(|it| self.subjects.of(&it.id)).collect();
         // How much later the failing iteration had the last fact that both had.
         let (mut phase, mut lag) = (None, TimeDelta::zero());
         for entry in &reference.entries {
@@ -129,7 +131,9 @@ impl<'a> Alignment<'a> {
             if !is_in_all || (had > 0 && self.usual(entry).is_none()) {
                 continue;
             }
+            let was_there = || !self.subjects.with_owners(entry.subject).is_disjoint(&leftovers);
             let is_due = !excused.contains(&entry.subject)
+                && !(change.creates && was_there())
                 && !excused.contains(&entry.key.slot)
                 && match self.progress(change.phase) {
                     Progress::Complete => true,

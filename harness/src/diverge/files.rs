@@ -17,12 +17,17 @@ const MOST_PASSING: usize = 5;
 /// The last anomalous iteration whose history is kept, or else the last with findings.
 pub fn failing_iteration(run: &Path, tally: &Tally) -> Option<u64> {
     let kept = playback::kept(run);
-    let found = tally.findings.iter().filter_map(|one| Some((one.is_anomaly(), one.iteration?)));
+    let found = tally.findings.iter().filter_map(|one| Some((one.is_anomaly(), one.raised_in()?)));
     found.filter(|(_, number)| kept.contains_key(number)).max().map(|(_, number)| number)
 }
 
-/// Compares an iteration, which need not have ended, with the passing ones.
-pub fn examine(run: &Path, iteration: u64, tally: &Tally) -> anyhow::Result<Divergence> {
+/// Compares an iteration, which need not have ended, with the passing ones of its own run or of another.
+pub fn examine(
+    run: &Path,
+    iteration: u64,
+    tally: &Tally,
+    against: Option<(&Path, &Tally)>,
+) -> anyhow::Result<Divergence> {
     let kept = playback::kept(run);
     let Some(path) = kept.get(&iteration) else {
         let numbers: Vec<String> = kept.keys().map(u64::to_string).collect();
@@ -33,9 +38,11 @@ pub fn examine(run: &Path, iteration: u64, tally: &Tally) -> anyhow::Result<Dive
         bail!("no history of iteration {iteration} is kept; {choice}");
     };
     let findings: Vec<&Finding> =
-        tally.findings.iter().filter(|one| one.iteration == Some(iteration)).collect();
+        tally.findings.iter().filter(|one| one.raised_in() == Some(iteration)).collect();
+    let (other, tally) = against.unwrap_or((run, tally));
+    let kept = playback::kept(other);
     let mut passed: BTreeSet<u64> = kept.keys().copied().filter(|n| tally.has_passed(*n)).collect();
-    passed.remove(&iteration);
+    passed.retain(|number| other != run || *number != iteration);
     let warned: BTreeSet<u64> = tally.findings.iter().filter_map(|one| one.iteration).collect();
     // Iterations with warnings are left out, unless an anomaly has no others to be compared with.
     if !passed.is_subset(&warned) || !findings.iter().any(|one| one.is_anomaly()) {
@@ -52,7 +59,7 @@ pub fn examine(run: &Path, iteration: u64, tally: &Tally) -> anyhow::Result<Dive
 
 /// The likeliest cause in one line, if there is anything to compare with and a difference.
 pub fn top_line(run: &Path, iteration: u64, tally: &Tally) -> Option<String> {
-    let divergence = examine(run, iteration, tally).ok()?;
+    let divergence = examine(run, iteration, tally, None).ok()?;
     let line = divergence.likely.first()?;
     Some(format!("first difference from {}: {line}", divergence.compared_with()))
 }

@@ -102,7 +102,7 @@ impl std::fmt::Display for Divergence {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let iteration = self.iteration;
         if self.passing.is_empty() {
-            let why = "no passing iteration is kept to compare it with";
+            let why = "no passing iteration is kept to compare it with; name a run that has one with --against";
             return writeln!(f, "iteration {iteration}: {why}");
         }
         let numbers: Vec<String> = self.passing.iter().map(u64::to_string).collect();

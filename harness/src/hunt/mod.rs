@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use soakloop_reports::model::text::count;
-use soakloop_reports::model::{Event, IterationOutcome};
+use soakloop_reports::model::{Event, Finding, IterationOutcome};
 
 use self::search::Search;
 use self::shrink::Shrink;
@@ -34,7 +34,7 @@ pub struct Hunt {
 enum Stage {
     Calm,
     Searching(Box<Search>),
-    /// With the signatures of the first failure. Only one of these counts as the same failure.
+    /// With the signatures and causes of the first failure. Only one of these counts as the same failure.
     Shrinking(Shrink, BTreeSet<String>),
 }
 
@@ -93,7 +93,7 @@ impl Planner for Hunt {
         let then = if review.is_soiled { Then::StartAfresh } else { Then::GoOn };
         let failures = review.findings.iter().filter(|finding| finding.is_anomaly());
         let failures: BTreeSet<String> =
-            failures.map(|finding| finding.signature.clone()).collect();
+            failures.flat_map(Finding::faults).map(|fault| fault.to_string()).collect();
         // An iteration that was blind or cut short says nothing either way.
         if failures.is_empty() && review.outcome != Some(IterationOutcome::Ok) {
             return then;

@@ -114,6 +114,13 @@ impl Journal {
         self.lock().console.print(&line);
     }
 
+    /// Says what the running phase is waiting for. That is not recorded either.
+    pub fn show_waiting(&self, what: Option<String>) {
+        let what =
+            what.map(|it| one_line(&String::from_utf8_lossy(&self.redactor.prose(it.as_bytes()))));
+        self.lock().console.show_waiting(what);
+    }
+
     /// Records, once, that the run directory is incomplete. That ends the loop.
     pub fn cannot_write(&self, what: &str) {
         if !std::mem::replace(&mut self.lock().broken, true) {

@@ -3,6 +3,11 @@
 use soakloop_reports::model::{Finding, FindingType, Gap, NAMESPACES};
 use wildmatch::WildMatch;
 
+use super::signature::stable_source;
+
+/// The default cluster, and the sources whose kinds no other has.
+const USUAL_SOURCES: [&str; 6] = ["main", "host", "podman", "docker", "gauges", "services"];
+
 /// Alternatives in which only `*` and `?` are special. None at all matches anything.
 #[derive(Clone, Debug, Default)]
 pub struct Patterns(pub Vec<String>);
@@ -28,6 +33,7 @@ pub struct AllowRule {
     pub namespace: Patterns,
     pub name: Patterns,
     pub field: Patterns,
+    pub writer: Patterns,
 }
 
 impl AllowRule {
@@ -39,13 +45,16 @@ impl AllowRule {
         // A rule for a namespace covers the Namespace object too.
         let is_namespace =
             subject.group.zip(subject.kind).is_some_and(|it| NAMESPACES.contains(&it));
+        // A fight has several.
+        let mut writers = subject.writer.into_iter().flat_map(|names| names.split(", "));
         type_matches
             && self.source.accept(subject.source)
             && self.group.accept(subject.group)
             && self.kind.accept(subject.kind)
             && self.namespace.accept(if is_namespace { subject.name } else { subject.namespace })
             && self.name.accept(subject.name)
-            && self.field.accept(subject.field)
+            && (self.field.accept(subject.field) || self.field.accept(subject.within))
+            && (self.writer.0.is_empty() || writers.any(|it| self.writer.accept(Some(it))))
     }
 }
 
@@ -59,12 +68,15 @@ pub struct Subject<'a> {
     pub namespace: Option<&'a str>,
     pub name: Option<&'a str>,
     pub field: Option<&'a str>,
+    /// The field that `field` came or went with.
+    pub within: Option<&'a str>,
+    pub writer: Option<&'a str>,
 }
 
 impl<'a> Subject<'a> {
     pub fn of_type(type_: FindingType) -> Self {
-        let [source, group, kind, namespace, name, field] = [None; 6];
-        Self { type_, source, group, kind, namespace, name, field }
+        let [source, group, kind, namespace, name, field, within, writer] = [None; 8];
+        Self { type_, source, group, kind, namespace, name, field, within, writer }
     }
 
     pub fn of_gap(gap: &'a Gap) -> Self {
@@ -86,16 +98,22 @@ impl<'a> Subject<'a> {
             namespace: finding.namespace.as_deref(),
             name: finding.name.as_deref(),
             field: finding.field.as_deref(),
+            within: None,
+            writer: finding.writer.as_deref(),
         }
     }
 
-    /// A rule to paste. It names the source only where nothing else narrows it down.
+    /// A rule to paste. It leaves out a source that goes without saying.
     pub fn rule(&self) -> String {
-        let source = self.source.filter(|_| self.kind.is_none() && self.group.is_none());
+        let is_narrow = self.kind.is_some() || self.group.is_some();
+        let source = self
+            .source
+            .filter(|source| !is_narrow || !USUAL_SOURCES.contains(source))
+            .map(stable_source);
         let group = self.group.filter(|group| !group.is_empty());
         let parts = [
             ("type", Some(self.type_.name())),
-            ("source", source),
+            ("source", source.as_deref()),
             ("group", group),
             ("kind", self.kind),
             ("namespace", self.namespace),

@@ -12,7 +12,7 @@ use super::allow::Subject;
 use super::fields::FieldChange;
 use super::lines::{self, Departure, JudgedLines, SavedLines};
 use super::routine::{Comparison, PodCounts};
-use super::{noise, ownership};
+use super::{injected, noise, ownership};
 
 /// A field that changes this often by itself is not compared. Starting up changes one once or twice.
 const IDLE_CHANGES_TO_IGNORE: u32 = 4;
@@ -32,6 +32,10 @@ impl Deviation {
         Self { type_: line.type_, resource: line.resource(), change: None }
     }
 
+    fn changed(resource: &Arc<Resource>, change: FieldChange) -> Self {
+        Self { type_: FindingType::Changed, resource: Arc::clone(resource), change: Some(change) }
+    }
+
     /// What allow rules are matched against.
     pub fn subject(&self) -> Subject<'_> {
         let id = &self.resource.id;
@@ -43,6 +47,8 @@ impl Deviation {
             namespace: id.namespace.as_deref(),
             name: Some(&id.name),
             field: self.change.as_ref().map(|change| change.field.as_str()),
+            within: self.change.as_ref().and_then(|change| change.within.as_deref()),
+            writer: None,
         }
     }
 }
@@ -204,8 +210,12 @@ impl Baseline {
         let (original, in_baseline) = (&self.original, &|id: &Id| self.uid_of(id));
         let whole = |type_, resource: &Arc<Resource>| {
             let comparison = Comparison { type_, original, in_baseline, now, pods };
-            let deviation = || Deviation { type_, resource: Arc::clone(resource), change: None };
-            Vec::from_iter((!comparison.is_routine(resource)).then(deviation))
+            if !comparison.is_routine(resource) {
+                return vec![Deviation { type_, resource: Arc::clone(resource), change: None }];
+            }
+            let Some(new) = now.resources.get(id) else { return Vec::new() };
+            let additions = injected::changes(new, original, now).into_iter();
+            additions.map(|change| Deviation::changed(new, change)).collect()
         };
         let is_mirror =
             || ownership::mirrored(id).is_some_and(|it| now.resources.contains_key(&it));
@@ -235,6 +245,16 @@ impl Baseline {
     /// The uid of the resource that has this id in the working baseline, if there is such a resource.
     fn uid_of(&self, id: &Id) -> Option<&Option<String>> {
         self.reported_uid(id).or_else(|| Some(&self.original.resources.get(id)?.uid))
+    }
+
+    /// What has been reported as left over, and is still there.
+    pub fn reported_leftovers(&self) -> impl Iterator<Item = &Id> {
+        let is_leftover = |id: &Id, it: &Reported| {
+            it.incarnation.is_some()
+                && it.fields.is_empty()
+                && !self.original.resources.contains_key(id)
+        };
+        self.reported.iter().filter(move |(id, it)| is_leftover(id, it)).map(|(id, _)| id)
     }
 
     fn reported_uid(&self, id: &Id) -> Option<&Option<String>> {
@@ -303,11 +323,7 @@ impl Baseline {
                 && self.idle_changes.get(&(is.id.clone(), change.field.clone()))
                     < Some(&IDLE_CHANGES_TO_IGNORE)
         };
-        let changed = |change| Deviation {
-            type_: FindingType::Changed,
-            resource: Arc::clone(is),
-            change: Some(change),
-        };
-        noise::changes(was, is).into_iter().filter(is_new).map(changed).collect()
+        let changes = noise::changes(was, is).into_iter().filter(is_new);
+        changes.map(|change| Deviation::changed(is, change)).collect()
     }
 }

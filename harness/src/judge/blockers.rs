@@ -192,7 +192,7 @@ fn dead_webhooks(configuration: &Resource, world: &Snapshot) -> Vec<Value> {
     items(&configuration.value()["webhooks"]).iter().filter(is_dead).cloned().collect()
 }
 
-fn service_of(configuration: &Id, webhook: &Value) -> Option<Id> {
+pub fn service_of(configuration: &Id, webhook: &Value) -> Option<Id> {
     let service = &webhook["clientConfig"]["service"];
     let (namespace, name) = (service["namespace"].as_str(), service["name"].as_str()?);
     Some(Id::new(&configuration.source, "", "Service", namespace, name))

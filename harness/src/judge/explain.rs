@@ -1,7 +1,7 @@
 //! Puts deviations and gaps into words.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
 use serde_json::Value;
 use similar::TextDiff;
@@ -14,8 +14,8 @@ use super::allow::Subject;
 use super::baseline::Deviation;
 use super::fields::{FieldChange, QUOTED};
 use super::fold::Group;
-use super::signature::{signature, stable, stable_name};
-use super::{Attribution, IterationHistory, blockers, ownership};
+use super::signature::{signature, stable_name};
+use super::{Attribution, IterationHistory, blockers, offer, ownership};
 
 /// The most lines of a diff that a finding holds. The bundle has both states whole.
 const DIFF_LINES: usize = 40;
@@ -56,6 +56,17 @@ pub fn group(
     let is_object = !resource.field(&["apiVersion"]).is_null();
     let deletion = history.deletion(resource);
     let (message, writer) = match (change, type_) {
+        (Some(change), _) if let Some(workload) = group.workload => {
+            finding.field = Some(change.field.clone());
+            finding.details = subfields(group);
+            let (pods, field) = (&workload.id, &change.field);
+            (
+                format!(
+                    "is a new pod of {pods}, and differs from the old ones in {field}, though its template does not"
+                ),
+                None,
+            )
+        }
         (Some(change), _) => {
             finding.field = Some(change.field.clone());
             finding.details = line_diff(change);
@@ -64,6 +75,14 @@ pub fn group(
             } else {
                 format!("the lines of {} were changed", change.field)
             };
+            if let Some(whole) = group.whole_field() {
+                finding.details = subfields(group);
+                let verb = if change.after.is_some() { "added" } else { "removed" };
+                what = format!(
+                    "{whole}, with {}, was {verb}",
+                    count(group.folded.len() + 1, "subfield")
+                );
+            }
             let (when, writer) = history.edit(resource, change);
             if is_object {
                 what += &format!(" {when}");
@@ -90,6 +109,15 @@ pub fn group(
         }
     };
     finding.message = message;
+    if let Some(earlier) =
+        history.came_back_from(resource).filter(|_| *type_ == FindingType::Leftover)
+    {
+        finding.iteration = Some(earlier);
+        finding.message = format!(
+            "went in iteration {earlier} and came back in a later one; {}",
+            finding.message
+        );
+    }
     finding.set_writer(writer);
     if let Some(chain) = &group.chain {
         if let Some(position) = chain.iter().position(|link| link.id == resource.id) {
@@ -114,6 +142,9 @@ pub fn group(
         }
         if finding.type_ == FindingType::Stuck {
             finding.details.extend(history.origin(resource).0);
+            if let Some(finalizer) = resource.finalizers.first() {
+                finding.set_writer(history.finalizer_owner(resource, finalizer));
+            }
             let requested =
                 |made: &Attribution| format!("its deletion was requested {}", made.words());
             finding.details.extend(deletion.map(requested));
@@ -124,10 +155,21 @@ pub fn group(
         id: folded.resource.id.clone(),
         uid: folded.resource.uid.clone(),
     };
-    finding.folded = group.folded.iter().map(consequence).collect();
+    finding.folded =
+        group.folded.iter().filter(|it| it.resource.id != resource.id).map(consequence).collect();
+    finding.folded.dedup();
+    // The first subfield signs for all, so that the runs of earlier releases have the signature too.
     finding.signature = signature(&finding, Some(&stable_name(resource)));
-    finding.allow = Some(rules(group, now));
+    finding.field = group.whole_field().map(str::to_owned).or(finding.field.take());
+    finding.allow = Some(offer::rules(group, now));
     finding
+}
+
+/// The changes that the group has of its first object.
+fn subfields(group: &Group<'_>) -> Vec<String> {
+    let own = group.folded.iter().filter(|it| it.resource.id == group.root.resource.id);
+    let changes = [&group.root].into_iter().chain(own).filter_map(|it| it.change.as_ref());
+    capped(changes.map(ToString::to_string).collect())
 }
 
 fn why_left(resource: &Resource, now: &Snapshot, definitions: &Definitions) -> Option<String> {
@@ -186,43 +228,13 @@ fn line_diff(change: &FieldChange) -> Vec<String> {
         let text = shortened(line.value().trim_end_matches('\n'), 2 * QUOTED);
         lines.push(format!("{} {text}", line.tag()));
     }
+    capped(lines)
+}
+
+fn capped(mut lines: Vec<String>) -> Vec<String> {
     if lines.len() > DIFF_LINES {
         let more = lines.split_off(DIFF_LINES).len();
         lines.push(format!("  and {}", count(more, "more line")));
     }
     lines
-}
-
-/// Rules that accept the whole group. What is owned needs none of its own.
-fn rules(group: &Group<'_>, now: &Snapshot) -> String {
-    let members = || group.folded.iter().copied().chain([group.root]);
-    let ids: BTreeSet<_> = members().map(|member| &member.resource.id).collect();
-    let is_owned = |member: &Deviation| {
-        let parent = ownership::parents(&member.resource, now).next();
-        parent.is_some_and(|parent| ids.contains(&parent.id))
-    };
-    let rules: BTreeSet<String> = members()
-        .filter(|member| std::ptr::eq(*member, group.root) || !is_owned(member))
-        .map(|member| {
-            let id = &member.resource.id;
-            let (namespace, name) =
-                (id.namespace.as_deref().map(stable), stable_name(&member.resource));
-            let exact =
-                Subject { namespace: namespace.as_deref(), name: Some(&name), ..member.subject() };
-            let subject = match ownership::namespace_of(id) {
-                Some(home) if ids.contains(&home) => {
-                    Subject { namespace: exact.namespace, ..Subject::of_type(member.type_) }
-                }
-                _ if id.is("", "Namespace") && member.change.is_none() => {
-                    Subject { namespace: exact.name, ..Subject::of_type(member.type_) }
-                }
-                _ if std::ptr::eq(member, group.root) || member.type_ == FindingType::Stuck => {
-                    exact
-                }
-                _ => Subject { name: None, ..exact },
-            };
-            subject.rule()
-        })
-        .collect();
-    rules.into_iter().collect::<Vec<_>>().join("\n\n")
 }

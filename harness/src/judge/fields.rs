@@ -2,11 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 use soakloop_reports::model::text::shortened;
 
 /// The keys by which Kubernetes tells the items of a list apart.
 const ITEM_KEYS: [&str; 4] = ["name", "type", "key", "uid"];
+
+/// How `[redacted:` begins in base64.
+const ENCODED_MARK: &str = "W3JlZGFjdGVkO";
 
 /// The most characters of a value that a message quotes.
 pub const QUOTED: usize = 120;
@@ -18,6 +23,8 @@ pub struct FieldChange {
     pub field: String,
     pub before: Option<Value>,
     pub after: Option<Value>,
+    /// The field above it that came or went as a whole, if one did.
+    pub within: Option<String>,
 }
 
 /// Every field that differs between two states of an object, but for the API server's bookkeeping.
@@ -32,14 +39,19 @@ pub fn changed_fields(before: &Value, after: &Value) -> Vec<FieldChange> {
 /// Every field that differs.
 pub fn between(before: &Value, after: &Value) -> Vec<FieldChange> {
     let mut found = Vec::new();
-    compare("", [Some(before), Some(after)], &mut found);
+    compare("", None, [Some(before), Some(after)], &mut found);
     found
 }
 
 /// The parts of a map or a list, by their paths.
 type Parts<'a> = BTreeMap<String, &'a Value>;
 
-fn compare(path: &str, states: [Option<&Value>; 2], found: &mut Vec<FieldChange>) {
+fn compare(
+    path: &str,
+    within: Option<&str>,
+    states: [Option<&Value>; 2],
+    found: &mut Vec<FieldChange>,
+) {
     let [before, after] = states.map(|state| state.filter(|value| !value.is_null()));
     if before == after {
         return;
@@ -58,13 +70,17 @@ fn compare(path: &str, states: [Option<&Value>; 2], found: &mut Vec<FieldChange>
             value.is_none_or(|value| value.as_array().is_some_and(Vec::is_empty))
         };
         if !(is_empty(before) && is_empty(after)) {
-            let (before, after) = (before.cloned(), after.cloned());
-            found.push(FieldChange { field: path.to_owned(), before, after });
+            let [before, after] = [before, after].map(|it| it.cloned().map(with_readable_marks));
+            let within = within.map(str::to_owned);
+            found.push(FieldChange { field: path.to_owned(), before, after, within });
         }
         return;
     };
+    let is_whole =
+        states.iter().any(|state| state.is_none_or(Value::is_null)) && !is_free_form(path);
+    let within = within.or(is_whole.then_some(path));
     for part in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
-        compare(part, [before.get(part).copied(), after.get(part).copied()], found);
+        compare(part, within, [before.get(part).copied(), after.get(part).copied()], found);
     }
 }
 
@@ -87,12 +103,33 @@ fn items<'a>(path: &str, value: Option<&'a Value>, key: &str) -> Option<Parts<'a
 pub fn join(path: &str, key: &str) -> String {
     let is_word = key.starts_with(|c: char| c.is_ascii_alphabetic())
         && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    let is_free_form = path.ends_with("labels") || path.ends_with("annotations");
-    match (is_word && !is_free_form, path) {
+    match (is_word && !is_free_form(path), path) {
         (true, "") => key.to_owned(),
         (true, _) => format!("{path}.{key}"),
         (false, _) => format!("{path}[{}]", Value::from(key)),
     }
+}
+
+fn is_free_form(path: &str) -> bool {
+    path.ends_with("labels") || path.ends_with("annotations")
+}
+
+/// A Secret holds the marks of its values in base64, in which nobody would know them for marks.
+pub fn with_readable_marks(mut value: Value) -> Value {
+    fn decode(value: &mut Value) {
+        match value {
+            Value::String(text) if text.starts_with(ENCODED_MARK) => {
+                let decoded =
+                    BASE64_STANDARD.decode(&text).ok().and_then(|it| String::from_utf8(it).ok());
+                decoded.into_iter().for_each(|mark| *text = mark);
+            }
+            Value::Array(items) => items.iter_mut().for_each(decode),
+            Value::Object(fields) => fields.values_mut().for_each(decode),
+            Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) => {}
+        }
+    }
+    decode(&mut value);
+    value
 }
 
 /// Whether two paths are the same, or one lies below the other.

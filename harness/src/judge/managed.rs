@@ -10,14 +10,64 @@ use soakloop_reports::model::{Evidence, Resource, Writer};
 use super::fields::{self, FieldChange};
 
 /// The managers that are a part of Kubernetes, or of a distribution that bundles it in one program.
-pub const BUILT_IN: [&str; 6] = [
+pub const BUILT_IN: [&str; 7] = [
     "kube-controller-manager",
     "kube-scheduler",
     "kube-apiserver",
     "kubelet",
     "k3s",
+    "kubelite",
     "clusterrole-aggregation-controller",
 ];
+
+/// The programs by which phases themselves write, and the default names of the libraries that scripts use.
+const TOOLS: [&str; 13] = [
+    "kubectl",
+    "helm",
+    "soakloop",
+    "oc",
+    "curl",
+    "kapp",
+    "Terraform",
+    "HashiCorp",
+    "pulumi-kubernetes",
+    "OpenAPI-Generator",
+    "Python-urllib",
+    "python-requests",
+    "Go-http-client",
+];
+
+/// Whether what this writer does is a phase's own doing.
+pub fn is_tool(writer: &str) -> bool {
+    TOOLS.contains(&writer)
+}
+
+/// One name for a program that gives several: kubectl has one for each command, and helm has two cases.
+pub fn spelled(name: &str) -> &str {
+    match name {
+        "Helm" => "helm",
+        _ if name.starts_with("kubectl-") || name.starts_with("kubectl.") => "kubectl",
+        _ => name,
+    }
+}
+
+/// Whether this writer owns any of the object's fields.
+pub fn manages(writer: &str, object: &Resource) -> bool {
+    managers(object).iter().any(|manager| manager == writer)
+}
+
+/// The writers that own the object's fields.
+pub fn managers(object: &Resource) -> Vec<String> {
+    let entries = object.field(&["metadata", "managedFields"]);
+    items(&entries).iter().map(|entry| spelled(text(&entry["manager"])).to_owned()).collect()
+}
+
+/// Who put this finalizer on the object.
+pub fn finalizer_owner(object: &Resource, finalizer: &str) -> Option<Writer> {
+    let (body, key) = (object.value(), format!("v:{}", Value::from(finalizer)));
+    let owns = |entry: &&Value| !entry["fieldsV1"]["f:metadata"]["f:finalizers"][&key].is_null();
+    only(entries(&body).filter(owns).map(|entry| text(&entry["manager"])).collect())
+}
 
 /// Who brought an object from one state to the next.
 pub fn managed_writer(before: Option<&Resource>, after: &Resource) -> Option<Writer> {
@@ -95,7 +145,8 @@ fn entries(body: &Value) -> impl Iterator<Item = &Value> {
     items(&body["metadata"]["managedFields"]).iter().filter(owns_fields)
 }
 
-fn only(mut managers: BTreeSet<&str>) -> Option<Writer> {
+fn only(managers: BTreeSet<&str>) -> Option<Writer> {
+    let mut managers: BTreeSet<&str> = managers.into_iter().map(spelled).collect();
     let name = managers.pop_first().filter(|_| managers.is_empty())?;
     let built_in = BUILT_IN.contains(&name);
     Some(Writer { name: name.to_owned(), evidence: Evidence::ManagedFields, built_in })
@@ -124,6 +175,13 @@ mod tests {
         assert_eq!(editor_of(one, two).unwrap(), "second");
         let tainted = json!({"spec": {"taints": [{"key": "k"}]}});
         assert_eq!(editor_of(json!({}), tainted).unwrap(), "second");
+    }
+
+    #[test]
+    fn one_program_has_one_name() {
+        let names =
+            ["kubectl-client-side-apply", "kubectl", "Helm", "helm-controller"].map(spelled);
+        assert_eq!(names, ["kubectl", "kubectl", "helm", "helm-controller"]);
     }
 
     #[test]

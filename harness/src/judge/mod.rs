@@ -2,23 +2,31 @@
 
 mod allow;
 mod baseline;
+#[cfg(test)]
+mod blame_tests;
 mod blockers;
+pub mod cause;
 mod explain;
 mod fields;
 mod fold;
 mod history;
+mod injected;
 mod lines;
 mod managed;
+mod neighbours;
 mod noise;
+mod offer;
 mod ownership;
+mod platforms;
 #[cfg(test)]
 mod properties;
+pub mod readiness;
 mod routine;
 mod signature;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use chrono::{DateTime, Utc};
 use soakloop_reports::model::text::one_line;
@@ -28,11 +36,12 @@ use self::allow::Subject;
 pub use self::allow::{AllowRule, Patterns, rule_for};
 pub use self::baseline::SavedReport;
 use self::baseline::{Baseline, Deviation, SavedBaseline};
-pub use self::fields::{FieldChange, changed_fields, overlap};
-pub use self::history::{AttributedChange, Attribution, IterationHistory, KindKey};
-pub use self::managed::{BUILT_IN, managed_writer};
-pub use self::noise::is_timestamp;
+pub use self::fields::{FieldChange, changed_fields, overlap, with_readable_marks};
+pub use self::history::{AttributedChange, Attribution, IterationHistory, KindKey, Obstacle};
+pub use self::managed::{BUILT_IN, managed_writer, spelled};
+pub use self::noise::{is_heartbeat, is_timestamp};
 pub use self::ownership::{defined_by, owner_ids};
+pub use self::routine::is_starting_node;
 pub use self::signature::{sign, signature, stable};
 
 /// The most new lines of one probe that become findings in one verdict, and the most missing ones.
@@ -45,12 +54,22 @@ pub struct Judge {
     rules: Vec<AllowRule>,
     /// The positions of the rules that have matched something.
     used: BTreeSet<usize>,
+    /// The leftovers that a rule accepted in the latest verdict.
+    allowed: Vec<Id>,
+    /// The signatures of neighbours' work that has had its warning.
+    warned: HashSet<String>,
 }
 
 /// How a snapshot departs from the working baseline, leaving out noise and what is allowed.
 #[derive(Default)]
 pub struct Difference {
     deviations: Vec<Deviation>,
+    /// What neighbours did. It is not waited for.
+    by_neighbours: Vec<Deviation>,
+    /// What a rule accepts for its writer. It joins the baseline, since no later history names that writer.
+    by_allowed_writers: Vec<Deviation>,
+    /// The leftovers that other rules accept.
+    allowed: Vec<Id>,
     /// How many lines of each probe are new, and how many are missing, listed or not.
     line_counts: BTreeMap<(String, FindingType), usize>,
     /// Gaps that are neither allowed nor reported yet.
@@ -130,6 +149,12 @@ impl Judge {
 
     pub fn forget_repaired(&mut self, now: &Snapshot) {
         self.baseline.forget_repaired(now);
+        self.allowed.retain(|id| now.resources.contains_key(id));
+    }
+
+    /// What earlier iterations have left behind, allowed or reported.
+    pub fn leftovers(&self) -> BTreeSet<&Id> {
+        self.baseline.reported_leftovers().chain(&self.allowed).collect()
     }
 
     /// Counts changes made while no phase ran, and names the fields that are ignored from now on.
@@ -142,7 +167,11 @@ impl Judge {
         let mut difference = Difference::default();
         for deviation in self.baseline.deviations(now) {
             match self.rule_for(&deviation, now) {
-                Some(rule) => drop(difference.used.insert(rule)),
+                Some(rule) => {
+                    difference.used.insert(rule);
+                    let is_leftover = deviation.type_ == FindingType::Leftover;
+                    difference.allowed.extend(is_leftover.then(|| deviation.resource.id.clone()));
+                }
                 None => difference.deviations.push(deviation),
             }
         }
@@ -171,9 +200,66 @@ impl Judge {
         untouched.compare(now).lines().iter().map(|line| one_line(line)).collect()
     }
 
-    /// Whether this one resource departs from the baseline.
-    pub fn is_disturbed(&self, id: &Id, now: &Snapshot) -> bool {
-        self.baseline.deviations_of(id, now).iter().any(|one| self.rule_for(one, now).is_none())
+    /// How this one resource departs from the baseline.
+    pub fn compare_one(&self, id: &Id, now: &Snapshot) -> Difference {
+        let mut deviations = self.baseline.deviations_of(id, now);
+        deviations.retain(|one| self.rule_for(one, now).is_none());
+        Difference { deviations, ..Difference::default() }
+    }
+
+    /// Whether [`Self::consider_writers`] could change anything.
+    pub fn do_writers_matter(&self, difference: &Difference, now: &Snapshot) -> bool {
+        let has_rule = self.rules.iter().any(|rule| !rule.writer.0.is_empty());
+        difference
+            .deviations
+            .iter()
+            .any(|it| has_rule || neighbours::may_be_at_work(it, &self.baseline.original, now))
+    }
+
+    /// Sets aside what neighbours did, and what rules accept for its writer.
+    pub fn consider_writers(
+        &self,
+        difference: &mut Difference,
+        now: &Snapshot,
+        history: &IterationHistory,
+    ) {
+        let original = &self.baseline.original;
+        let (mut allowed, mut of_neighbours, mut rest) =
+            (HashSet::new(), HashSet::new(), Vec::new());
+        let has_rule = self.rules.iter().any(|rule| !rule.writer.0.is_empty());
+        for one in std::mem::take(&mut difference.deviations) {
+            let whole = one.change.is_none().then(|| one.resource.id.clone());
+            let writer = has_rule
+                .then(|| history.writer_of(one.type_, &one.resource, one.change.as_ref()))
+                .flatten();
+            let rule = writer.and_then(|it| {
+                self.matching_rule(&Subject { writer: Some(&it.name), ..one.subject() })
+            });
+            if let Some(rule) = rule {
+                difference.used.insert(rule);
+                allowed.extend(whole);
+                difference.by_allowed_writers.push(one);
+            } else if neighbours::may_be_at_work(&one, original, now)
+                && neighbours::is_at_work(&one, original, now, history)
+            {
+                of_neighbours.extend(whole);
+                difference.by_neighbours.push(one);
+            } else {
+                rest.push(one);
+            }
+        }
+        for one in rest {
+            let world = if one.type_ == FindingType::Lost { original } else { now };
+            let belongs_to = |ids: &HashSet<Id>| {
+                one.change.is_none()
+                    && ownership::ancestors(&one.resource, world).any(|it| ids.contains(&it.id))
+            };
+            match (belongs_to(&allowed), belongs_to(&of_neighbours)) {
+                (true, _) => difference.by_allowed_writers.push(one),
+                (false, true) => difference.by_neighbours.push(one),
+                (false, false) => difference.deviations.push(one),
+            }
+        }
     }
 
     /// Turns a difference into findings, one for each cause, and makes it part of the working baseline.
@@ -183,10 +269,18 @@ impl Judge {
         now: &Snapshot,
         history: &IterationHistory,
     ) -> Vec<Finding> {
-        let groups = fold::fold(&difference.deviations, now, &self.baseline.original);
-        let definitions = explain::Definitions::default();
-        let mut findings: Vec<_> =
-            groups.iter().map(|it| explain::group(it, now, history, &definitions)).collect();
+        let (original, definitions) = (&self.baseline.original, explain::Definitions::default());
+        let explained = |deviations| -> Vec<_> {
+            let groups = fold::fold(deviations, now, original);
+            groups.iter().map(|it| explain::group(it, now, history, &definitions)).collect()
+        };
+        let mut findings = explained(&difference.deviations);
+        let mut warnings = explained(&difference.by_neighbours);
+        warnings.retain(|warning| self.warned.insert(warning.signature.clone()));
+        for warning in &mut warnings {
+            warning.by_neighbour = true;
+            warning.details.push("this is a neighbour's work: it managed this before, and has no part in the iteration".into());
+        }
         for ((probe, type_), all) in difference.line_counts {
             let is_alike =
                 |it: &&mut Finding| it.type_ == type_ && it.source.as_ref() == Some(&probe);
@@ -197,9 +291,11 @@ impl Judge {
             }
         }
         findings.sort_by_key(|finding| finding.type_);
-        findings.extend(difference.gaps.iter().map(explain::gap));
+        findings.extend(difference.gaps.iter().map(explain::gap).chain(warnings));
         self.used.extend(difference.used);
-        self.baseline.accept(&difference.deviations, now);
+        self.allowed = difference.allowed;
+        let all = [difference.deviations, difference.by_neighbours, difference.by_allowed_writers];
+        self.baseline.accept(&all.into_iter().flatten().collect::<Vec<_>>(), now);
         findings
     }
 

@@ -7,6 +7,8 @@ use soakloop_reports::model::json::{items, text};
 use soakloop_reports::model::{Id, Resource};
 
 use super::fields::{self, FieldChange};
+use super::managed::BUILT_IN;
+use super::platforms;
 use super::routine::SHORT_LIVED;
 
 const KEPT_BY_SERVER: [&str; 4] = ["resourceVersion", "managedFields", "generation", "selfLink"];
@@ -43,8 +45,24 @@ pub fn changes(was: &Resource, is: &Resource) -> Vec<FieldChange> {
         return Vec::new();
     }
     let mut found = fields::between(&compared_part(was), &compared_part(is));
-    found.retain(|change| !is_heartbeat(&is.id, change));
+    found.retain(|change| {
+        !is_heartbeat(&is.id, change)
+            && !is_pods_progress(was, change)
+            && !platforms::keeps_field(&is.id, &change.field)
+    });
     found
+}
+
+/// A pod may start, get ready or, if it runs to an end, finish after the baseline was taken.
+fn is_pods_progress(pod: &Resource, change: &FieldChange) -> bool {
+    let is_now = |wanted: &str| {
+        change.after.as_ref().is_some_and(|it| it == wanted || it["status"] == wanted)
+    };
+    pod.id.is("", "Pod")
+        && change.field.starts_with("status")
+        && (is_now("True")
+            || pod.field(&["status", "phase"]) == "Pending"
+            || pod.owners.iter().any(|it| it.kind == "Job"))
 }
 
 /// The part of a resource that is expected to be the same after an iteration as before it.
@@ -89,13 +107,22 @@ pub fn compared_part(resource: &Resource) -> Value {
 }
 
 /// Whether a change only says that something is still alive.
-fn is_heartbeat(id: &Id, change: &FieldChange) -> bool {
-    let is_time =
-        |value: &Option<Value>| value.as_ref().and_then(Value::as_str).is_some_and(is_timestamp);
+pub fn is_heartbeat(id: &Id, change: &FieldChange) -> bool {
+    let is_time = |value: &Option<Value>| {
+        value.as_ref().is_some_and(|it| is_timestamp(text(it)) || is_unix_time(&change.field, it))
+    };
     let is_time_named =
         id.is("", "ConfigMap") && change.field.strip_prefix("data[\"").is_some_and(is_timestamp);
     (is_time(&change.before) && is_time(&change.after) && !change.field.starts_with("content"))
         || is_time_named
+}
+
+/// A size can be as large as a time in seconds or milliseconds, so the field's name has to say so too.
+fn is_unix_time(field: &str, value: &Value) -> bool {
+    let number = value.as_f64().or_else(|| value.as_str()?.parse().ok());
+    let words = ["time", "heartbeat", "epoch", "last", "renew", "updated"];
+    number.is_some_and(|it| (1.5e9..4e9).contains(&it) || (1.5e12..4e12).contains(&it))
+        && words.iter().any(|word| field.to_lowercase().contains(word))
 }
 
 pub fn is_timestamp(text: &str) -> bool {
@@ -112,12 +139,12 @@ fn is_provider_state(id: &Id) -> bool {
         || (id.namespace.as_deref() == Some("kube-system") && PROVIDER_STATE.contains(&&*id.name))
 }
 
-/// The controller manager writes a workload's scale only for a HorizontalPodAutoscaler.
+/// The controller manager, which k3s and MicroK8s bundle, writes a workload's scale only for a HorizontalPodAutoscaler.
 fn is_autoscaled(resource: &Resource) -> bool {
     let managers = resource.field(&["metadata", "managedFields"]);
-    items(&managers).iter().any(|entry| {
-        entry["subresource"] == "scale" && entry["manager"] == "kube-controller-manager"
-    })
+    items(&managers)
+        .iter()
+        .any(|entry| entry["subresource"] == "scale" && BUILT_IN.contains(&text(&entry["manager"])))
 }
 
 /// AKS and GKE edit every webhook so that it skips their own namespaces.

@@ -4,10 +4,14 @@
 use std::cell::OnceCell;
 use std::collections::HashMap;
 
-use soakloop_reports::model::json::text;
+use chrono::{DateTime, TimeDelta, Utc};
+use soakloop_reports::model::json::{items, text};
 use soakloop_reports::model::{FindingType, Id, Owner, Resource, Snapshot};
 
-use super::ownership;
+use super::{ownership, platforms};
+
+/// A node that is older than this and not ready is down, not starting.
+const NODE_START: TimeDelta = TimeDelta::minutes(15);
 
 /// Kinds whose objects are made and expire whatever is installed.
 pub const SHORT_LIVED: [(&str, &str); 7] = [
@@ -67,13 +71,21 @@ impl Comparison<'_> {
             // A process that has been reported may go on starting others.
             ("", "Process") => ownership::ancestors(resource, self.now)
                 .any(|it| (self.in_baseline)(&it.id).is_some()),
-            _ => false,
+            ("", "PersistentVolume") => self.backs_routine_claim(resource),
+            _ => platforms::keeps_object(id),
         };
         let in_old_namespace =
             || ownership::namespace_of(id).is_some_and(|it| self.is_still_there(&it));
         by_itself
             || (ownership::comes_with_namespace(id) && in_old_namespace())
             || self.belongs_to_baseline(resource, ownership::MAX_DEPTH)
+    }
+
+    /// Whether its claim comes and goes with a pod of the baseline's.
+    fn backs_routine_claim(&self, volume: &Resource) -> bool {
+        let world = if self.type_ == FindingType::Lost { self.original } else { self.now };
+        ownership::parents(volume, world)
+            .any(|claim| self.belongs_to_baseline(claim, ownership::MAX_DEPTH))
     }
 
     /// Whether a Job is going, or has gone, because it has a time to live.
@@ -127,13 +139,14 @@ impl Comparison<'_> {
 pub fn is_controller_child(owner: &Owner, id: &Id) -> bool {
     let kinds = CONTROLLER_CHILDREN.iter().find(|(parent, _)| *parent == owner.kind);
     kinds.is_some_and(|(_, kinds)| kinds.contains(&&*id.kind))
-        || (owner.kind == "Pod" && !id.group.is_empty())
+        || (owner.kind == "Pod" && (!id.group.is_empty() || id.is("", "PersistentVolumeClaim")))
 }
 
 /// Whether it is the sort of object that may be created at any time, teardown included.
 pub fn may_appear_any_time(resource: &Resource) -> bool {
     let id = &resource.id;
     SHORT_LIVED.contains(&(&*id.group, &*id.kind))
+        || platforms::keeps_object(id)
         || ownership::comes_with_namespace(id)
         || id.is("coordination.k8s.io", "Lease")
         || !resource
@@ -141,6 +154,20 @@ pub fn may_appear_any_time(resource: &Resource) -> bool {
             .is_null()
         || resource.owners.iter().any(|owner| is_controller_child(owner, id))
         || resource.value()["metadata"]["annotations"].get("helm.sh/hook").is_some()
+}
+
+/// Whether it is a new Node that is not ready for pods yet.
+pub fn is_starting_node(node: &Resource, now: DateTime<Utc>) -> bool {
+    if !node.id.is("", "Node") || node.created.is_none_or(|at| now - at > NODE_START) {
+        return false;
+    }
+    let body = node.value();
+    let is_tainted =
+        items(&body["spec"]["taints"]).iter().any(|it| it["key"] == "node.kubernetes.io/not-ready");
+    let mut conditions = items(&body["status"]["conditions"]).iter();
+    conditions.any(|it| {
+        it["type"] == "Ready" && (it["status"] == "False" || (it["status"] == "True" && is_tainted))
+    })
 }
 
 /// Autoscalers and spot markets add and remove these.

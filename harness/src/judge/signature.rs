@@ -39,12 +39,7 @@ pub fn signature(finding: &Finding, name: Option<&str>) -> String {
         (kind, group) => kind.or(group).map(str::to_owned),
     };
     let place = [
-        // A node's files are the source `CLUSTER/NODE`, and a pod may land on any node.
-        Some(
-            source
-                .split_once('/')
-                .map_or(source.clone(), |(cluster, node)| format!("{cluster}/{}", stable(node))),
-        ),
+        Some(stable_source(source)),
         kind,
         finding.namespace.as_deref().map(stable),
         // Each further copy of a mount, a rule or a line is the same fault as the first.
@@ -54,6 +49,13 @@ pub fn signature(finding: &Finding, name: Option<&str>) -> String {
         finding.field.as_deref().map(|field| format!(":{}", stable(field))).unwrap_or_default();
     let place: Vec<_> = place.into_iter().flatten().collect();
     format!("{}:{}{field}", finding.type_, place.join("/"))
+}
+
+/// A node's files are the source `CLUSTER/NODE`, and a pod may land on any node.
+pub fn stable_source(source: &str) -> String {
+    source
+        .split_once('/')
+        .map_or(source.into(), |(cluster, node)| format!("{cluster}/{}", stable(node)))
 }
 
 /// A resource's name without its random parts.

@@ -91,7 +91,7 @@ fn short(findings: &[Finding]) -> Vec<String> {
 }
 
 #[track_caller]
-fn check(before: &[Value], after: &[Value], expected: &[&str]) -> Vec<Finding> {
+pub fn check(before: &[Value], after: &[Value], expected: &[&str]) -> Vec<Finding> {
     let findings = conclude(&mut judge(before, &[]), &world(after));
     assert_eq!(short(&findings), expected);
     findings

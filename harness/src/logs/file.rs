@@ -55,8 +55,19 @@ impl Output for RunLog {
 
 /// The last whole lines of a log.
 pub fn tail(log: &Path) -> std::io::Result<Vec<String>> {
-    let (bytes, _) = read_end(log, TAIL_BYTES)?;
-    let text = String::from_utf8_lossy(&bytes);
+    tail_from(log, 0)
+}
+
+/// At most `limit` bytes from the end of a log, and none of its first `from`.
+pub fn text_from(log: &Path, from: u64, limit: u64) -> std::io::Result<String> {
+    let (bytes, skipped) = read_end(log, limit)?;
+    let own = bytes.get(from.saturating_sub(skipped) as usize..).unwrap_or_default();
+    Ok(String::from_utf8_lossy(own).into_owned())
+}
+
+/// Like [`tail`], with none of the log's first `from` bytes.
+pub fn tail_from(log: &Path, from: u64) -> std::io::Result<Vec<String>> {
+    let text = text_from(log, from, TAIL_BYTES)?;
     let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
     let last = &lines[lines.len().saturating_sub(TAIL_LINES)..];
     Ok(last.iter().map(|line| format!("| {line}")).collect())

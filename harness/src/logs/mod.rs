@@ -13,7 +13,7 @@ mod streams;
 
 pub use container::{container_statuses, log_url};
 pub use end::{end_of, read_end};
-pub use file::{RunLog, tail};
+pub use file::{RunLog, tail, tail_from, text_from};
 pub use lines::Lines;
 pub use pods::PodLogs;
 pub use rules::{Origin, Rules, service_id};

@@ -10,6 +10,7 @@ use soakloop_reports::model::{Edit, Finding, Id, Record, Writer};
 use soakloop_reports::timeline::{Change, Lifetime, Timeline};
 
 use crate::cluster::lock;
+use crate::judge::{changed_fields, is_heartbeat, with_readable_marks};
 use crate::record::playback::{self, States};
 
 /// The most objects that no finding is about, and the most that one is.
@@ -74,6 +75,12 @@ impl Reader {
             return;
         }
         let after = self.states.get(&id).cloned();
+        if let (Some(before), Some(after), false) =
+            (&before, &after, self.with_finding.contains(&id))
+            && changed_fields(before, after).iter().all(|change| is_heartbeat(&id, change))
+        {
+            return;
+        }
         let Some(draft) = self.draft(id, uid) else { return };
         let verb = match edit {
             Edit::Create(_) => "created",
@@ -133,7 +140,8 @@ fn diff(before: Option<Value>, after: Option<Value>) -> Vec<String> {
     if after.is_none() {
         return Vec::new();
     }
-    let [before, after] = [before, after].map(|state| state.map(yaml).unwrap_or_default());
+    let [before, after] =
+        [before, after].map(|state| state.map(with_readable_marks).map(yaml).unwrap_or_default());
     let limit = std::time::Duration::from_millis(50);
     let text = TextDiff::configure().timeout(limit).diff_lines(&before, &after);
     let text = text.unified_diff().context_radius(2).missing_newline_hint(false).to_string();

@@ -9,7 +9,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use soakloop_reports::model::{Evidence, Writer};
 
-use crate::judge::BUILT_IN;
+use crate::judge::{BUILT_IN, spelled};
 
 /// One write request. Serialised, it is the log's entry without the bodies.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -106,6 +106,12 @@ impl Request {
         Some((account.split_once(':')?.0, self.user.extra.pods.first()?))
     }
 
+    /// The service account and the program that it came from. Each such pair is one writer.
+    pub fn client(&self) -> Option<(String, String)> {
+        let user = &self.impersonated_user.as_ref().unwrap_or(&self.user).username;
+        user.starts_with("system:serviceaccount:").then(|| (user.clone(), self.user_agent.clone()))
+    }
+
     /// Everything that a phase starts shares one user, so the most telling name is taken.
     pub fn writer(&self) -> Writer {
         let user = &self.impersonated_user.as_ref().unwrap_or(&self.user).username;
@@ -125,7 +131,11 @@ impl Request {
             .filter(|_| built_in);
         let manager = controller.is_none().then(|| self.parameter("fieldManager")).flatten();
         let name = controller.or(manager.as_deref()).or(account.map(|(_, name)| name)).or(program);
-        Writer { name: name.unwrap_or(user).to_owned(), evidence: Evidence::Audit, built_in }
+        Writer {
+            name: spelled(name.unwrap_or(user)).to_owned(),
+            evidence: Evidence::Audit,
+            built_in,
+        }
     }
 
     fn parameter(&self, name: &str) -> Option<String> {

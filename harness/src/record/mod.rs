@@ -51,6 +51,8 @@ struct RecorderState {
     audits: HashMap<Arc<str>, (AuditLogReader, UnmatchedRequests)>,
     /// The clusters whose writers are named after their pods' workloads.
     with_workloads: HashSet<Arc<str>>,
+    /// The first name that each client had in this iteration. A delete, for one, has no field manager.
+    client_names: HashMap<(String, String), String>,
     output: Option<HistoryWriter>,
     phases: Vec<(DateTime<Utc>, Phase)>,
     kept: KeptHistories,
@@ -66,6 +68,7 @@ impl Recorder {
             kinds: HashMap::new(),
             audits: HashMap::new(),
             with_workloads: HashSet::new(),
+            client_names: HashMap::new(),
             output: None,
             phases: Vec::new(),
             kept: KeptHistories::default(),
@@ -88,11 +91,12 @@ impl Recorder {
     }
 
     /// Starts an iteration, whose history goes into `folder`.
-    pub fn begin(&self, folder: PathBuf) {
+    pub fn begin(&self, iteration: u64, folder: PathBuf) {
         let state = &mut *self.state();
         state.record_until(state.feed.now());
         state.feed.set_clock();
-        state.history.begin(state.audits.keys().cloned());
+        state.history.begin(iteration, state.audits.keys().cloned());
+        state.client_names.clear();
         state.phases.clear();
         state.output = Some(HistoryWriter::new(folder));
     }
@@ -112,6 +116,11 @@ impl Recorder {
         let mut state = self.state();
         state.record_until(DateTime::<Utc>::MAX_UTC);
         work(&mut state.history)
+    }
+
+    /// Gives `work` the history as far as it is recorded, which may be some tenths of a second behind.
+    pub fn peek<T>(&self, work: impl FnOnce(&mut IterationHistory) -> T) -> T {
+        work(&mut self.state().history)
     }
 
     pub fn end(&self, has_findings: bool) {
@@ -200,7 +209,7 @@ impl RecorderState {
     fn record(&mut self, at: DateTime<Utc>, update: Update) {
         match update {
             Update::Following { source, kind, namespace, existing } => {
-                existing.iter().for_each(|object| self.history.set_state(&object.id, Some(object)));
+                existing.iter().for_each(|object| self.history.see_existing(object));
                 let key = (source, Arc::clone(&kind.group), Arc::clone(&kind.kind));
                 self.history.follows(key.clone(), namespace, at);
                 self.kinds.insert(key, kind);
@@ -229,18 +238,22 @@ impl RecorderState {
         }
     }
 
-    fn writer_of(&self, source: &str, request: &Request) -> Writer {
+    fn writer_of(&mut self, source: &str, request: &Request) -> Writer {
         let pod = request.pod().filter(|_| self.with_workloads.contains(source));
-        let Some((namespace, pod)) = pod else { return request.writer() };
+        let Some((namespace, pod)) = pod else {
+            let writer = request.writer();
+            let Some(client) = request.client() else { return writer };
+            let name = self.client_names.entry(client).or_insert(writer.name).clone();
+            return Writer { name, ..writer };
+        };
         let workload = self.history.workload_of(source, namespace, pod);
         Writer { name: workload.map_or(pod.to_owned(), |it| it.name), ..request.writer() }
     }
 
     fn record_change(&mut self, change: Change) {
         let id = &change.id;
-        let kind =
-            self.kinds.get(&(Arc::clone(&id.source), Arc::clone(&id.group), Arc::clone(&id.kind)));
-        let audit = self.audits.get_mut(&id.source).zip(kind);
+        let key = (Arc::clone(&id.source), Arc::clone(&id.group), Arc::clone(&id.kind));
+        let audit = self.audits.get_mut(&id.source).zip(self.kinds.get(&key));
         let request = audit.and_then(|((_, requests), kind)| requests.take(&change, &kind.plural));
         // The request's time is the more exact, unless the server's clock is far from this machine's.
         let received = request.as_ref().map(|request| request.request_received_timestamp);
@@ -254,10 +267,12 @@ impl RecorderState {
         let Some(&(phase_began, phase)) = current.or(self.phases.first()) else { return };
         let made = Attribution { at, phase, phase_began, writer };
         let attributed = AttributedChange { made, before: change.before, after: change.after };
-        self.output.iter_mut().for_each(|output| output.push_change(id, kind, &attributed));
-        if !id.is("", "Event")
-            && let Some(finding) = self.history.see(&attributed)
-        {
+        self.output
+            .iter_mut()
+            .for_each(|output| output.push_change(id, self.kinds.get(&key), &attributed));
+        if id.is("", "Event") {
+            attributed.after.iter().for_each(|event| self.history.see_event(event));
+        } else if let Some(finding) = self.history.see(&attributed) {
             (self.report)(Report::Found(Box::new(finding)));
         }
     }

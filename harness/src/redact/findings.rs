@@ -10,10 +10,13 @@ use super::{Document, Redactor, is_example, mark_ranges, merged};
 use crate::judge::stable;
 
 impl Redactor {
-    /// The finding with the signature that the journal will give it, to compare with earlier runs'.
-    pub fn finding(&self, finding: Finding) -> Finding {
+    /// The finding with the signature and the cause that the journal will give it, to compare with earlier runs'.
+    pub fn finding(&self, mut finding: Finding) -> Finding {
         let mut value = serde_json::to_value(&finding).unwrap_or_default();
         self.json(Document::Finding, &mut value);
+        // A mark is different in each run.
+        finding.cause = value["cause"].as_str().map(|cause| with_stars_for_marks(cause.into()));
+        value["cause"] = finding.cause.clone().into();
         if value["signature"] == finding.signature {
             return finding;
         }
@@ -40,7 +43,7 @@ impl Redactor {
             spans.retain(|span| kind == "Line" || !is_example(&text[span.range.clone()]));
             spans
         });
-        let mut new_name = String::from_utf8_lossy(&redacted).into_owned();
+        let new_name = String::from_utf8_lossy(&redacted).into_owned();
         if new_name == name {
             return false;
         }
@@ -52,9 +55,7 @@ impl Redactor {
         // search would find the secret. Learning them also takes them out of summaries.
         let lines = allow.lines().filter(|line| line.starts_with("name = "));
         lines.chain([&*signature]).for_each(|line| self.learn(line.as_bytes()));
-        for mark in mark_ranges(new_name.as_bytes()).into_iter().rev() {
-            new_name.replace_range(mark, "*");
-        }
+        let new_name = with_stars_for_marks(new_name);
         let signature = format!("{type_}:{source}/{kind}/{} (redacted)", stable(&new_name));
         fields.insert("signature".into(), signature.into());
         fields.insert("allow".into(), Value::Null);
@@ -74,4 +75,11 @@ impl Redactor {
         (starred != pattern.as_bytes())
             .then(|| place.to_owned() + &String::from_utf8_lossy(&starred))
     }
+}
+
+fn with_stars_for_marks(mut text: String) -> String {
+    for mark in mark_ranges(text.as_bytes()).into_iter().rev() {
+        text.replace_range(mark, "*");
+    }
+    text
 }

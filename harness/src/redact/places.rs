@@ -113,7 +113,7 @@ impl Place {
             | (Journal, "shard" | "gauges" | "locked" | "locking" | "workloads")
             | (Journal | Finding, "phase" | "step" | "outcome")
             | (Finding, "type" | "action" | "evidence" | "source" | "group" | "kind")
-            | (Finding, "namespace" | "uid" | "writer")
+            | (Finding, "namespace" | "uid" | "writer" | "held_up")
             // These three have a rule of their own.
             | (Finding, "name" | "signature" | "allow")
             | (Table, "columnDefinitions")
@@ -128,7 +128,7 @@ impl Place {
             (Body, "containers" | "initContainers" | "ephemeralContainers")
             | (Body, "containerStatuses" | "initContainerStatuses") => Container,
             (Body, "conditions") => Condition,
-            (Journal, "finding") | (Finding, "folded") => Finding,
+            (Journal, "finding") | (Finding, "folded" | "began_with") => Finding,
             (History, "edit") => Edit,
             (Edit, "update") => Patch,
             (Table, "rows") => Row,

@@ -17,7 +17,7 @@ use super::{Redactor, fixed_regex, is_example};
 static QUOTATION: LazyLock<Regex> = LazyLock::new(|| {
     fixed_regex(concat!(
         r#"^\s*[|+-] |"|\bLine |is still there; (?:[^i]|i[^t]|it[^ s])|"#,
-        r"(?:status \d+|ended by signal|finish in [^:]+|printed|than \d+ MiB): "
+        r"(?:status \d+|ended by signal|finish in [^:;]+|printed|says|last saw|than \d+ MiB): "
     ))
 });
 

@@ -27,7 +27,7 @@ impl Runner<'_> {
         let (Self { worker, observer, .. }, iteration) = (&*self, self.machine.latest());
         let (journal, dir) = (&worker.journal, worker.journal.dir());
         let placed = |number: u64| (number, dir.join(folder_name(number)));
-        let is_its = |finding: &&Finding| finding.iteration == iteration;
+        let is_its = |finding: &&Finding| finding.raised_in() == iteration;
         let findings: Vec<_> =
             journal.read(|it| it.findings.iter().filter(is_its).cloned().collect());
         let (sightings, ends_run) = (worker.bundles.see(&findings), self.machine.is_stopping());
@@ -78,8 +78,10 @@ impl Runner<'_> {
         faults().next().is_some()
             && self.worker.journal.read(|tally| {
                 let earlier =
-                    tally.findings.iter().filter(|it| it.iteration != self.machine.latest());
-                faults().all(|new| earlier.clone().any(|old| old.signature == new.signature))
+                    tally.findings.iter().filter(|it| it.raised_in() != self.machine.latest());
+                faults()
+                    .flat_map(Finding::faults)
+                    .all(|new| earlier.clone().flat_map(Finding::faults).any(|old| old == new))
             })
     }
 

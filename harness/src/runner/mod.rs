@@ -7,12 +7,14 @@ mod caveats;
 mod checkpoint;
 mod clusters;
 mod commands;
+mod diagnosis;
 mod interrupt;
+mod known;
 mod machine;
 mod observer;
 mod phase;
 mod planner;
-mod precedent;
+mod proof;
 mod provoker;
 mod publisher;
 mod pulls;
@@ -30,20 +32,22 @@ mod timings;
 mod vet;
 mod worker;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
-use soakloop_reports::model::{Event, IterationOutcome, Phase};
+use soakloop_reports::model::{Event, Finding, Id, IterationOutcome, Phase};
 
 use self::caveats::SimulatedWorkloads;
 use self::checkpoint::Checkpoint;
 use self::clusters::Clusters;
 use self::commands::Commands;
+pub use self::known::KnownFaults;
 use self::machine::{Input, Machine, Task};
 use self::observer::Observer;
 pub use self::planner::{Plan, Planner, Policy, Review, Then};
-pub use self::precedent::{KnownFaults, Proof};
+pub use self::proof::Proof;
 use self::provoker::Provoker;
 pub use self::resume::Changes;
 pub use self::session::{Origin, Session};
@@ -51,7 +55,8 @@ pub use self::start::Options;
 use self::timings::Timings;
 pub use self::vet::Refusal;
 use self::worker::{Worker, folder_name};
-use crate::provoke::Effect;
+use crate::judge::IterationHistory;
+use crate::provoke::{Effect, Provocation};
 
 /// Runs each of a session's loops to its end, under a planner of its own. Whatever goes wrong is
 /// in the journal.
@@ -102,6 +107,10 @@ struct Iteration {
     recovering: Option<u64>,
     /// What the run's processes were waiting on when the hold suspended them.
     held_processes: Option<String>,
+    /// What a phase was waiting for when it failed or timed out.
+    awaited: HashMap<Id, Phase>,
+    /// Those that a failure has been told by, each with the time at which it was written.
+    junit_files: HashSet<(PathBuf, Option<SystemTime>)>,
 }
 
 impl Iteration {
@@ -114,7 +123,21 @@ impl Iteration {
             container_gauges: BTreeMap::new(),
             recovering: None,
             held_processes: None,
+            awaited: HashMap::new(),
+            junit_files: HashSet::new(),
         }
+    }
+
+    fn has_failed(&self, phase: Phase) -> bool {
+        self.review.findings.iter().any(|it| it.phase == phase && it.ended_its_phase())
+    }
+
+    /// A failure's own finding says what crashed, and a provocation may well kill or starve a container.
+    fn counts_crashes(&self) -> bool {
+        let is_attack = |it: &Provocation| matches!(it.act.effect(), Effect::Task(_));
+        !self.has_failed(Phase::Up)
+            && !self.has_failed(Phase::Test)
+            && !self.plan.provocations.iter().any(is_attack)
     }
 }
 
@@ -216,6 +239,13 @@ impl<'a> Runner<'a> {
         }
         if self.machine.is_freezing() {
             return;
+        }
+        let Iteration { review, plan, .. } = &self.iteration;
+        if outcome == IterationOutcome::Ok
+            && plan.provocations.is_empty()
+            && !review.findings.iter().any(Finding::is_failure)
+        {
+            self.observer.recorder.peek(IterationHistory::learn_pace);
         }
         let review = std::mem::replace(&mut self.iteration, Iteration::new(Plan::default())).review;
         let review = Review { outcome: Some(outcome), calls: self.provoker.end(), ..review };

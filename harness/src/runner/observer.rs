@@ -13,7 +13,7 @@ use super::machine::Patience;
 use super::settling::{LEAST_STILLNESS, Looked, Settling};
 use super::{Session, Worker, reported};
 use crate::attach::{self, Attached, Attacher, Cluster};
-use crate::judge::{Difference, Judge};
+use crate::judge::{Difference, IterationHistory, Judge, is_starting_node};
 use crate::logs::{PodLogs, Rules, SavedLogs};
 use crate::observe::{Change, Look, Source, World, host};
 use crate::process::Shell;
@@ -101,7 +101,7 @@ impl Observer {
             self.pod_logs.follow(&it.record.name, &it.connection.api, &it.source, &self.world);
         }
         if !self.worker.scenario.clusters.is_empty() {
-            self.recorder.begin(self.worker.log_folder(Some(iteration)));
+            self.recorder.begin(iteration, self.worker.log_folder(Some(iteration)));
         }
     }
 
@@ -111,10 +111,16 @@ impl Observer {
     }
 
     /// An iteration's findings, from its last look and its history.
-    pub fn conclude(&mut self, difference: Difference, now: &Snapshot) -> Vec<Finding> {
+    pub fn conclude(
+        &mut self,
+        difference: Difference,
+        now: &Snapshot,
+        counts_crashes: bool,
+    ) -> Vec<Finding> {
         self.recorder.with_history(|history| {
             let mut findings = self.judge.conclude(difference, now, history);
             findings.extend(history.final_findings(&findings));
+            findings.extend(history.harm(&findings, counts_crashes));
             findings
         })
     }
@@ -142,13 +148,16 @@ impl Observer {
                 journal.note(format!("{field} keeps changing by itself, so it is not compared"));
             }
             let same_gaps = now.gaps.is_empty() || now.gaps.len() == before.gaps.len();
-            if same_gaps && difference.lines().is_empty() {
+            let starting = now.resources.values().find(|it| is_starting_node(it, Utc::now()));
+            if same_gaps && difference.lines().is_empty() && starting.is_none() {
                 break;
             }
             if Instant::now() >= deadline {
                 let waited = seconds(settle.timeout.as_secs_f64());
                 let gap = now.gaps.first().map(|gap| gap.reason.clone());
-                let why = difference.lines().into_iter().next().or(gap).unwrap_or_default();
+                let node = starting.map(|node| format!("{} is not ready", node.id));
+                let why =
+                    difference.lines().into_iter().next().or(node).or(gap).unwrap_or_default();
                 journal.note(format!(
 "the world did not hold still in {waited}, so the baseline is taken as it is ({why})"));
                 break;
@@ -163,7 +172,7 @@ impl Observer {
         loop {
             let (mut changes, began) = (self.world.changes(), Instant::now());
             let mut now = self.world.look(Look::Confirmed).await;
-            let mut difference = self.judge.compare(&now);
+            let mut difference = self.compare(&now, Look::Confirmed);
             let looked = Looked { began, ended: Instant::now() };
             if !difference.is_empty() {
                 let grace_left = difference.last_deadline().map(|at| at - Utc::now());
@@ -174,9 +183,9 @@ impl Observer {
                 }
             } else if let Some(until) = settling.matched(looked).filter(|_| !self.world.is_inert())
             {
-                let broken = next_break(until, &mut changes, &mut now, &self.judge).await;
+                let broken = self.next_break(until, &mut changes, &mut now).await;
                 let differs = || {
-                    difference = self.judge.compare(&now);
+                    difference = self.compare(&now, Look::Confirmed);
                     !difference.is_empty()
                 };
                 if !broken.is_some_and(|kind| settling.broke(kind, Instant::now(), differs)) {
@@ -187,37 +196,69 @@ impl Observer {
         }
     }
 
+    /// Goes on watching a world that has settled, for what comes back later than `quiet`.
+    pub async fn watch_longer(&self, settled: Settled) -> Settled {
+        let settle = self.worker.scenario.settle;
+        let rest = settle.watch.saturating_sub(settle.quiet);
+        let Some(since) = settled.clean_since.filter(|_| !rest.is_zero() && !self.world.is_inert())
+        else {
+            return settled;
+        };
+        drop(settled);
+        sleep_until(since + rest).await;
+        let again = self.wait_for_baseline(Patience::Full).await;
+        Settled { clean_since: again.clean_since.and(Some(since)), ..again }
+    }
+
+    fn compare(&self, now: &Snapshot, look: Look) -> Difference {
+        self.with_writers(self.judge.compare(now), now, look)
+    }
+
+    /// Only a verdict makes the recorder catch up, since an audit log's line may still be on its way.
+    fn with_writers(&self, mut difference: Difference, now: &Snapshot, look: Look) -> Difference {
+        if self.judge.do_writers_matter(&difference, now) {
+            let consider = |history: &mut IterationHistory| {
+                self.judge.consider_writers(&mut difference, now, history)
+            };
+            match look {
+                Look::Confirmed => self.recorder.with_history(consider),
+                Look::Glance => self.recorder.peek(consider),
+            }
+        }
+        difference
+    }
+
     async fn wait_for_a_clean_glance(&self, until: Instant, changes: &mut Receiver<Change>) {
         while Instant::now() < until {
             let _ = timeout(GLANCE_EVERY.min(until - Instant::now()), changes.recv()).await;
             *changes = changes.resubscribe();
             let began = Instant::now();
-            if self.judge.compare(&self.world.look(Look::Glance).await).is_empty() {
+            if self.compare(&self.world.look(Look::Glance).await, Look::Glance).is_empty() {
                 return;
             }
             // Looking takes at most a fifth of the time, however large the cluster.
             sleep_until(until.min(began + 5 * began.elapsed())).await;
         }
     }
-}
 
-/// Applies announced changes to `now` until `end`, or until one departs from the baseline. Returns that one's kind.
-async fn next_break(
-    end: Instant,
-    changes: &mut Receiver<Change>,
-    now: &mut Snapshot,
-    judge: &Judge,
-) -> Option<Arc<str>> {
-    while let Ok(change) = timeout_at(end, changes.recv()).await {
-        // Changes came too fast to follow, so any of them may have been a break.
-        let Ok(Change { id, after, .. }) = change else { return Some("".into()) };
-        match after {
-            Some(resource) => now.insert(resource),
-            None => drop(now.resources.remove(&id)),
+    /// Applies announced changes to `now` until `end`, or until one departs from the baseline. Returns that one's kind.
+    async fn next_break(
+        &self,
+        end: Instant,
+        changes: &mut Receiver<Change>,
+        now: &mut Snapshot,
+    ) -> Option<Arc<str>> {
+        while let Ok(change) = timeout_at(end, changes.recv()).await {
+            // Changes came too fast to follow, so any of them may have been a break.
+            let Ok(Change { id, after, .. }) = change else { return Some("".into()) };
+            match after {
+                Some(resource) => now.insert(resource),
+                None => drop(now.resources.remove(&id)),
+            }
+            if !self.with_writers(self.judge.compare_one(&id, now), now, Look::Glance).is_empty() {
+                return Some(id.kind);
+            }
         }
-        if judge.is_disturbed(&id, now) {
-            return Some(id.kind);
-        }
+        None
     }
-    None
 }

@@ -9,8 +9,8 @@ use tokio::task::JoinHandle;
 
 use super::supervisor::{Decision, Happening, Supervisor};
 use super::{Input, Runner};
+use crate::judge::cause;
 use crate::keeper::Output;
-use crate::logs::tail;
 use crate::process::awake::Stopwatch;
 use crate::process::{GRACE, Process};
 use crate::settings::Slow;
@@ -129,14 +129,24 @@ impl Runner<'_> {
         supervisor: &mut Supervisor,
     ) -> (Outcome, Instant) {
         loop {
-            let (interrupt, alarm) = (self.worker.interrupt.comes(), self.alarm());
+            let (interrupt, phase) = (self.worker.interrupt.comes(), running.job.phase);
+            let alarm = async {
+                tokio::select! {
+                    () = self.alarm() => {}
+                    () = self.show_waiting(phase) => {}
+                }
+            };
             let happening = supervisor.next(running.ended(), interrupt, alarm).await;
             self.worker.interrupt.stay_if_stopped().await;
             let at =
                 if let Happening::Ended(ended) = &happening { ended.at } else { Instant::now() };
             let mut action = Action::Warn;
             if !matches!(happening, Happening::Interrupt | Happening::StartOver) {
-                let finding = self.finding(&happening, &running.job, supervisor.timeout);
+                let mut finding = self.finding(&happening, &running.job, supervisor.timeout);
+                let is_judged = self.machine.iteration().is_some() && phase != Phase::Reset;
+                if let Some(finding) = finding.as_mut().filter(|_| is_judged) {
+                    self.diagnose(finding, &running.job).await;
+                }
                 action = self.respond(finding, &mut running).await;
             }
             match supervisor.decide(&happening, action) {
@@ -175,8 +185,7 @@ impl Runner<'_> {
             }
             Happening::Interrupt | Happening::StartOver | Happening::Alarm => return None,
         };
-        let details = tail(&job.log).unwrap_or_default();
-        Some(Finding { step, details, ..Finding::new(type_, job.phase, message) })
+        Some(Finding { step, details: job.last_lines(), ..Finding::new(type_, job.phase, message) })
     }
 
     fn is_learned(&self, phase: Phase) -> bool {
@@ -219,8 +228,25 @@ impl Runner<'_> {
             self.worker.journal.note(said);
             return Action::Warn;
         }
+        if let Some(iteration) = self.machine.iteration().filter(|_| self.follows_from_up(&finding))
+        {
+            self.worker.journal.emit(Event::Folded { iteration, finding: Box::new(finding) });
+            return Action::Warn;
+        }
         let is_learned = self.is_learned(finding.phase);
         self.raise(vec![finding], is_learned)
+    }
+
+    /// Whether `down` has failed for lack of what a failed `up` did not install.
+    fn follows_from_up(&self, finding: &Finding) -> bool {
+        (finding.type_, finding.phase) == (FindingType::Failed, Phase::Down)
+            && self.iteration.has_failed(Phase::Up)
+            && finding
+                .details
+                .iter()
+                .filter(|line| line.starts_with('|'))
+                .chain([&finding.message])
+                .any(|line| cause::is_about_absence(line))
     }
 
     /// Ends the phase midway, with the services that it has started, and runs it again.

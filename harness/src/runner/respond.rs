@@ -24,11 +24,21 @@ impl Runner<'_> {
             if self.planner.policy().never_stops {
                 finding.action = finding.action.min(Action::Capture);
             }
-            finding.iteration = self.machine.iteration();
+            if finding.by_neighbour {
+                finding.action = Action::Warn;
+            }
+            // One about an object that came back has its iteration already.
+            finding.seen_in = finding.iteration.and(self.machine.iteration());
+            finding.iteration = finding.iteration.or(self.machine.iteration());
             judge::sign(&mut finding);
+            if finding.type_ == FindingType::Failed && finding.cause.is_none() {
+                let lines: Vec<_> =
+                    finding.details.iter().filter_map(|it| it.strip_prefix("| ")).collect();
+                finding.cause = Some(judge::cause::of_exit(&finding.message, &lines.join("\n")));
+            }
             finding = self.worker.redactor.finding(finding);
             self.worker.proof.iter().for_each(|proof| proof.insist(&mut finding));
-            self.worker.known_faults.excuse(&mut finding);
+            self.worker.journal.read(|tally| self.worker.known_faults.excuse(&mut finding, tally));
             self.iteration.review.is_soiled |=
                 finding.type_ == FindingType::Failed && finding.name.is_some();
             self.iteration.review.findings.push(finding.clone());

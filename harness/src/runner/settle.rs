@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::Runner;
 use super::machine::{Input, Patience};
 use super::observer::Settled;
+use super::settling::is_watched_longer;
 use crate::gauges;
 use crate::judge::{IterationHistory, Judge};
 use crate::keeper;
@@ -63,7 +64,16 @@ impl Runner<'_> {
         let (phase, began) = (Phase::Settle, Instant::now());
         self.begin_phase(phase, Slow::Off);
         self.worker.interrupt.unless(self.clusters.catch_up()).await;
-        let settled = self.worker.interrupt.unless(self.observer.wait_for_baseline(patience)).await;
+        let settling = async {
+            let settled = self.observer.wait_for_baseline(patience).await;
+            let number = self.machine.iteration().unwrap_or(0);
+            let is_watched = is_watched_longer(number) || !self.worker.has_iterations_left();
+            match is_watched && patience == Patience::Full && !self.machine.is_stopping() {
+                true => self.observer.watch_longer(settled).await,
+                false => settled,
+            }
+        };
+        let settled = self.worker.interrupt.unless(settling).await;
         let (outcome, took) = match settled.as_ref().map(|settled| settled.clean_since) {
             None => (Outcome::Interrupted, began.elapsed()),
             Some(Some(since)) => (Outcome::Ok, since - began),
@@ -86,7 +96,9 @@ impl Runner<'_> {
         if self.worker.state.take_killed_keepers() {
             own_trouble::report(keeper::KILLED.into());
         }
-        let mut findings = self.observer.conclude(difference, &now);
+        let mut findings =
+            self.observer.conclude(difference, &now, self.iteration.counts_crashes());
+        self.link_to_failure(&mut findings);
         if patience == Patience::Full {
             self.measure().await;
             findings.extend(self.timings.take_findings());

@@ -25,6 +25,11 @@ const CONFIRM_EVERY: Duration = Duration::from_secs(2);
 /// How long a watch may take to deliver what it had missed.
 const BURST: Duration = Duration::from_secs(3);
 
+/// Iterations 1, 4, 16, 64 and so on get the longer watch, as the last one does.
+pub fn is_watched_longer(iteration: u64) -> bool {
+    iteration.is_power_of_two() && iteration.ilog2().is_multiple_of(2)
+}
+
 pub struct Settling {
     patience: Patience,
     began: Instant,
@@ -110,7 +115,11 @@ mod tests {
     use super::*;
 
     fn start(patience: Patience) -> Settling {
-        let settle = Settle { timeout: Duration::from_secs(60), quiet: Duration::from_secs(4) };
+        let settle = Settle {
+            timeout: Duration::from_secs(60),
+            quiet: Duration::from_secs(4),
+            watch: Duration::ZERO,
+        };
         Settling::new(settle, patience, Instant::now())
     }
 

@@ -19,6 +19,7 @@ use crate::steps::{self, PhaseSpec, Phases};
 const DEFAULT_ITERATIONS: u64 = 10;
 const DEFAULT_SETTLE_TIMEOUT: Duration = Duration::from_secs(2 * 60);
 const DEFAULT_QUIET: Duration = Duration::from_secs(2);
+const WATCH_IN_QUIETS: u32 = 5;
 
 pub fn build(source: &Source, overrides: &Overrides) -> Result<Loaded, ScenarioError> {
     let mut cx = Context::new(source);
@@ -130,12 +131,13 @@ fn phases(cx: &mut Context, file: &RawScenario) -> Checked<Phases> {
 fn settle(table: &RawSettle) -> Checked<Settle> {
     let timeout = limit(&table.timeout)?.unwrap_or(DEFAULT_SETTLE_TIMEOUT);
     let quiet = table.quiet.as_ref().map_or(DEFAULT_QUIET.min(timeout), |quiet| quiet.get_ref().0);
+    let watch = table.watch.as_ref().map_or(WATCH_IN_QUIETS * quiet, |watch| watch.get_ref().0);
     match &table.quiet {
         Some(key) if quiet > timeout => {
             let timeout = humantime::format_duration(timeout);
             let problem = key.problem(format!("`quiet` is longer than the timeout of {timeout}"));
             Err(problem.help("lower it, or raise `timeout` under [settle]"))
         }
-        _ => Ok(Settle { timeout, quiet }),
+        _ => Ok(Settle { timeout, quiet, watch }),
     }
 }

@@ -30,8 +30,12 @@ pub fn describe(scenario: &Scenario) -> String {
             row("", format!("- {}", step(scenario, each)));
         }
     }
-    let [timeout, quiet] = [scenario.settle.timeout, scenario.settle.quiet].map(format_duration);
+    let settle = scenario.settle;
+    let [timeout, quiet, watch] = [settle.timeout, settle.quiet, settle.watch].map(format_duration);
     row("settle", format!("timeout {timeout}, quiet for {quiet}"));
+    if settle.watch > settle.quiet {
+        row("", format!("in a few iterations, watch for {watch}"));
+    }
     for rule in &scenario.log {
         let sources = rule.sources.0.join(" ");
         row("log", format!("match {} of `{}` in {sources}", rule.count, rule.pattern));

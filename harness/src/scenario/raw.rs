@@ -89,4 +89,6 @@ pub struct RawSettle {
     pub timeout: Key<Time>,
     /// How long the world must match the baseline without a break.
     pub quiet: Key<Time>,
+    /// How long the first, the last and a few other iterations are watched for what comes back.
+    pub watch: Key<Time>,
 }

@@ -61,4 +61,6 @@ impl Scenario {
 pub struct Settle {
     pub timeout: Duration,
     pub quiet: Duration,
+    /// What takes the place of `quiet` in a few iterations, if it is longer.
+    pub watch: Duration,
 }

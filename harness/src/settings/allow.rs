@@ -20,16 +20,16 @@ pub struct OnAnomaly {
 impl OnAnomaly {
     /// The action for a type of finding. `learned` marks a `slow` whose limit nobody wrote down.
     pub fn action(&self, type_: FindingType, learned: bool) -> Action {
-        use FindingType::*;
-        let named = self.by_type.get(&type_).copied();
-        match type_ {
-            Owner | Race | Churn | Growth | Drift => named.unwrap_or(Action::Warn),
-            Blind => named.unwrap_or(Action::Capture),
-            Slow if learned => named.or(self.default).unwrap_or(Action::Capture),
-            Failed | Timeout | Slow | Log | Leftover | Stuck | Changed | Lost => {
-                named.or(self.default).unwrap_or(Action::Freeze)
-            }
-        }
+        let unnamed = if type_.warns_by_default() {
+            Action::Warn
+        } else if type_ == FindingType::Blind {
+            Action::Capture
+        } else if type_ == FindingType::Slow && learned {
+            self.default.unwrap_or(Action::Capture)
+        } else {
+            self.default.unwrap_or(Action::Freeze)
+        };
+        self.by_type.get(&type_).copied().unwrap_or(unnamed)
     }
 }
 
@@ -52,18 +52,22 @@ pub struct RawAllow {
     name: Key<Strings>,
     /// Patterns for a changed field.
     field: Key<Strings>,
+    /// Patterns for the writer that the finding names.
+    writer: Key<Strings>,
     /// Only for the people who read the scenario.
     #[serde(rename = "reason")]
     _reason: Option<String>,
 }
 
 pub fn rule(cx: &Context, table: &Spanned<Table<RawAllow>>) -> Checked<AllowRule> {
-    let RawAllow { types, source, group, kind, namespace, name, field, .. } = &table.get_ref().0;
-    if [types, source, group, kind, namespace, name, field].iter().all(|key| key.is_none()) {
+    let RawAllow { types, source, group, kind, namespace, name, field, writer, .. } =
+        &table.get_ref().0;
+    if [types, source, group, kind, namespace, name, field, writer].iter().all(|key| key.is_none())
+    {
         let problem = table.problem("this rule would allow every finding");
-        return Err(
-            problem.help("add at least one of: type, source, group, kind, namespace, name, field")
-        );
+        return Err(problem.help(
+            "add at least one of: type, source, group, kind, namespace, name, field, writer",
+        ));
     }
     let words = patterns(types)?.0;
     let words = types.iter().flat_map(|key| words.iter().map(|word| key.with(word.clone())));
@@ -76,6 +80,7 @@ pub fn rule(cx: &Context, table: &Spanned<Table<RawAllow>>) -> Checked<AllowRule
         namespace: patterns(namespace)?,
         name: patterns(name)?,
         field: patterns(field)?,
+        writer: patterns(writer)?,
     })
 }
 

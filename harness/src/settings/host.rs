@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    Checked, Command, Context, Key, Spanned, Strings, Table, Time, commands, limit, plain_name,
+    Checked, Command, Context, Key, Problem, Spanned, Strings, Table, Time, commands, limit,
+    plain_name,
 };
 
 /// Enough for a cloud's command-line tool to log in and page through a list.
@@ -23,6 +24,8 @@ pub struct Host {
     pub images: bool,
     pub mounts: bool,
     pub links: bool,
+    /// With routing rules and named network namespaces.
+    pub routes: bool,
     pub ports: bool,
     pub firewall: bool,
     pub units: bool,
@@ -77,6 +80,8 @@ pub struct RawHost {
     mounts: bool,
     /// Network links.
     links: bool,
+    /// Routes, routing rules and named network namespaces. By default they come with links.
+    routes: Option<bool>,
     /// Listening ports.
     ports: bool,
     /// Firewall rules.
@@ -96,6 +101,18 @@ pub struct RawProbe {
     timeout: Key<Time>,
 }
 
+/// `links` alone needs no program, so a scenario that has only that key must run without `ip`.
+fn has_ip(cx: &mut Context) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let is_there = std::env::split_paths(&path).any(|folder| folder.join("ip").is_file());
+    if !is_there {
+        let problem =
+            Problem::new("routes are not observed with the links, because `ip` was not found");
+        cx.warnings.push(problem.help("install iproute2, or set routes = false under [host]"));
+    }
+    is_there
+}
+
 pub fn build(cx: &mut Context, table: &RawHost, probe: &[Table<RawProbe>]) -> Checked<Host> {
     let engine = |key: &Spanned<String>| key.one_of("container engine", &Engine::ALL, Engine::name);
     let containers = table.containers.as_ref().map(engine).transpose()?;
@@ -111,6 +128,7 @@ pub fn build(cx: &mut Context, table: &RawHost, probe: &[Table<RawProbe>]) -> Ch
         images: images.is_some(),
         mounts: table.mounts,
         links: table.links,
+        routes: table.routes.unwrap_or_else(|| table.links && has_ip(cx)),
         ports: table.ports,
         firewall: table.firewall,
         units: table.units,

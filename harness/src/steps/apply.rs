@@ -11,9 +11,9 @@ use soakloop_reports::model::json::{items, text};
 
 use super::kind::{self, Site};
 use super::manifests::{Manifests, Object, Tier};
-use super::readiness::{self, State};
 use super::requests::{Backoff, pending, title};
 use crate::cluster::{Api, ApiError, Catalogue, Kind};
+use crate::judge::readiness::{self, State};
 use crate::settings::{Checked, Context, Key, Spanned, Strings};
 
 /// Unknown fields are refused, as by kubectl.
@@ -125,7 +125,7 @@ impl Applier<'_> {
 
     async fn look_at_definition(&mut self, kind: &Kind, name: &str) -> Result<State, ApiError> {
         let definition = self.api.get_object(&kind.object_path(None, name)).await?;
-        let state = readiness::ready(kind, &definition);
+        let state = readiness::ready((&kind.group, &kind.kind), &definition);
         if state != State::Reached || is_listed(&definition, &self.catalogue) {
             return Ok(state);
         }

@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 use super::dependents::Dependents;
 use super::kind::{self, Site};
 use super::manifests::{Manifests, Object, Tier};
-use super::readiness::{self, State};
 use super::requests::{Backoff, pending};
 use crate::cluster::{Api, ApiError, Catalogue};
 use crate::journal::Progress;
+use crate::judge::readiness::{self, State};
 use crate::settings::{Checked, Context, Key, Spanned, Strings};
 
 /// An object of the manifests that exists.

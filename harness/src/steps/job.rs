@@ -12,7 +12,7 @@ use soakloop_reports::model::{Event, Outcome, Phase};
 use crate::attach::Cluster;
 use crate::journal::{Journal, Progress};
 use crate::keeper::{self, Exit, Launch, Output, Role, StateDir};
-use crate::logs::{Origin, Rules, RunLog};
+use crate::logs::{Origin, Rules, RunLog, tail_from, text_from};
 use crate::process::{Process, Shell};
 use crate::redact::Redactor;
 use crate::services::Services;
@@ -44,6 +44,9 @@ pub struct Status {
     /// The named step under way, and when it began.
     pub step: Option<(String, Instant)>,
     pub progress: Progress,
+    /// The lengths of the log when this attempt at the phase began, and when the step did.
+    pub attempt_from: u64,
+    pub step_from: u64,
     /// The roots of all that the phase has started.
     pub keepers: Vec<Process>,
     /// The services that it has started.
@@ -108,6 +111,20 @@ impl Job {
         let mut shell = self.shell.clone();
         self.clusters.get(cluster).inspect(|cluster| cluster.make_current(&mut shell));
         shell
+    }
+
+    pub fn log_length(&self) -> u64 {
+        self.log.metadata().map_or(0, |it| it.len())
+    }
+
+    /// The end of what this attempt at the phase has printed, as a finding quotes it.
+    pub fn last_lines(&self) -> Vec<String> {
+        tail_from(&self.log, self.status.lock().attempt_from).unwrap_or_default()
+    }
+
+    /// At most `limit` bytes from the end of what the latest step has printed.
+    pub fn output_of_step(&self, limit: u64) -> String {
+        text_from(&self.log, self.status.lock().step_from, limit).unwrap_or_default()
     }
 
     pub fn open_log(&self) -> RunLog {

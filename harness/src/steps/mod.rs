@@ -9,7 +9,6 @@ mod job;
 mod kind;
 mod manifests;
 mod phase;
-mod readiness;
 mod requests;
 mod run;
 mod service;

@@ -82,12 +82,16 @@ impl PhaseSpec {
     /// Runs the steps until one fails.
     pub async fn run(&self, job: &Job) -> Ended {
         let mut at = Instant::now();
-        for step in &self.steps {
+        for (position, step) in self.steps.iter().enumerate() {
             let progress = &Progress::default();
             {
                 let mut status = job.status.lock();
                 status.step = step.name.clone().map(|name| (name, Instant::now()));
                 status.progress = progress.clone();
+                status.step_from = job.log_length();
+                if position == 0 {
+                    status.attempt_from = status.step_from;
+                }
             }
             let result = step.work.act(&Site { job, cluster: step.cluster, progress }).await;
             at = result.as_ref().map_or_else(|_| Instant::now(), |at| *at);

@@ -6,8 +6,8 @@ use anyhow::{Context, bail};
 use serde_json::Value;
 use soakloop_reports::model::json::items;
 
-use super::readiness::State;
 use crate::cluster::{Api, ApiError, parse};
+use crate::judge::readiness::State;
 
 /// Pauses that are short at first, so that a quick step is timed closely, and then spare the server.
 pub struct Backoff(Duration);

@@ -3,14 +3,15 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use chrono::Utc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::kind::{self, Site, parse_namespace, within};
-use super::readiness::{self, State};
 use super::requests::{Backoff, pending, title};
 use crate::cluster::{Api, ApiError, Catalogue, Kind};
 use crate::journal::TimedOut;
+use crate::judge::readiness::{self, State};
 use crate::process::awake;
 use crate::settings::{Checked, Context, Key, Problem, Spanned, Table, Time, limit};
 
@@ -158,7 +159,13 @@ impl Poller<'_> {
             answer => answer?,
         };
         Ok(match &self.wait.until {
-            Until::Ready => readiness::ready(&kind, &object),
+            Until::Ready => {
+                readiness::final_failure((&kind.group, &kind.kind), &object, Utc::now())
+                    .map_or_else(
+                        || readiness::ready((&kind.group, &kind.kind), &object),
+                        State::Hopeless,
+                    )
+            }
             Until::Gone => State::Pending(readiness::presence(&object)),
             Until::Condition { type_, status } => readiness::condition(&object, type_, status),
         })

@@ -121,6 +121,13 @@ pub enum Event {
         /// The finding.
         finding: Box<Finding>,
     },
+    /// `down` failed for lack of what `up` did not install, which is part of the failure of `up`.
+    Folded {
+        /// The iteration.
+        iteration: u64,
+        /// What would have been the finding about `down`.
+        finding: Box<Finding>,
+    },
     /// An iteration ended. One that a freeze or a signal cut short ends too.
     IterationEnded {
         /// Its number.

@@ -30,6 +30,8 @@ keywords! {
         Race = "race",
         /// Rewritten without end.
         Churn = "churn",
+        /// Crashes, or damage to bystanders, that ended back at the baseline.
+        Harm = "harm",
         /// A gauge climbs over the iterations.
         Growth = "growth",
         /// A phase's duration climbs over the iterations.
@@ -43,6 +45,17 @@ impl FindingType {
     /// Whether it is raised when it begins and not again, so that counting it gives no rate.
     pub fn is_raised_once(self) -> bool {
         matches!(self, Self::Growth | Self::Drift | Self::Blind)
+    }
+
+    /// Whether it is a warning unless the scenario names an action for it.
+    pub fn warns_by_default(self) -> bool {
+        match self {
+            Self::Owner | Self::Race | Self::Churn | Self::Harm | Self::Growth | Self::Drift => {
+                true
+            }
+            Self::Failed | Self::Timeout | Self::Slow | Self::Log | Self::Blind => false,
+            Self::Leftover | Self::Stuck | Self::Changed | Self::Lost => false,
+        }
     }
 }
 
@@ -88,6 +101,32 @@ pub struct Consequence {
     pub uid: Option<String>,
 }
 
+/// What stands between the parts of a cause, when several tests failed together.
+pub const BETWEEN_CAUSES: &str = " + ";
+
+/// What rates are counted by, and what runs are compared by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Fault<'a> {
+    /// The signature of its findings.
+    pub signature: &'a str,
+    /// One part of their cause.
+    pub cause: Option<&'a str>,
+}
+
+impl Fault<'_> {
+    /// Earlier releases gave no cause, so a fault without one stands for all of its signature.
+    pub fn is_like(self, other: Fault<'_>) -> bool {
+        self.signature == other.signature && self.cause.zip(other.cause).is_none_or(|(a, b)| a == b)
+    }
+}
+
+impl std::fmt::Display for Fault<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.signature)?;
+        self.cause.map_or(Ok(()), |cause| write!(f, " ({cause})"))
+    }
+}
+
 /// One root cause. Serialised as it stands into `result.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
@@ -101,6 +140,9 @@ pub struct Finding {
     pub known: bool,
     /// The iteration; absent before the first and after the last.
     pub iteration: Option<u64>,
+    /// The later iteration in which it was raised, if it is about an object that came back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seen_in: Option<u64>,
     /// The phase in which it was raised.
     pub phase: Phase,
     /// The step that was running, in a phase that has several.
@@ -131,6 +173,18 @@ pub struct Finding {
     pub details: Vec<String>,
     /// Equal for the same fault across iterations, runs and releases.
     pub signature: String,
+    /// What tells failures of one signature apart, such as the name of the failing test.
+    #[serde(default)]
+    pub cause: Option<String>,
+    /// Whether it is the work of a writer that has nothing to do with the iteration.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_neighbour: bool,
+    /// The phase that failed or timed out while it waited for this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_up: Option<Phase>,
+    /// For a failure, the allowed or reported leftovers that its iteration began with.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub began_with: Vec<Consequence>,
     /// Its consequences.
     pub folded: Vec<Consequence>,
     /// TOML that, pasted into the scenario, accepts this finding.
@@ -145,6 +199,7 @@ impl Finding {
             action: Action::Warn,
             known: false,
             iteration: None,
+            seen_in: None,
             phase,
             step: None,
             source: None,
@@ -159,6 +214,10 @@ impl Finding {
             message,
             details: Vec::new(),
             signature: String::new(),
+            cause: None,
+            by_neighbour: false,
+            held_up: None,
+            began_with: Vec::new(),
             folded: Vec::new(),
             allow: None,
         }
@@ -193,6 +252,28 @@ impl Finding {
     /// The resource that it is about, and those that are folded into it.
     pub fn ids(&self) -> impl Iterator<Item = Id> {
         self.id().into_iter().chain(self.folded.iter().map(|folded| folded.id.clone()))
+    }
+
+    /// The iteration that was under way when it was raised.
+    pub fn raised_in(&self) -> Option<u64> {
+        self.seen_in.or(self.iteration)
+    }
+
+    /// Its signature with each part of its cause.
+    pub fn faults(&self) -> impl Iterator<Item = Fault<'_>> {
+        let parts = self.cause.iter().flat_map(|cause| cause.split(BETWEEN_CAUSES)).map(Some);
+        let causes = parts.chain(self.cause.is_none().then_some(None));
+        causes.map(|cause| Fault { signature: &self.signature, cause })
+    }
+
+    /// Whether it says that a phase failed or timed out.
+    pub fn ended_its_phase(&self) -> bool {
+        matches!(self.type_, FindingType::Failed | FindingType::Timeout) && self.source.is_none()
+    }
+
+    /// Where reports list it among those of its iteration: by type, but what held up a phase follows that phase's fault.
+    pub fn rank(&self) -> (FindingType, FindingType) {
+        (self.held_up.map_or(self.type_, |_| FindingType::Timeout), self.type_)
     }
 
     /// What it is about, in words: `DaemonSet system/agent`, `down`, `up step helm`.

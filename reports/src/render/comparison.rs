@@ -5,11 +5,11 @@ use serde_json::json;
 use super::json::rate;
 use super::paragraphs;
 use super::table::Table;
-use crate::compare::{Comparison, Conclusion, SignatureChange, TimeChange};
+use crate::compare::{Comparison, Conclusion, FaultChange, TimeChange};
 use crate::model::text::{count, percent, seconds};
 use crate::stats::Rate;
 
-/// The conclusion, the change in each phase, and what became of each signature.
+/// The conclusion, the change in each phase, and what became of each fault.
 pub fn comparison_text(comparison: &Comparison) -> String {
     let conclusion = match comparison.regressions() {
         0 => "no regression\n".to_owned(),
@@ -39,11 +39,11 @@ fn time_row(TimeChange { key, shift, is_regression }: &TimeChange) -> Vec<String
     ]
 }
 
-fn fault_row(fault: &SignatureChange) -> Vec<String> {
+fn fault_row(fault: &FaultChange) -> Vec<String> {
     let cell =
         |rate: Option<Rate>| rate.map_or("-".into(), |r| format!("{} in {}", r.hits, r.trials));
     let (conclusion, mark) = (fault.conclusion.to_string(), mark(fault.is_regression));
-    vec![fault.signature.to_owned(), cell(fault.before), cell(fault.after), conclusion, mark]
+    vec![fault.fault.to_string(), cell(fault.before), cell(fault.after), conclusion, mark]
 }
 
 fn mark(is_regression: bool) -> String {
@@ -60,11 +60,12 @@ pub fn comparison_json(comparison: &Comparison) -> String {
             "change": time.shift.change(), "low": low, "high": high, "regression": time.is_regression,
         })
     };
-    let fault = |fault: &SignatureChange| {
+    let fault = |fault: &FaultChange| {
         let more =
             if let Conclusion::TooEarly(more) = fault.conclusion { Some(more) } else { None };
         json!({
-            "signature": fault.signature, "before": fault.before.map(rate), "after": fault.after.map(rate),
+            "signature": fault.fault.signature, "cause": fault.fault.cause,
+            "before": fault.before.map(rate), "after": fault.after.map(rate),
             "conclusion": fault.conclusion.name(), "more_iterations": more, "regression": fault.is_regression,
         })
     };

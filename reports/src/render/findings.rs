@@ -29,6 +29,7 @@ pub fn finding_line(finding: &Finding) -> String {
 pub(super) fn block(finding: &Finding) -> String {
     let mut out = format!("  {:<10}{}\n", finding.type_, title(finding));
     out += &labelled(INDENT, &finding.message);
+    out.extend(finding.cause.iter().map(|cause| labelled(INDENT, &format!("cause: {cause}"))));
     if let Some(writer) = &finding.writer {
         let evidence =
             finding.evidence.map(|from| format!(" (from the {from})")).unwrap_or_default();

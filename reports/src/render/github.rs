@@ -13,7 +13,8 @@ pub fn annotations(tally: &Tally) -> String {
     let (mut errors, mut warnings) = (Vec::new(), Vec::new());
     for group in tally.groups() {
         let finding = group.first;
-        let message = format!("{}\n{}", finding_line(finding), group.frequency());
+        let cause = group.fault.cause.map(|it| format!("{}: ", one_line(it))).unwrap_or_default();
+        let message = format!("{}\n{cause}{}", finding_line(finding), group.frequency());
         (if finding.is_warning() { &mut warnings } else { &mut errors }).push(message);
     }
     errors.extend(tally.troubles.iter().map(|trouble| one_line(trouble)));

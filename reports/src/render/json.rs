@@ -42,15 +42,23 @@ pub(super) fn rate(rate: Rate) -> Value {
 fn signatures(tally: &Tally) -> Vec<Value> {
     // An interval takes long to solve, and many signatures have few rates between them.
     let mut rates = HashMap::new();
+    let mut rate_of =
+        |group: &Group| rates.entry(group.rate).or_insert_with(|| group.rate.map(rate)).clone();
+    let mut causes = HashMap::<_, Vec<_>>::new();
+    for group in tally.groups().iter().filter(|group| group.fault.cause.is_some()) {
+        let cause = json!({"cause": group.fault.cause, "iterations": group.iterations, "rate": rate_of(group)});
+        causes.entry(group.fault.signature).or_default().push(cause);
+    }
     let signature = |group: &Group| {
         json!({
-            "signature": group.first.signature,
+            "signature": group.fault.signature,
             "type": group.first.type_,
             "iterations": group.iterations,
-            "rate": rates.entry(group.rate).or_insert_with(|| group.rate.map(rate)),
+            "rate": rate_of(group),
+            "causes": causes.get(group.fault.signature).map_or(&[][..], Vec::as_slice),
         })
     };
-    tally.groups().iter().map(signature).collect()
+    tally.groups_by_signature().iter().map(signature).collect()
 }
 
 fn part(Part { dir, tally, offset, .. }: &Part) -> Value {

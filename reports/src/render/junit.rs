@@ -17,7 +17,7 @@ use crate::model::{Outcome, Phase, Verdict};
 use crate::run::Run;
 use crate::tally::Tally;
 
-/// The most failing iterations of one phase that get a test, beyond those with a new signature.
+/// The most failing iterations of one phase that get a test, beyond those with a new fault.
 const REPEATS_SHOWN: usize = 50;
 
 /// The most findings that one failure spells out.
@@ -59,7 +59,8 @@ fn cases(run: &Run, phase: Phase) -> Vec<TestCase> {
     let (mut cases, mut seen) = (Vec::new(), HashSet::new());
     let by_number: HashMap<_, _> = run.iterations.iter().map(|one| (one.number, one)).collect();
     for (iteration, findings) in bad {
-        let new = findings.iter().filter(|finding| seen.insert(&finding.signature)).count();
+        let new =
+            findings.iter().flat_map(|it| it.faults()).filter(|fault| seen.insert(*fault)).count();
         if new == 0 && cases.len() >= REPEATS_SHOWN {
             continue;
         }

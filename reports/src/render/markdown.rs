@@ -31,7 +31,9 @@ pub fn markdown(run: &Run) -> String {
         parts.extend(["### Caveats\n".to_owned(), fenced(&caveats.join("\n"))]);
     }
     parts.push(table("Findings", tables::rates(tally), 1));
-    parts.extend(tally.groups().iter().take(BLOCKS_SHOWN).map(|group| fenced(&block(group.first))));
+    let mut firsts: Vec<_> = tally.groups().iter().map(|group| group.first).collect();
+    firsts.dedup_by(|a, b| std::ptr::eq(*a, *b));
+    parts.extend(firsts.into_iter().take(BLOCKS_SHOWN).map(|first| fenced(&block(first))));
     parts.extend(tally.reproduction.as_ref().map(|_| fenced(&reproduction(tally))));
     if !tally.troubles.is_empty() {
         parts.extend(["### Troubles\n".to_owned(), fenced(&tally.troubles.join("\n"))]);

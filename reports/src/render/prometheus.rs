@@ -34,9 +34,20 @@ pub fn prometheus(run: &Run) -> String {
     out.sample("", &[("state", "kept")], (tally.bundles.all().len() - left_out) as f64);
     out.sample("", &[("state", "left_out")], left_out as f64);
     out.family("finding_iterations", "gauge", "Iterations that had a finding of this signature");
-    for group in tally.groups() {
+    for group in tally.groups_by_signature() {
         let labels = [("type", group.first.type_.name()), ("signature", &group.first.signature)];
         out.sample("", &labels, group.iterations.len() as f64);
+    }
+    out.family(
+        "cause_iterations",
+        "gauge",
+        "Iterations that had a failure of this signature and cause",
+    );
+    for group in tally.groups() {
+        if let Some(cause) = group.fault.cause {
+            let labels = [("signature", group.fault.signature), ("cause", cause)];
+            out.sample("", &labels, group.iterations.len() as f64);
+        }
     }
     for (family, of_steps) in [("phase_seconds", false), ("step_seconds", true)] {
         out.family(family, "summary", "Durations of those that ended well");

@@ -41,10 +41,13 @@ pub(super) fn verdict(tally: &Tally) -> String {
 }
 
 pub(super) fn verdict_line(tally: &Tally) -> String {
-    let warnings = match tally.findings.iter().filter(|f| f.is_warning()).count() {
-        0 => String::new(),
-        warnings => format!(", {}", count(warnings, "warning")),
-    };
+    let known = tally.findings.iter().filter(|finding| finding.known).count();
+    let warnings = tally.findings.iter().filter(|it| it.is_warning() && !it.known).count();
+    let counts = [(known, "known fault"), (warnings, "warning")]
+        .into_iter()
+        .filter(|(number, _)| *number > 0);
+    let warnings: String =
+        counts.map(|(number, noun)| format!(", {}", count(number, noun))).collect();
     let scenario = one_line(&tally.scenario);
     let shard = tally
         .shard
@@ -104,8 +107,9 @@ pub(super) fn grouped_findings(tally: &Tally, limit: usize) -> String {
     let latest = all.last().and_then(|finding| finding.iteration);
     let mut ranked = Vec::new();
     for finding in all {
-        let is_repeat = firsts.contains_key(&finding.signature);
-        let first = *firsts.entry(&finding.signature).or_insert(finding.iteration);
+        let fault = (&finding.signature, &finding.cause);
+        let is_repeat = firsts.contains_key(&fault);
+        let first = *firsts.entry(fault).or_insert(finding.iteration);
         // A short list leaves the repeats in between to the table of rates.
         if limit == usize::MAX || [first, latest].contains(&finding.iteration) {
             ranked.push((is_repeat, finding));
@@ -113,14 +117,21 @@ pub(super) fn grouped_findings(tally: &Tally, limit: usize) -> String {
     }
     // Repeats, warnings and captures must not crowd out a rare finding, or the one that ended the run.
     ranked.sort_by_key(|&(is_repeat, f)| {
-        (is_repeat, !f.is_anomaly(), f.type_ != FindingType::Blind, f.action < Action::Abort)
+        let is_routine = !f.ended_its_phase() && f.held_up.is_none();
+        (
+            is_repeat,
+            !f.is_anomaly(),
+            f.type_ != FindingType::Blind,
+            f.action < Action::Abort,
+            is_routine,
+        )
     });
     let chosen: Vec<_> = ranked.into_iter().take(limit).map(|(_, finding)| finding).collect();
     let left_out = all.len() - chosen.len();
     let whole = by_iteration(all);
     let mut parts = Vec::new();
     for (iteration, mut shown) in by_iteration(chosen) {
-        shown.sort_by_key(|finding| finding.type_);
+        shown.sort_by_key(|finding| finding.rank());
         parts.push(headline(tally, iteration, whole.get(&iteration).unwrap_or(&shown)));
         parts.extend(shown.into_iter().map(block));
     }
@@ -168,13 +179,23 @@ fn what_happened(findings: &[&Finding]) -> String {
             FindingType::Slow => parts.push(format!("{phase} was slow")),
             FindingType::Drift => parts.push(format!("{phase} keeps getting slower")),
             FindingType::Growth => parts.push("a gauge keeps growing".to_owned()),
+            FindingType::Leftover
+            | FindingType::Stuck
+            | FindingType::Changed
+            | FindingType::Lost
+                if finding.by_neighbour =>
+            {
+                other += 1
+            }
             FindingType::Leftover | FindingType::Stuck => left += 1,
             FindingType::Changed => changed += 1,
             FindingType::Lost => lost += 1,
             FindingType::Blind => unread += 1,
-            FindingType::Log | FindingType::Owner | FindingType::Race | FindingType::Churn => {
-                other += 1
-            }
+            FindingType::Log
+            | FindingType::Owner
+            | FindingType::Race
+            | FindingType::Churn
+            | FindingType::Harm => other += 1,
         }
     }
     parts.dedup();

@@ -7,13 +7,14 @@ use chrono::TimeDelta;
 use super::COLUMNS;
 use super::table::{Table, time};
 use crate::iteration::timestamp;
+use crate::model::Finding;
 use crate::model::text::amount;
 use crate::run::{Part, Run};
 use crate::stats::Rate;
 use crate::tally::Tally;
 use crate::timings::{Percentile, Timings};
 
-/// Each signature with its rate.
+/// Each fault with its rate.
 pub fn rates(tally: &Tally) -> Table {
     // An interval takes long to solve, and many signatures have few rates between them.
     let mut said = HashMap::new();
@@ -23,7 +24,7 @@ pub fn rates(tally: &Tally) -> Table {
             None => group.frequency(),
         };
         let first = group.first.iteration.map_or("-".to_owned(), |number| number.to_string());
-        vec![group.first.signature.clone(), first, frequency]
+        vec![group.fault.to_string(), first, frequency]
     });
     Table::new(["signature", "first", "rate (95% interval)"], 3, rows)
 }
@@ -86,8 +87,11 @@ pub fn nights(run: &Run) -> Table {
         let (hits, trials) = tallies()
             .map(Tally::failure_rate)
             .fold((0, 0), |sum, rate| (sum.0 + rate.hits, sum.1 + rate.trials));
-        let new =
-            tallies().flat_map(|it| &it.findings).filter(|f| seen.insert(&f.signature)).count();
+        let new = tallies()
+            .flat_map(|it| &it.findings)
+            .flat_map(Finding::faults)
+            .filter(|it| seen.insert(*it))
+            .count();
         let median = |phase| {
             let mut all = Timings::default();
             tallies().filter_map(|tally| tally.timings.get(&phase)).for_each(|one| all.add(one));

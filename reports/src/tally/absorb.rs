@@ -34,6 +34,7 @@ impl Tally {
         self.observes.clone_from(&other.observes);
         self.findings.extend(other.findings.iter().map(|finding| Finding {
             iteration: finding.iteration.map(&shift),
+            seen_in: finding.seen_in.map(&shift),
             ..finding.clone()
         }));
         self.bundles.absorb(&other.bundles, dir, &shift);

@@ -68,10 +68,11 @@ impl ResultFile {
         let iterations = extend(&mut file, kept, &self.pending)?;
         file.write_all((json::items(cut_short, iterations.count) + json::MIDDLE).as_bytes())?;
 
-        let new = tally.findings.get(old.map_or(0, |old| old.findings.count)..);
+        let (closed, open) = tally.final_findings();
+        let new = closed.get(old.map_or(0, |old| old.findings.count)..);
         let kept = old.map(|old| (&old.file, &old.findings));
         let findings = extend(&mut file, kept, new.unwrap_or_default())?;
-        file.write_all(json::tail(tally, "").as_bytes())?;
+        file.write_all((json::items(open, findings.count) + &json::tail(tally, "")).as_bytes())?;
         Ok(Published { file, iterations, findings })
     }
 }

@@ -183,3 +183,32 @@ fn bad_host_tables_are_refused() {
         Sandbox::new().run(&leaking(tables, "true", "true", "true"), &[]).exits(2).says(error);
     }
 }
+
+#[test]
+fn routes_and_routing_rules_come_with_links() {
+    let host = Host::new(Isolation::Namespaces);
+    let each = |verb| {
+        format!("ip route {verb} blackhole 192.0.2.0/24; ip rule {verb} lookup 9 priority 9")
+    };
+    let scenario = leaking(
+        "iterations = 2\nhost.links = true",
+        "ip link set lo up",
+        &each("add"),
+        &each("del"),
+    );
+    let expected =
+        ["2 leftover Route blackhole 192.0.2.0/24", "2 leftover RoutingRule 9: from all lookup 9"];
+    host.run(&scenario).exits(1).finds(&expected);
+}
+
+#[test]
+fn extended_attributes_and_acls_are_fields_of_a_file() {
+    let host = Host::new(Isolation::Folder);
+    let up = "setfattr --name user.origin --value chart data; setfacl --no-mask --modify user:4711:r data";
+    let down = "setfattr --remove user.origin data; setfacl --remove-all data";
+    let scenario =
+        leaking("iterations = 2\nhost.files = ['data']", "touch data; chmod 644 data", up, down);
+    let ran = host.run(&scenario).exits(1).says("user::rw-,user:4711:r--,group::r--");
+    let expected = ["2 changed File data acl", r#"2 changed File data xattrs["user.origin"]"#];
+    assert_eq!(findings(&host, &ran), expected);
+}

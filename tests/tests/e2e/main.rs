@@ -3,10 +3,13 @@
 mod actions;
 mod addons;
 mod bundle;
+mod bystanders;
 mod case_book;
+mod causes;
 mod caveats;
 mod clusters;
 mod costs;
+mod diagnosis;
 mod docker;
 mod embedded;
 mod examples;

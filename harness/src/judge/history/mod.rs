@@ -2,12 +2,18 @@
 //! trace in the final state.
 
 mod churn;
+mod harm;
+mod obstacle;
 mod owners;
+mod pace;
+mod parties;
 mod race;
+mod returns;
 #[cfg(test)]
 mod tests;
+mod waiting;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
@@ -16,6 +22,7 @@ use soakloop_reports::model::{
     Evidence, Finding, FindingType, Id, Phase, Resource, Snapshot, Workload, Writer,
 };
 
+pub use self::obstacle::Obstacle;
 use super::fields::{self, FieldChange};
 use super::signature::{signature, stable_name};
 use super::{allow::Subject, managed, noise, ownership};
@@ -85,6 +92,17 @@ pub struct AttributedChange {
 /// What happened to one incarnation in this iteration.
 #[derive(Default)]
 struct ObjectHistory {
+    /// Its state when the iteration began, if it is older.
+    first: Option<Arc<Resource>>,
+    /// Its last state, also after it has gone.
+    latest: Option<Arc<Resource>>,
+    /// Whether it is new, and so are its owners.
+    is_iterations_own: bool,
+    writers: BTreeSet<String>,
+    /// Who added each finalizer.
+    finalizers: HashMap<String, Writer>,
+    /// When it was first ready, if it has ever had to get ready.
+    ready_at: Option<DateTime<Utc>>,
     created: Option<Attribution>,
     /// When the previous holder of its name went, if that was in this iteration.
     namesake_gone: Option<Attribution>,
@@ -102,6 +120,14 @@ pub struct IterationHistory {
     live: Snapshot,
     /// Since when each kind has been followed, in one namespace or in all. This outlasts it too.
     followed_since: HashMap<(KindKey, Option<Arc<str>>), DateTime<Utc>>,
+    /// These two do as well.
+    earlier: returns::EarlierIterations,
+    usual_times: pace::UsualTimes,
+    number: u64,
+    /// The groups and kinds whose CRDs this iteration has made.
+    new_kinds: HashSet<(String, String)>,
+    waits: waiting::Waits,
+    harm: harm::Suspicions,
     /// By uid.
     by_uid: HashMap<String, ObjectHistory>,
     last_gone: HashMap<Id, Attribution>,
@@ -115,11 +141,32 @@ pub struct IterationHistory {
 }
 
 impl IterationHistory {
-    /// Forgets the last iteration.
-    pub fn begin(&mut self, audited: impl Iterator<Item = Arc<str>>) {
-        let (live, followed_since) =
-            (std::mem::take(&mut self.live), std::mem::take(&mut self.followed_since));
-        *self = Self { live, followed_since, audited: audited.collect(), ..Self::default() };
+    /// Forgets the last iteration, but for what it removed.
+    pub fn begin(&mut self, number: u64, audited: impl Iterator<Item = Arc<str>>) {
+        let Self { live, followed_since, mut earlier, usual_times, number: last, by_uid, .. } =
+            std::mem::take(self);
+        earlier.add(last, by_uid.values());
+        *self = Self {
+            live,
+            followed_since,
+            earlier,
+            usual_times,
+            number,
+            audited: audited.collect(),
+            ..Self::default()
+        };
+    }
+
+    /// Takes in an object that was there when its kind began to be followed.
+    pub fn see_existing(&mut self, object: &Arc<Resource>) {
+        self.set_state(&object.id, Some(object));
+        let is_new =
+            || self.new_kinds.contains(&(object.id.group.to_string(), object.id.kind.to_string()));
+        if let Some(uid) = object.uid.clone().filter(|_| !self.new_kinds.is_empty() && is_new()) {
+            let life = self.by_uid.entry(uid).or_default();
+            (life.latest, life.is_iterations_own) = (Some(Arc::clone(object)), true);
+            self.waits.note_state(object);
+        }
     }
 
     pub fn follows(&mut self, kind: KindKey, namespace: Option<Arc<str>>, since: DateTime<Utc>) {
@@ -167,7 +214,10 @@ impl IterationHistory {
     pub fn see(&mut self, change: &AttributedChange) -> Option<Finding> {
         let AttributedChange { made, before, after } = change;
         let subject = after.as_ref().or(before.as_ref())?;
+        waiting::see(self, change);
+        harm::see(self, change);
         self.set_state(&subject.id, after.as_ref());
+        parties::see(self, change);
         owners::see(self, change);
         if before.is_none() {
             race::see(self, subject, made);
@@ -249,6 +299,28 @@ impl IterationHistory {
 
     pub(super) fn deletion(&self, resource: &Resource) -> Option<&Attribution> {
         self.history_of(resource)?.deletion_began.as_ref()
+    }
+
+    pub(super) fn finalizer_owner(&self, resource: &Resource, finalizer: &str) -> Option<Writer> {
+        let seen = self.history_of(resource).and_then(|life| life.finalizers.get(finalizer));
+        seen.cloned().or_else(|| managed::finalizer_owner(resource, finalizer))
+    }
+
+    /// The writer that a finding of this type would name.
+    pub(super) fn writer_of(
+        &self,
+        type_: FindingType,
+        resource: &Resource,
+        change: Option<&FieldChange>,
+    ) -> Option<Writer> {
+        match (change, resource.finalizers.first()) {
+            (Some(change), _) => self.edit(resource, change).1,
+            _ if type_ == FindingType::Lost => self.deletion(resource)?.writer.clone(),
+            (_, Some(finalizer)) if type_ == FindingType::Stuck => {
+                self.finalizer_owner(resource, finalizer)
+            }
+            _ => self.origin(resource).1,
+        }
     }
 
     /// When and by whom a field came to differ.

@@ -30,12 +30,17 @@ fn check(writes: &[Write], expected: &[&str]) -> Vec<String> {
             Writer { name: name.to_string(), evidence: Evidence::Audit, built_in: *name == "gc" };
         let at = start + TimeDelta::milliseconds(100 * position as i64);
         let made = Attribution { at, phase: *phase, phase_began: start, writer: Some(writer) };
+        if *phase == Setup {
+            history.set_state(&state.id, Some(&state));
+            continue;
+        }
         let before = history.live.resources.get(&state.id).cloned();
         let after = value.get("gone").is_none().then_some(state);
         findings.extend(history.see(&AttributedChange { made, before, after }));
     }
     findings.extend(history.due(start + TimeDelta::hours(1)));
     findings.extend(history.final_findings(&[]));
+    findings.extend(history.harm(&[], true));
     let short: Vec<String> = findings
         .iter()
         .map(|f| format!("{} {} by {}", f.type_, f.subject(), f.writer.as_ref().unwrap()))
@@ -123,4 +128,32 @@ fn endless_rewrites_are_churn_but_not_of_a_lease_or_a_workloads_status() {
     check(&rewrites("example.com/Pool ns/p", "status"), &["churn Pool ns/p by a"]);
     check(&rewrites("coordination.k8s.io/Lease ns/l", "spec"), &[]);
     check(&rewrites("apps/Deployment ns/d", "status"), &[]);
+}
+
+#[test]
+fn deleting_the_baselines_pods_again_and_again_is_harm_unless_a_phase_does_it() {
+    let set = plain("apps/DaemonSet ns/dns");
+    let [first, second] = ["Pod ns/a", "Pod ns/b"].map(|name| owned(name, &set));
+    let writes = |by| {
+        [
+            (Setup, "", set.clone()),
+            (Setup, "", first.clone()),
+            (Up, by, gone(&first)),
+            (Up, "gc", second.clone()),
+            (Test, by, gone(&second)),
+        ]
+    };
+    check(&writes("agent"), &["harm Pod ns/a by agent"]);
+    check(&writes("agent")[..4], &[]);
+    check(&writes("kubectl"), &[]);
+}
+
+#[test]
+fn lines_that_are_added_and_taken_out_again_overwrite_nothing() {
+    let file = |text: &str| object("ConfigMap ns/c", json!({"data": {"file": text}}));
+    let writes = |text| {
+        [(Setup, "", file("a\nb")), (Up, "agent", file(text)), (Down, "agent", file("a\nb"))]
+    };
+    check(&writes("a\nmine\nb"), &[]);
+    check(&writes("mine"), &["harm ConfigMap ns/c by agent"]);
 }

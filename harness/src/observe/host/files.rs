@@ -18,7 +18,7 @@ use soakloop_reports::model::{Id, Resource, Snapshot};
 use walkdir::WalkDir;
 
 use super::listing::{Listing, owner};
-use super::{Polled, RunContext, escaped, on_thread};
+use super::{Polled, RunContext, attributes, escaped, on_thread};
 use crate::observe::Source;
 use crate::redact::Redactor;
 use crate::settings::Host;
@@ -231,6 +231,7 @@ impl Files {
         } else if metadata.is_file() {
             body["content"] = content(path, &self.redactor)?.into();
         }
+        attributes::add(&mut body, path, &self.redactor)?;
         Ok(body)
     }
 }

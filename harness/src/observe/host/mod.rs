@@ -1,5 +1,6 @@
 //! Sources outside Kubernetes. None of them announces changes, so each look reads them.
 
+mod attributes;
 mod containers;
 mod files;
 mod firewall;
@@ -9,6 +10,7 @@ pub mod node_files;
 mod polled;
 mod probe;
 mod processes;
+mod routes;
 mod units;
 
 use std::path::PathBuf;
@@ -50,6 +52,9 @@ pub fn sources(host: &Host, run: &RunContext) -> Vec<Arc<dyn Source>> {
     }
     for table in kernel::tables(host) {
         sources.push(Arc::new(Polled::new(table.description, table, kernel::read)));
+    }
+    if host.routes {
+        sources.push(Arc::new(Polled::new("routes", run.shell.clone(), routes::read)));
     }
     if host.firewall {
         sources.push(Arc::new(Polled::new("firewall rules", run.shell.clone(), firewall::read)));

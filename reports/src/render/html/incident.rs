@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 
-use crate::iteration::seconds_between;
+use crate::iteration::{Iteration, PhaseTime, seconds_between};
 use crate::model::text::one_line;
 use crate::model::text::{printable, seconds};
 use crate::model::{Finding, Phase};
@@ -12,6 +12,9 @@ use crate::run::Run;
 use crate::timeline::{Lifetime, Timeline};
 
 const FINDINGS_SHOWN: usize = 30;
+
+/// The most of the axis that `settle` gets. It may wait for minutes in which nothing happens.
+const SETTLE_SHARE: f64 = 0.3;
 
 pub struct Incident {
     pub number: u64,
@@ -49,11 +52,45 @@ pub struct Entry {
 struct Axis {
     start: DateTime<Utc>,
     length: f64,
+    /// The seconds at which `settle` begins and ends.
+    settle: (f64, f64),
 }
 
 impl Axis {
+    fn of(iteration: &Iteration) -> Self {
+        let (start, length) = (iteration.started_at, iteration.seconds.max(1e-6));
+        let settle = iteration.phase(Phase::Settle);
+        let began = settle.map_or(length, |it| seconds_between(start, it.started_at).min(length));
+        let reset = iteration.phase(Phase::Reset).map(|it| seconds_between(start, it.started_at));
+        Self { start, length, settle: (began, reset.unwrap_or(length).clamp(began, length)) }
+    }
+
+    /// By how much `settle` is shrunk: 1 if it is to scale.
+    fn settle_scale(&self) -> f64 {
+        let settle = self.settle.1 - self.settle.0;
+        let room = (self.length - settle) * SETTLE_SHARE / (1.0 - SETTLE_SHARE);
+        if settle > room && room > 0.0 { room / settle } else { 1.0 }
+    }
+
     fn place(&self, at: DateTime<Utc>) -> f64 {
-        (100.0 * seconds_between(self.start, at) / self.length).min(100.0)
+        self.place_second(seconds_between(self.start, at))
+    }
+
+    fn place_second(&self, second: f64) -> f64 {
+        let (began, ended) = self.settle;
+        let drawn = |at: f64| at - (at.clamp(began, ended) - began) * (1.0 - self.settle_scale());
+        (100.0 * drawn(second) / drawn(self.length)).min(100.0)
+    }
+
+    fn span(&self, time: &PhaseTime) -> Span {
+        let began = seconds_between(self.start, time.started_at);
+        let left = self.place_second(began);
+        Span {
+            phase: time.name,
+            label: format!("{} {} ({})", time.name, seconds(time.seconds), time.outcome),
+            left,
+            width: self.place_second(began + time.seconds) - left,
+        }
     }
 
     fn entry(&self, at: DateTime<Utc>, words: &str, lines: Vec<(&'static str, String)>) -> Entry {
@@ -102,20 +139,19 @@ impl Incident {
         let iteration =
             run.iterations.iter().find(|one| one.number == number).cloned().or_else(open);
         let raised = tally.findings.iter().zip(&run.found_at);
-        let raised: Vec<_> =
+        let mut raised: Vec<_> =
             raised.filter(|(finding, _)| finding.iteration == Some(number)).collect();
         let first_raised = raised.first().map(|(_, at)| **at).unwrap_or_default();
+        raised.sort_by_key(|(finding, _)| finding.rank());
         let axis = match &iteration {
-            Some(one) => Axis { start: one.started_at, length: one.seconds.max(1e-6) },
-            None => Axis { start: first_raised, length: 1.0 },
+            Some(one) => Axis::of(one),
+            None => Axis { start: first_raised, length: 1.0, settle: (1.0, 1.0) },
         };
-        let phases = iteration.iter().flat_map(|one| &one.phases).map(|time| Span {
-            phase: time.name,
-            label: format!("{} {} ({})", time.name, seconds(time.seconds), time.outcome),
-            left: axis.place(time.started_at),
-            width: (100.0 * time.seconds / axis.length).min(100.0),
-        });
+        let phases = iteration.iter().flat_map(|one| &one.phases).map(|time| axis.span(time));
         let mut gaps: Vec<String> = timeline.gaps.iter().map(|gap| one_line(gap)).collect();
+        gaps.extend(
+            (axis.settle_scale() < 1.0).then(|| "settle is drawn shorter than it was".into()),
+        );
         let provocations = iteration.iter().flat_map(|one| &one.provocations);
         gaps.extend(provocations.map(|one| format!("provoked by {}", one_line(one))));
         let more = raised.len().saturating_sub(FINDINGS_SHOWN);
@@ -130,5 +166,20 @@ impl Incident {
             rows: rows.chain(timeline.lives.iter().map(|life| axis.life(life))).collect(),
             gaps,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_long_settle_is_drawn_shorter() {
+        let end_of_down = |length| {
+            Axis { start: DateTime::UNIX_EPOCH, length, settle: (7.0, length) }
+                .place_second(7.0)
+                .round()
+        };
+        assert_eq!([127.0, 8.0, 7.0].map(end_of_down), [70.0, 88.0, 100.0]);
     }
 }

@@ -145,7 +145,10 @@ impl Card {
             title: title(finding),
             message: one_line(&shortened(&finding.message, MESSAGE_CHARACTERS)),
             writer,
-            frequency: group.frequency(),
+            frequency: match group.fault.cause {
+                Some(cause) => format!("{} · cause: {}", group.frequency(), one_line(cause)),
+                None => group.frequency(),
+            },
             link: finding.iteration.filter(|number| shown.contains(number)),
             whole: format!("{}\n  signature {}", block(finding), one_line(&finding.signature)),
         }

@@ -1,29 +1,11 @@
-//! What earlier runs mean for this one: `--known` and `--prove-fixed`.
+//! `--prove-fixed`.
 
 use std::collections::HashSet;
 
 use soakloop_reports::model::text::{count, percent};
-use soakloop_reports::model::{Action, Event, Finding, FindingType};
+use soakloop_reports::model::{Action, Event, Finding};
 use soakloop_reports::stats::Rate;
 use soakloop_reports::tally::Tally;
-
-/// The signatures that pass as warnings.
-#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub struct KnownFaults(HashSet<String>);
-
-impl KnownFaults {
-    /// Adds a run's signatures. A gap is never known: only an allow rule accepts one.
-    pub fn learn(&mut self, tally: &Tally) {
-        let findings = tally.findings.iter().filter(|finding| finding.type_ != FindingType::Blind);
-        self.0.extend(findings.map(|finding| finding.signature.clone()));
-    }
-
-    pub fn excuse(&self, finding: &mut Finding) {
-        if finding.is_anomaly() && self.0.contains(&finding.signature) {
-            (finding.action, finding.known) = (Action::Warn, true);
-        }
-    }
-}
 
 /// The failure rate that a run has to beat.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]

@@ -1,9 +1,14 @@
-//! What an object's status says about a wait. No I/O.
+//! What an object's status says about a wait.
 
+use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::Value;
-use soakloop_reports::model::json::{items, non_empty};
+use soakloop_reports::model::json::{items, non_empty, text, time};
 
-use crate::cluster::Kind;
+/// How long kstatus lets a new pod be unschedulable.
+const SCHEDULE_WINDOW: TimeDelta = TimeDelta::seconds(15);
+
+/// An API group and a kind.
+type Kind<'a> = (&'a str, &'a str);
 
 /// How a wait stands.
 #[derive(Debug, PartialEq, Eq)]
@@ -22,15 +27,15 @@ impl State {
 }
 
 /// Whether an object is ready, in the sense that its kind gives the word.
-pub fn ready(kind: &Kind, object: &Value) -> State {
+pub fn ready(kind: Kind<'_>, object: &Value) -> State {
     if !object["metadata"]["deletionTimestamp"].is_null() {
         return State::Pending(presence(object));
     }
     let phase = non_empty(&object["status"]["phase"]).unwrap_or("not set");
     let in_phase = |wanted| State::when(phase == wanted, format!("its phase is {phase}"));
-    match (&*kind.group, &*kind.kind) {
+    match kind {
         ("apps", "Deployment" | "DaemonSet" | "StatefulSet" | "ReplicaSet") => {
-            rolled_out(&kind.kind, object)
+            rolled_out(kind.1, object)
         }
         ("", "Pod") if phase == "Succeeded" => State::Reached,
         ("", "Pod") if phase == "Failed" => State::Hopeless("the pod failed".into()),
@@ -47,6 +52,35 @@ pub fn ready(kind: &Kind, object: &Value) -> State {
             None => State::Pending("it has no Ready or Available condition".into()),
         },
     }
+}
+
+/// Why the object has failed, by the rules of kstatus in kubernetes-sigs/cli-utils.
+pub fn final_failure(kind: Kind<'_>, object: &Value, now: DateTime<Utc>) -> Option<String> {
+    let observed = object["status"]["observedGeneration"].as_i64();
+    if observed.is_some_and(|it| it < generation(object))
+        || !object["metadata"]["deletionTimestamp"].is_null()
+    {
+        return None;
+    }
+    let with_reason = |type_, reason: &str| find(object, type_).filter(|it| it["reason"] == reason);
+    let has_had_time =
+        time(&object["metadata"]["creationTimestamp"]).is_some_and(|at| now - at > SCHEDULE_WINDOW);
+    let found = match (kind, text(&object["status"]["phase"])) {
+        _ if condition(object, "Stalled", "True") == State::Reached => find(object, "Stalled"),
+        (("apps", "Deployment"), _) => with_reason("Progressing", "ProgressDeadlineExceeded"),
+        (("", "Pod"), "Pending") if has_had_time => with_reason("PodScheduled", "Unschedulable"),
+        (("", "Pod"), "Running") => {
+            let mut containers = items(&object["status"]["containerStatuses"]).iter();
+            let crashing =
+                containers.find(|it| it["state"]["waiting"]["reason"] == "CrashLoopBackOff")?;
+            return Some(format!(
+                "its container {} is in CrashLoopBackOff",
+                text(&crashing["name"])
+            ));
+        }
+        _ => None,
+    };
+    found.map(describe)
 }
 
 /// Whether a condition has a status. As in kubectl, case does not matter, and a condition about
@@ -82,9 +116,9 @@ pub fn presence(object: &Value) -> String {
 }
 
 /// These kinds are ready as soon as they exist.
-fn never_has_conditions(kind: &Kind) -> bool {
+pub(super) fn never_has_conditions(kind: Kind<'_>) -> bool {
     matches!(
-        (&*kind.group, &*kind.kind),
+        kind,
         ("", "ConfigMap" | "Secret" | "ServiceAccount" | "Service")
             | ("rbac.authorization.k8s.io", _)
     )
@@ -141,7 +175,7 @@ fn unless(object: &Value, (fatal, status): (&str, &str), wanted: &str) -> State 
     }
 }
 
-fn find<'a>(object: &'a Value, type_: &str) -> Option<&'a Value> {
+pub(super) fn find<'a>(object: &'a Value, type_: &str) -> Option<&'a Value> {
     items(&object["status"]["conditions"]).iter().find(|found| {
         non_empty(&found["type"]).is_some_and(|name| name.eq_ignore_ascii_case(type_))
     })
@@ -151,7 +185,7 @@ fn has_status(condition: &Value, status: &str) -> bool {
     non_empty(&condition["status"]).is_some_and(|found| found.eq_ignore_ascii_case(status))
 }
 
-fn describe(condition: &Value) -> String {
+pub(super) fn describe(condition: &Value) -> String {
     let field = |key: &str| non_empty(&condition[key]);
     let why: Vec<_> = ["reason", "message"].into_iter().filter_map(field).collect();
     let why = if why.is_empty() { String::new() } else { format!(" ({})", why.join(": ")) };
@@ -174,11 +208,10 @@ mod tests {
 
     #[track_caller]
     fn check(kind: &str, status: Value, expected: &str) {
-        let (group, kind) = kind.split_once('/').unwrap();
-        let kind = Kind { group: group.into(), kind: kind.into(), ..Kind::default() };
+        let kind = kind.split_once('/').unwrap();
         let object =
             json!({"metadata": {"generation": 2}, "spec": {"replicas": 2}, "status": status});
-        let state = format!("{:?}", ready(&kind, &object));
+        let state = format!("{:?}", ready(kind, &object));
         assert!(state.contains(expected), "{state}");
     }
 
@@ -218,6 +251,24 @@ mod tests {
         let definition = "apiextensions.k8s.io/CustomResourceDefinition";
         check(definition, having("NamesAccepted", "False"), "Hopeless");
         check(definition, having("Established", "True"), "Reached");
+    }
+
+    #[test]
+    fn what_kstatus_calls_failed_is_final_unless_it_is_outdated() {
+        let is_final = |kind, age: i64, status: Value| {
+            let metadata = json!({"generation": 2, "creationTimestamp": "1970-01-01T00:00:00Z"});
+            let now = DateTime::UNIX_EPOCH + TimeDelta::seconds(age);
+            final_failure(kind, &json!({"metadata": metadata, "status": status}), now).is_some()
+        };
+        let late = |observed| json!({"observedGeneration": observed, "conditions": [{"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}]});
+        assert_eq!([2, 1].map(|it| is_final(("apps", "Deployment"), 0, late(it))), [true, false]);
+        let stalled = |status| is_final(("example.com", "Pool"), 0, having("Stalled", status));
+        assert_eq!(["True", "False"].map(stalled), [true, false]);
+        let unplaced = json!({"phase": "Pending", "conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]});
+        assert_eq!([16, 14].map(|age| is_final(("", "Pod"), age, unplaced.clone())), [true, false]);
+        let waiting = |reason| json!({"phase": "Running", "containerStatuses": [{"state": {"waiting": {"reason": reason}}}]});
+        let reasons = ["CrashLoopBackOff", "ContainerCreating"];
+        assert_eq!(reasons.map(|it| is_final(("", "Pod"), 0, waiting(it))), [true, false]);
     }
 
     #[test]
