@@ -94,13 +94,6 @@ fn a_time_in_unix_seconds_is_a_heartbeat_and_a_size_is_not() {
 }
 
 #[test]
-fn a_pod_of_the_baseline_may_start_but_not_fail() {
-    let pod = |phase: &str| [object("Pod ns/p", json!({"status": {"phase": phase}}))];
-    check(&pod("Pending"), &pod("Running"), &[]);
-    check(&pod("Running"), &pod("Failed"), &["changed Pod ns/p status.phase"]);
-}
-
-#[test]
 fn only_a_new_node_that_is_not_ready_is_starting() {
     let is_starting = |(ready, minutes): (&str, i64)| {
         let node = resource(&object(
@@ -111,4 +104,18 @@ fn only_a_new_node_that_is_not_ready_is_starting() {
         super::is_starting_node(&node, DateTime::UNIX_EPOCH + TimeDelta::minutes(minutes))
     };
     assert_eq!([("False", 1), ("True", 1), ("False", 60)].map(is_starting), [true, false, false]);
+}
+
+#[test]
+fn an_autoscalers_first_scaling_is_routine_and_that_of_kubectl_is_not() {
+    let before = [object("apps/Deployment ns/d", json!({"spec": {"replicas": 1}}))];
+    let scaled = |by| {
+        let managers = json!([{"manager": by, "subresource": "scale"}]);
+        [object(
+            "apps/Deployment ns/d",
+            json!({"spec": {"replicas": 2}, "managedFields": managers}),
+        )]
+    };
+    check(&before, &scaled("k3s"), &[]);
+    check(&before, &scaled("kubectl"), &["changed Deployment ns/d spec.replicas"]);
 }

@@ -46,23 +46,13 @@ pub fn changes(was: &Resource, is: &Resource) -> Vec<FieldChange> {
     }
     let mut found = fields::between(&compared_part(was), &compared_part(is));
     found.retain(|change| {
-        !is_heartbeat(&is.id, change)
-            && !is_pods_progress(was, change)
+        // Only the later state shows an autoscaler that had not acted before.
+        let is_scaled = change.field == "spec.replicas" && is_autoscaled(is);
+        !is_scaled
+            && !is_heartbeat(&is.id, change)
             && !platforms::keeps_field(&is.id, &change.field)
     });
     found
-}
-
-/// A pod may start, get ready or, if it runs to an end, finish after the baseline was taken.
-fn is_pods_progress(pod: &Resource, change: &FieldChange) -> bool {
-    let is_now = |wanted: &str| {
-        change.after.as_ref().is_some_and(|it| it == wanted || it["status"] == wanted)
-    };
-    pod.id.is("", "Pod")
-        && change.field.starts_with("status")
-        && (is_now("True")
-            || pod.field(&["status", "phase"]) == "Pending"
-            || pod.owners.iter().any(|it| it.kind == "Job"))
 }
 
 /// The part of a resource that is expected to be the same after an iteration as before it.

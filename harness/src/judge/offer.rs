@@ -13,6 +13,9 @@ use super::signature::{stable, stable_name};
 /// With more rules than this for what is folded, a rule covers a whole namespace or kind.
 const MOST_EXACT: usize = 3;
 
+/// The numbers in these names are addresses and ports, which are not random.
+const MADE_OF_NUMBERS: [&str; 3] = ["Route", "RoutingRule", "FirewallRule"];
+
 /// Rules that accept the whole group. What is owned needs none of its own.
 pub fn rules(group: &Group<'_>, now: &Snapshot) -> String {
     let root = group.root;
@@ -68,6 +71,11 @@ fn rule(member: &Deviation, is_old: bool, widen: impl Fn(Subject<'_>) -> String)
     let (resource, subject) = (&member.resource, member.subject());
     if is_old && resource.field(&["metadata", "generateName"]).is_null() {
         return widen(subject);
+    }
+    if resource.id.group.is_empty() && MADE_OF_NUMBERS.contains(&&*resource.id.kind) {
+        let copy =
+            resource.id.name.rsplit_once(" (copy ").map(|(first, _)| format!("{first} (copy *)"));
+        return widen(Subject { name: copy.as_deref().or(subject.name), ..subject });
     }
     let (namespace, name) = (resource.id.namespace.as_deref().map(stable), stable_name(resource));
     widen(Subject { namespace: namespace.as_deref(), name: Some(&name), ..subject })

@@ -236,7 +236,7 @@ mod tests {
         let manager = "kube-controller-manager/v1.34.3 (linux/amd64) kubernetes/abc/system:serviceaccount:kube-system:generic-garbage-collector";
         assert_eq!(writer("x", manager, "/api"), ("generic-garbage-collector".into(), true));
         let labelling = "/api?fieldManager=kubectl-label";
-        assert_eq!(writer("admin", "kubectl/v1", labelling), ("kubectl-label".into(), false));
+        assert_eq!(writer("admin", "kubectl/v1", labelling), ("kubectl".into(), false));
         let account = "system:serviceaccount:ns:operator";
         assert_eq!(writer(account, "manager/v0", "/api"), ("operator".into(), false));
         assert_eq!(writer("admin", "Helm/4", "/api"), ("Helm".into(), false));

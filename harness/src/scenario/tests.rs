@@ -100,6 +100,7 @@ full: 1h 30m
   down      timeout 30m, never slow
             - helm uninstall app (on main)
   settle    timeout 2m, quiet for 2s
+            in a few iterations, watch for 10s
   bundles   at most 1024 MiB
   allow     1 rule
   abort     on failed, timeout, slow, log, leftover, stuck, changed, lost
