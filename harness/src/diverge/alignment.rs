@@ -132,9 +132,10 @@ impl<'a> Alignment<'a> {
                 continue;
             }
             let was_there = || !self.subjects.with_owners(entry.subject).is_disjoint(&leftovers);
-            let is_due = !excused.contains(&entry.subject)
-                && !(change.creates && was_there())
-                && !excused.contains(&entry.key.slot)
+            let is_excused = excused.contains(&entry.subject)
+                || excused.contains(&entry.key.slot)
+                || (change.creates && was_there());
+            let is_due = !is_excused
                 && match self.progress(change.phase) {
                     Progress::Complete => true,
                     Progress::NotReached => false,

@@ -9,7 +9,7 @@ use serde_json::Value;
 use soakloop_reports::model::{FindingType, Gap, Id, Lines, Resource, Snapshot};
 
 use super::allow::Subject;
-use super::fields::FieldChange;
+use super::fields::{FieldChange, overlap};
 use super::lines::{self, Departure, JudgedLines, SavedLines};
 use super::routine::{Comparison, PodCounts};
 use super::{injected, noise, ownership};
@@ -47,7 +47,9 @@ impl Deviation {
             namespace: id.namespace.as_deref(),
             name: Some(&id.name),
             field: self.change.as_ref().map(|change| change.field.as_str()),
-            within: self.change.as_ref().and_then(|change| change.within.as_deref()),
+            within: self.change.as_ref().and_then(|change| {
+                change.within.as_deref().filter(|it| overlap(it, &change.field))
+            }),
             writer: None,
         }
     }

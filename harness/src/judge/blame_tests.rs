@@ -4,7 +4,8 @@ use chrono::{DateTime, TimeDelta};
 use serde_json::{Value, json};
 use soakloop_reports::model::Resource;
 
-use super::tests::{check, object, owned, plain, resource};
+use super::tests::{check, object, owned, plain, resource, terminating, world};
+use super::{IterationHistory, Judge};
 
 fn with(mut object: Value, key: &str, value: Value) -> Value {
     object[key] = value;
@@ -88,9 +89,9 @@ fn named_rules_cover_their_own_fields_and_no_others() {
 #[test]
 fn a_time_in_unix_seconds_is_a_heartbeat_and_a_size_is_not() {
     let map = |value: &str| {
-        [object("ConfigMap ns/c", json!({"data": {"lastSeen": value, "quota": value}}))]
+        [object("ConfigMap ns/c", json!({"data": {"lastSeen": value, "elasticHeap": value}}))]
     };
-    check(&map("1800000000"), &map("1800000060"), &["changed ConfigMap ns/c data.quota"]);
+    check(&map("1800000000"), &map("1800000060"), &["changed ConfigMap ns/c data.elasticHeap"]);
 }
 
 #[test]
@@ -118,4 +119,27 @@ fn an_autoscalers_first_scaling_is_routine_and_that_of_kubectl_is_not() {
     };
     check(&before, &scaled("k3s"), &[]);
     check(&before, &scaled("kubectl"), &["changed Deployment ns/d spec.replicas"]);
+}
+
+#[test]
+fn a_neighbour_may_replace_what_its_object_owns_but_not_add_to_it_or_excuse_a_deletion() {
+    let managed = |mut object: Value| {
+        object["metadata"]["managedFields"] =
+            json!([{"manager": "issuer", "fieldsV1": {"f:spec": {}}}]);
+        object
+    };
+    let owner = managed(plain("example.com/Certificate ns/c"));
+    let [old, new] = ["Secret ns/old", "Secret ns/new"].map(|name| managed(owned(name, &owner)));
+    let by_neighbour = |after: &[Value]| -> Vec<bool> {
+        let (mut judge, history, now) =
+            (Judge::default(), IterationHistory::default(), world(after));
+        judge.rebase(world(&[owner.clone(), old.clone()]));
+        let mut difference = judge.compare(&now);
+        judge.consider_writers(&mut difference, &now, &history);
+        judge.conclude(difference, &now, &history).iter().map(|it| it.by_neighbour).collect()
+    };
+    // With no audit log, nobody is known to have deleted the old one.
+    assert_eq!(by_neighbour(&[owner.clone(), new.clone()]), [false, true]);
+    assert_eq!(by_neighbour(&[owner.clone(), old.clone(), new]), [false]);
+    assert_eq!(by_neighbour(&[terminating(owner.clone(), &["slow"]), old.clone()]), [false]);
 }

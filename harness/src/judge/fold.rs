@@ -23,7 +23,12 @@ pub struct Group<'a> {
 impl Group<'_> {
     /// The field that came or went, if the group is several of its subfields.
     pub fn whole_field(&self) -> Option<&str> {
-        self.root.change.as_ref()?.within.as_deref().filter(|_| !self.folded.is_empty())
+        self.root
+            .change
+            .as_ref()?
+            .within
+            .as_deref()
+            .filter(|_| !self.folded.is_empty() && self.workload.is_none())
     }
 }
 

@@ -1,23 +1,21 @@
 //! What a baseline workload's new pods have that its old ones did not, though its template does not ask for it.
 
-use std::collections::HashSet;
-
 use serde_json::{Value, json};
 use soakloop_reports::model::json::{fields, items, text};
 use soakloop_reports::model::{Resource, Snapshot};
 
-use super::fields::{FieldChange, between};
+use super::fields::{FieldChange, between, overlap};
 use super::ownership;
 
 /// Enough old pods to have seen what only some of them have, such as a leader's label.
 const MOST_COMPARED: usize = 20;
 
-/// The additions to a new pod, and the images that differ. All stand within the first, which is the most telling.
+/// The additions to a new pod, and the images that differ. Each has the first and most telling
+/// as `within`, by which they are folded.
 pub fn changes(pod: &Resource, original: &Snapshot, now: &Snapshot) -> Vec<FieldChange> {
     let Some(workload) = workload_of(pod, now).filter(|_| pod.deleting.is_none()) else {
         return Vec::new();
     };
-    let Some(old_workload) = original.resources.get(&workload.id) else { return Vec::new() };
     let old_pods = original.of_kind(&pod.id.source, "", "Pod").filter(|old| {
         old.id.namespace == pod.id.namespace
             && workload_of(old, original).is_some_and(|it| it.id == workload.id)
@@ -26,15 +24,10 @@ pub fn changes(pod: &Resource, original: &Snapshot, now: &Snapshot) -> Vec<Field
     let mut additions =
         old_pods.take(MOST_COMPARED).map(|old| added(&injectable(&old.value()), &new));
     let mut found = additions.next().unwrap_or_default();
-    for others in additions {
-        found.retain(|change| others.iter().any(|other| other.field == change.field));
+    let template = injectable(&workload.field(&["spec", "template"]));
+    for others in additions.chain([added(&template, &new)]) {
+        found.retain(|change| others.iter().any(|other| overlap(&other.field, &change.field)));
     }
-    let template = |of: &Resource| injectable(&of.field(&["spec", "template"]));
-    let asked_for: HashSet<String> = between(&template(old_workload), &template(workload))
-        .into_iter()
-        .map(|it| it.field)
-        .collect();
-    found.retain(|change| !asked_for.contains(&change.field));
     found.sort_by_key(|it| {
         (
             it.field.starts_with("metadata"),

@@ -42,10 +42,11 @@ pub fn is_tool(writer: &str) -> bool {
     TOOLS.contains(&writer)
 }
 
-/// One name for a program that gives several: kubectl has one for each command, and helm has two cases.
+/// One name for a program that gives several: kubectl has one for each command, and helm and soakloop have two.
 pub fn spelled(name: &str) -> &str {
     match name {
         "Helm" => "helm",
+        "soakloop-apply" => "soakloop",
         _ if name.starts_with("kubectl-") || name.starts_with("kubectl.") => "kubectl",
         _ => name,
     }

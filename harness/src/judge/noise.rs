@@ -110,9 +110,19 @@ pub fn is_heartbeat(id: &Id, change: &FieldChange) -> bool {
 /// A size can be as large as a time in seconds or milliseconds, so the field's name has to say so too.
 fn is_unix_time(field: &str, value: &Value) -> bool {
     let number = value.as_f64().or_else(|| value.as_str()?.parse().ok());
-    let words = ["time", "heartbeat", "epoch", "last", "renew", "updated"];
+    let words = ["time", "timestamp", "heartbeat", "epoch", "last", "renew", "renewed", "updated"];
+    let spaced = || {
+        field
+            .chars()
+            .flat_map(|c| [c.is_uppercase().then_some(' '), Some(c.to_ascii_lowercase())])
+            .flatten()
+            .collect::<String>()
+    };
     number.is_some_and(|it| (1.5e9..4e9).contains(&it) || (1.5e12..4e12).contains(&it))
-        && words.iter().any(|word| field.to_lowercase().contains(word))
+        && [spaced(), field.to_lowercase()]
+            .join(" ")
+            .split(|c: char| !c.is_alphabetic())
+            .any(|word| words.contains(&word))
 }
 
 pub fn is_timestamp(text: &str) -> bool {

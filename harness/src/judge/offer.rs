@@ -20,10 +20,14 @@ const MADE_OF_NUMBERS: [&str; 3] = ["Route", "RoutingRule", "FirewallRule"];
 pub fn rules(group: &Group<'_>, now: &Snapshot) -> String {
     let root = group.root;
     if root.change.is_some() {
-        let is_old = group.workload.is_none();
-        return rule(root, is_old, |exact| {
-            Subject { field: group.whole_field().or(exact.field), ..exact }.rule()
-        });
+        let field_rule = |member: &&Deviation| {
+            rule(member, group.workload.is_none(), |exact| {
+                Subject { field: group.whole_field().or(exact.field), ..exact }.rule()
+            })
+        };
+        let own =
+            group.folded.iter().chain([&root]).filter(|it| it.resource.id == root.resource.id);
+        return Vec::from_iter(own.map(field_rule).collect::<BTreeSet<_>>()).join("\n\n");
     }
     let ids: BTreeSet<_> =
         group.folded.iter().chain([&root]).map(|member| &member.resource.id).collect();

@@ -1,6 +1,7 @@
 //! Adds to a phase's finding what the cluster was waiting for, and its cause.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use chrono::Utc;
@@ -9,7 +10,7 @@ use soakloop_reports::model::{Consequence, Finding, FindingType, Id, Phase};
 use walkdir::WalkDir;
 
 use super::Runner;
-use crate::judge::{Obstacle, cause};
+use crate::judge::{Obstacle, cause, failed_tests};
 use crate::logs::log_url;
 use crate::process::blocking;
 use crate::steps::Job;
@@ -48,7 +49,7 @@ impl Runner<'_> {
             obstacles.first().filter(|it| it.is_fault || finding.type_ != FindingType::Failed);
         if !is_slow {
             let tests = blocking(|| self.tests_in_junit_files())
-                .unwrap_or_else(|| cause::tests_in_output(&output));
+                .unwrap_or_else(|| failed_tests::in_output(&output));
             finding.cause =
                 Some(cause::of_tests(&tests).or(root.map(|it| it.cause.clone())).unwrap_or_else(
                     || match finding.type_ == FindingType::Timeout {
@@ -114,21 +115,28 @@ impl Runner<'_> {
         Some(one_line(&shortened(log.lines().rfind(|line| !line.trim().is_empty())?, 300)))
     }
 
-    /// The failures in the files that no earlier phase of the iteration has been blamed for.
     fn tests_in_junit_files(&mut self) -> Option<BTreeSet<String>> {
-        let files =
-            WalkDir::new(self.worker.artifacts(self.machine.iteration())).into_iter().flatten();
-        let mut tests = BTreeSet::new();
-        for file in files.filter(|it| {
-            it.file_type().is_file() && it.path().extension().is_some_and(|it| it == "xml")
-        }) {
-            let written = file.metadata().ok().and_then(|it| it.modified().ok());
-            if self.iteration.junit_files.insert((file.path().to_owned(), written)) {
-                let bytes = text_file::read_start(file.path(), JUNIT_READ).unwrap_or_default();
-                tests.extend(cause::tests_in_junit(&encoding_rs::UTF_8.decode(&bytes).0));
-            }
-        }
+        let failed = |path: &PathBuf| {
+            let bytes = text_file::read_start(path, JUNIT_READ).unwrap_or_default();
+            failed_tests::in_junit(&encoding_rs::UTF_8.decode(&bytes).0)
+        };
+        let tests: BTreeSet<_> = self.new_junit_files().iter().flat_map(failed).collect();
         (!tests.is_empty()).then_some(tests)
+    }
+
+    /// The iteration's XML files that were written since the last call.
+    pub(super) fn new_junit_files(&mut self) -> Vec<PathBuf> {
+        let all =
+            WalkDir::new(self.worker.artifacts(self.machine.iteration())).into_iter().flatten();
+        let files = all.filter(|it| {
+            it.file_type().is_file() && it.path().extension().is_some_and(|it| it == "xml")
+        });
+        let stamped = files
+            .map(|it| (it.path().to_owned(), it.metadata().ok().and_then(|it| it.modified().ok())));
+        stamped
+            .filter(|file| self.iteration.junit_files.insert(file.clone()))
+            .map(|(path, _)| path)
+            .collect()
     }
 
     /// Keeps the progress line told of what the phase is waiting for. It never returns.

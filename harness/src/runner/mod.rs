@@ -109,7 +109,7 @@ struct Iteration {
     held_processes: Option<String>,
     /// What a phase was waiting for when it failed or timed out.
     awaited: HashMap<Id, Phase>,
-    /// Those that a failure has been told by, each with the time at which it was written.
+    /// Those that earlier phases wrote, each with the time at which it was written.
     junit_files: HashSet<(PathBuf, Option<SystemTime>)>,
 }
 

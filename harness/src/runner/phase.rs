@@ -57,6 +57,9 @@ impl Runner<'_> {
         if iteration.is_some() && phase == Phase::Down {
             self.measure_containers().await;
         }
+        if iteration.is_some() && phase != Phase::Up {
+            self.new_junit_files();
+        }
         let slow = self.begin_phase(phase, spec.slow);
         let (job, timeout) = (self.job(phase), self.provoker.extended(phase, spec.timeout));
         let armed =
@@ -241,12 +244,13 @@ impl Runner<'_> {
     fn follows_from_up(&self, finding: &Finding) -> bool {
         (finding.type_, finding.phase) == (FindingType::Failed, Phase::Down)
             && self.iteration.has_failed(Phase::Up)
-            && finding
-                .details
-                .iter()
-                .filter(|line| line.starts_with('|'))
-                .chain([&finding.message])
-                .any(|line| cause::is_about_absence(line))
+            && cause::is_only_about_absence(
+                finding
+                    .details
+                    .iter()
+                    .filter_map(|line| line.strip_prefix("| "))
+                    .chain([&*finding.message]),
+            )
     }
 
     /// Ends the phase midway, with the services that it has started, and runs it again.

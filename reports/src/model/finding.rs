@@ -174,7 +174,7 @@ pub struct Finding {
     /// Equal for the same fault across iterations, runs and releases.
     pub signature: String,
     /// What tells failures of one signature apart, such as the name of the failing test.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
     /// Whether it is the work of a writer that has nothing to do with the iteration.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

@@ -88,7 +88,8 @@ fn junit_files_come_before_the_output_and_count_for_their_own_phase_only() {
         [[down.steps]]
         run = 'echo "$(date) error: job $$ is locked"; echo bye; exit 3'
     "#;
-    let ran = Sandbox::new().run(scenario, &[]).exits(0);
+    let sandbox = Sandbox::new();
+    let ran = sandbox.run(scenario, &[]).exits(0);
     assert_eq!(column(&ran, "cause"), ["saves", "exited with status 3: * error: job * is locked"]);
 }
 

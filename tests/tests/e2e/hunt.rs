@@ -1,44 +1,6 @@
-//! `hunt`, from a scenario with no switch to a file that reproduces its flaw.
+//! `hunt` with no cluster. The second tier hunts operators.
 
 use soakloop_tests::Sandbox;
-
-#[test]
-fn the_uninstall_race_is_found_shrunk_and_reproduced() {
-    let (sandbox, file) = (Sandbox::new(), "scenarios/reference/a-daemonset/soak.toml");
-    sandbox.copy_scenarios();
-    sandbox.edit(file, "timeout = \"10s\"", "timeout = \"2s\"");
-    // The longer grace keeps a busy machine from losing the race unprovoked.
-    let flags = [
-        "--out",
-        "out",
-        "--seed=1",
-        "--trials=1",
-        "--env=GRACE=0.7",
-        "--env=API_TOKEN=canary-0f3a9c11",
-    ];
-    let ran = sandbox
-        .soakloop(&[&["hunt", file], &flags[..]].concat())
-        .exits(1)
-        .says("reproduced it in 1 in 1");
-    let (result, repro) = (ran.result(), sandbox.read("out/repro.toml"));
-    assert_eq!(
-        (&result["state"], &result["repro"]["rate"]["trials"]),
-        (&"finished".into(), &1.into())
-    );
-    assert!(
-        repro.matches("[[provoke]]").count() <= 1 && repro.contains("needs --env API_TOKEN"),
-        "{repro}"
-    );
-    assert!(ran.files_holding("canary-0f3a9c11").is_empty() && !ran.bundle().is_empty());
-    assert!(sandbox.states().is_empty());
-
-    let again =
-        sandbox.soakloop(&["run", "out/repro.toml", "--out", "again"]).exits(1).says("frozen");
-    assert_eq!(again.result()["findings"][0]["signature"], result["findings"][0]["signature"]);
-    sandbox
-        .soakloop(&["run", "out/repro.toml", "--out", "fixed", "--iterations=2", "--env=FIXED=1"])
-        .exits(0);
-}
 
 #[test]
 fn a_hunt_that_finds_nothing_is_clean_and_keeps_to_its_limits() {

@@ -1,6 +1,6 @@
 //! Scenario files, `check`, `init`, and the flags that stand in for a file or beat it.
 
-use soakloop_tests::{Sandbox, repo};
+use soakloop_tests::Sandbox;
 
 /// Phases that leave a trace if they run at all.
 const PHASES: &str = "[setup]\nrun = 'touch ran'\n[up]\nrun = 'touch ran'\n[down]\nrun = 'true'\n";
@@ -50,7 +50,9 @@ fn check_describes_and_warns_but_runs_nothing() {
 #[test]
 fn every_shipped_scenario_passes_check_without_a_warning() {
     let sandbox = Sandbox::new();
-    let files = walkdir::WalkDir::new(repo().join("scenarios")).into_iter().map(Result::unwrap);
+    sandbox.copy_scenarios();
+    sandbox.write("scenarios/reference/a-daemonset/image.tar", "");
+    let files = walkdir::WalkDir::new(sandbox.path("scenarios")).into_iter().map(Result::unwrap);
     let paths = files.map(|file| file.path().display().to_string());
     let scenarios: Vec<String> = paths.filter(|path| path.ends_with(".toml")).collect();
     assert!(!scenarios.is_empty());

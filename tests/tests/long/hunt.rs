@@ -1,4 +1,4 @@
-//! Correct software under provocation, and what passes through the proxy to a real node.
+//! Flawed and correct software under provocation, and what passes through the proxy to a real node.
 
 use soakloop_tests::{Cluster, Node, Reference, Sandbox};
 
@@ -62,4 +62,42 @@ fn exec_and_port_forward_pass_through_the_proxy() {
     );
     sandbox.run(&scenario, &[]).exits(0);
     assert_eq!(sandbox.read("heard"), "echoed\nserved\n".repeat(2));
+}
+
+#[test]
+fn the_uninstall_race_is_found_shrunk_and_reproduced() {
+    let (sandbox, file) = (Sandbox::new(), "scenarios/reference/a-daemonset/soak.toml");
+    sandbox.copy_scenarios();
+    sandbox.edit(file, "timeout = \"10s\"", "timeout = \"2s\"");
+    // The longer grace keeps a busy machine from losing the race unprovoked.
+    let flags = [
+        "--out",
+        "out",
+        "--seed=1",
+        "--trials=1",
+        "--env=GRACE=0.7",
+        "--env=API_TOKEN=canary-0f3a9c11",
+    ];
+    let ran = sandbox
+        .soakloop(&[&["hunt", file], &flags[..]].concat())
+        .exits(1)
+        .says("reproduced it in 1 in 1");
+    let (result, repro) = (ran.result(), sandbox.read("out/repro.toml"));
+    assert_eq!(
+        (&result["state"], &result["repro"]["rate"]["trials"]),
+        (&"finished".into(), &1.into())
+    );
+    assert!(
+        repro.matches("[[provoke]]").count() <= 1 && repro.contains("needs --env API_TOKEN"),
+        "{repro}"
+    );
+    assert!(ran.files_holding("canary-0f3a9c11").is_empty() && !ran.bundle().is_empty());
+    assert!(sandbox.states().is_empty());
+
+    let again =
+        sandbox.soakloop(&["run", "out/repro.toml", "--out", "again"]).exits(1).says("frozen");
+    assert_eq!(again.result()["findings"][0]["signature"], result["findings"][0]["signature"]);
+    sandbox
+        .soakloop(&["run", "out/repro.toml", "--out", "fixed", "--iterations=2", "--env=FIXED=1"])
+        .exits(0);
 }

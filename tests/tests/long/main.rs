@@ -4,6 +4,7 @@ mod addons;
 mod ansible;
 mod bundle;
 mod case_book;
+mod diagnosis;
 mod fleet;
 mod host;
 mod hunt;

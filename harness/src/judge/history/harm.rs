@@ -20,12 +20,14 @@ const DELETIONS: usize = 2;
 /// By how much the watches of two kinds differ when both are current.
 const WATCH_JITTER: TimeDelta = TimeDelta::milliseconds(50);
 
+type Deletion = (Arc<Resource>, Attribution);
+
 #[derive(Default)]
 pub struct Suspicions {
     /// The latest crash of each pod.
     crashes: BTreeMap<Id, Finding>,
     /// By the object or the pods' workload, and the writer.
-    deletions: BTreeMap<(Id, String), Vec<(Arc<Resource>, Attribution)>>,
+    deletions: BTreeMap<(Id, String), Vec<Deletion>>,
     /// The first overwrite of each object.
     overwrites: BTreeMap<Id, (FieldChange, Attribution)>,
     /// The writers that are a part of the install: they write during `up`, or to what others made.
@@ -83,9 +85,10 @@ fn crash(
     if !pod.id.is("", "Pod") || made.is_in_teardown() {
         return None;
     }
-    // A neighbour's pod that was in trouble already is not the install's doing.
+    // A neighbour's pod that was in trouble already, or runs on a schedule, is not the install's doing.
     let first = history.history_of(pod).map_or(Some(was), |life| life.first.as_deref());
-    if first.is_some_and(is_unready) {
+    let is_neighbours_job = !history.is_own(pod) && pod.owners.iter().any(|it| it.kind == "Job");
+    if is_neighbours_job || first.is_some_and(is_unready) {
         return None;
     }
     let [before, now] = [was, pod].map(|it| it.field(&["status"]));
@@ -208,10 +211,13 @@ impl IterationHistory {
                         None => id.namespace.as_ref() == Some(&container.id.name),
                     }
             };
+            // A phase that deletes a namespace means to delete what phases have put there.
+            let may_be_by_phase = defined.is_none() && began.writer.is_none();
             let mut victims = strangers.iter().filter(|(object, at, creator)| {
                 holds(&object.id)
                     && *at + WATCH_JITTER >= began.at
                     && !life.writers.contains(&creator.name)
+                    && !(may_be_by_phase && managed::is_tool(&creator.name))
             });
             let (first, _, creator) = victims.next()?;
             let message = format!(

@@ -2,7 +2,6 @@
 
 use serde_json::Value;
 use soakloop_reports::model::json::{items, non_empty, text};
-use soakloop_reports::model::text::{one_line, shortened};
 use soakloop_reports::model::{Id, Phase, Resource};
 
 use super::super::readiness::{self, State};
@@ -14,6 +13,31 @@ const QUOTED: usize = 500;
 
 /// The reasons for which a healthy container waits.
 const STARTING: [&str; 2] = ["ContainerCreating", "PodInitializing"];
+
+/// Healthy objects have these events too while they start, but not this often.
+const USUAL_AT_FIRST: [&str; 4] =
+    ["Unhealthy", "FailedMount", "FailedBinding", "ExternalProvisioning"];
+const USUAL_REPEATS: u64 = 4;
+
+/// An event that may say why its object is not ready.
+pub(super) struct Warning {
+    reason: String,
+    message: String,
+    is_fault: bool,
+}
+
+impl Warning {
+    pub fn of(event: &Value) -> Option<Self> {
+        let reason = text(&event["reason"]);
+        let is_usual = USUAL_AT_FIRST.contains(&reason);
+        let is_fault = !is_usual || event["count"].as_u64() > Some(USUAL_REPEATS);
+        (is_usual || event["type"] == "Warning").then(|| Self {
+            reason: reason.into(),
+            message: quoted(text(&event["message"])),
+            is_fault,
+        })
+    }
+}
 
 /// Something that the cluster is waiting for, followed to its root.
 #[derive(Clone, Debug)]
@@ -66,8 +90,12 @@ fn stable_title(object: &Resource) -> String {
     Id { namespace, name: name.into(), ..object.id.clone() }.to_string()
 }
 
+/// It is cut between words, since half a secret would escape redaction.
 pub(super) fn quoted(message: &str) -> String {
-    one_line(&shortened(message.trim(), QUOTED))
+    let Some((end, _)) = message.char_indices().nth(QUOTED) else {
+        return message.trim().to_owned();
+    };
+    format!("{} …", message[..end].rsplit_once(' ').unwrap_or_default().0)
 }
 
 /// Whether it has a state to reach, and is not there.
@@ -105,12 +133,9 @@ impl IterationHistory {
             .is("", "Pod")
             .then(|| self.unscheduled(object, &body).or_else(|| container_fault(object, &body)));
         let warned = || {
-            let (reason, message) = self.waits.warning_for(object)?;
-            Some(Obstacle::new(
-                object,
-                reason,
-                format!("has the event {reason}, which says: {message}"),
-            ))
+            let Warning { reason, message, is_fault } = self.waits.warning_for(object)?;
+            let words = format!("has the event {reason}, which says: {message}");
+            Some(Obstacle { is_fault: *is_fault, ..Obstacle::new(object, reason, words) })
         };
         of_pod.flatten().or_else(warned).unwrap_or_else(|| from_status(object, &body))
     }

@@ -1,8 +1,9 @@
 //! Which objects are the iteration's, and who has had a hand in them.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use soakloop_reports::model::Resource;
+use soakloop_reports::model::{Id, Resource};
 
 use super::super::{managed, ownership, routine};
 use super::{AttributedChange, IterationHistory, ObjectHistory};
@@ -47,33 +48,41 @@ impl IterationHistory {
         self.history_of(object).is_some_and(ObjectHistory::was_written_by_phase)
     }
 
-    /// Whether this writer has written to anything of the iteration's, other than `subject`.
-    pub fn has_part(&self, writer: &str, subject: &Resource) -> bool {
-        self.own_objects(subject)
-            .any(|(life, object)| life.writers.contains(writer) || managed::manages(writer, object))
-    }
-
-    /// Whether `is` names something of the iteration's, other than `subject`, that `was` did not.
-    pub fn is_newly_mentioned(&self, was: &str, is: &str, subject: &Resource) -> bool {
-        let objects =
-            self.own_objects(subject).filter(|(_, object)| !routine::may_appear_any_time(object));
-        let mut names =
-            objects.flat_map(|(_, it)| it.uid.as_deref().into_iter().chain([&*it.id.name]));
-        names.any(|name| mentions(is, name) > mentions(was, name))
-    }
-
-    /// What the iteration made, and what its phases wrote to.
-    fn own_objects(
-        &self,
-        but: &Resource,
-    ) -> impl Iterator<Item = (&ObjectHistory, &Arc<Resource>)> {
+    /// Of what the iteration made, and of what its phases wrote to.
+    pub fn parties(&self) -> Parties {
+        let mut all = Parties::default();
         let lives = self
             .by_uid
             .values()
             .filter(|life| life.is_iterations_own || life.was_written_by_phase());
-        lives
-            .filter_map(|life| Some((life, life.latest.as_ref()?)))
-            .filter(|(_, it)| it.id != but.id)
+        for (life, object) in lives.filter_map(|life| Some((life, life.latest.as_ref()?))) {
+            for writer in life.writers.iter().cloned().chain(managed::managers(object)) {
+                all.written_by.entry(writer).or_default().insert(object.id.clone());
+            }
+            all.named.extend((!routine::may_appear_any_time(object)).then(|| Arc::clone(object)));
+        }
+        all
+    }
+}
+
+/// The iteration's objects, and their writers.
+#[derive(Default)]
+pub struct Parties {
+    written_by: HashMap<String, HashSet<Id>>,
+    named: Vec<Arc<Resource>>,
+}
+
+impl Parties {
+    /// Whether this writer has written to anything of the iteration's, other than `subject`.
+    pub fn has_part(&self, writer: &str, subject: &Resource) -> bool {
+        self.written_by.get(writer).is_some_and(|ids| ids.iter().any(|id| *id != subject.id))
+    }
+
+    /// Whether `is` names something of the iteration's, other than `subject`, that `was` did not.
+    pub fn is_newly_mentioned(&self, was: &str, is: &str, subject: &Resource) -> bool {
+        let others = self.named.iter().filter(|it| it.id != subject.id);
+        let mut names = others.flat_map(|it| it.uid.as_deref().into_iter().chain([&*it.id.name]));
+        names.any(|name| mentions(is, name) > mentions(was, name))
     }
 }
 

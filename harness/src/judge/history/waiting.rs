@@ -11,7 +11,7 @@ use soakloop_reports::model::{Id, Phase, Resource};
 use super::super::blockers::{self, Blockers};
 use super::super::ownership;
 use super::super::readiness::{self, State};
-use super::obstacle::{self, Obstacle};
+use super::obstacle::{self, Obstacle, Warning};
 use super::{AttributedChange, IterationHistory};
 
 /// The most objects that are followed to their roots at one time, and the most that are when they are deleted.
@@ -23,14 +23,11 @@ const JUST_DELETED: TimeDelta = TimeDelta::seconds(20);
 /// A finalizer that holds for less than this is most likely at work.
 const USUAL_FINALIZING: TimeDelta = TimeDelta::seconds(3);
 
-/// These say why a claim is not bound, though they are no warnings.
-const TELLING_EVENTS: [&str; 2] = ["FailedBinding", "ExternalProvisioning"];
-
 #[derive(Default)]
 pub struct Waits {
     unready: BTreeMap<Id, Arc<Resource>>,
-    /// The reason and the message of the latest warning about each uid.
-    warnings: HashMap<String, (String, String)>,
+    /// The latest about each uid.
+    warnings: HashMap<String, Warning>,
     /// The faults of what was deleted before it was ready, each with the time of that.
     deleted: Vec<(DateTime<Utc>, Obstacle)>,
     deletions_followed: usize,
@@ -50,7 +47,7 @@ impl Waits {
         self.unready.get(&object.id).is_some_and(|it| it.uid == object.uid)
     }
 
-    pub fn warning_for(&self, object: &Resource) -> Option<&(String, String)> {
+    pub(super) fn warning_for(&self, object: &Resource) -> Option<&Warning> {
         self.warnings.get(object.uid.as_ref()?)
     }
 
@@ -94,11 +91,8 @@ pub fn see(
 impl IterationHistory {
     pub fn see_event(&mut self, event: &Resource) {
         let body = event.value();
-        let reason = text(&body["reason"]);
-        if body["type"] == "Warning" || TELLING_EVENTS.contains(&reason) {
-            let said = (reason.to_owned(), obstacle::quoted(text(&body["message"])));
-            self.waits.warnings.insert(text(&body["involvedObject"]["uid"]).to_owned(), said);
-        }
+        let uid = text(&body["involvedObject"]["uid"]).to_owned();
+        self.waits.warnings.extend(Warning::of(&body).map(|warning| (uid, warning)));
     }
 
     /// The likeliest first, and one for each cause. `output` is what the phase has printed last.

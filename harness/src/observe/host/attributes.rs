@@ -32,7 +32,12 @@ pub fn add(body: &mut Value, path: &Path, redactor: &Redactor) -> io::Result<()>
         match name {
             b"system.posix_acl_access" => body["acl"] = acl(&value[..length]).into(),
             b"system.posix_acl_default" => body["default_acl"] = acl(&value[..length]).into(),
-            _ => body["xattrs"][escaped(name)] = escaped(&redactor.bytes(&value[..length])).into(),
+            _ => {
+                // Its name may be what shows a value to be a secret.
+                let pair = escaped(&redactor.bytes(&[name, b"=", &value[..length]].concat()));
+                let (name, value) = pair.split_once('=').unwrap_or((&pair, ""));
+                body["xattrs"][name] = value.into();
+            }
         }
     }
     Ok(())
