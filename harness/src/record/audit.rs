@@ -239,7 +239,7 @@ mod tests {
         assert_eq!(writer("admin", "kubectl/v1", labelling), ("kubectl".into(), false));
         let account = "system:serviceaccount:ns:operator";
         assert_eq!(writer(account, "manager/v0", "/api"), ("operator".into(), false));
-        assert_eq!(writer("admin", "Helm/4", "/api"), ("Helm".into(), false));
+        assert_eq!(writer("admin", "Helm/4", "/api"), ("helm".into(), false));
     }
 
     #[test]

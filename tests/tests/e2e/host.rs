@@ -204,12 +204,12 @@ fn routes_and_routing_rules_come_with_links() {
 #[test]
 fn extended_attributes_and_acls_are_fields_of_a_file() {
     let host = Host::new(Isolation::Folder);
-    let up = "setfattr --name user.password --value Zq8vLm3Kp9Xw2Rt data; setfacl --no-mask --modify user:4711:r data";
+    let up = "setfattr --name user.password --value Zq8vLm3$((6*7))Xw2Rt data; setfacl --no-mask --modify user:4711:r data";
     let down = "setfattr --remove user.password data; setfacl --remove-all data";
     let scenario =
         leaking("iterations = 2\nhost.files = ['data']", "touch data; chmod 644 data", up, down);
     let ran = host.run(&scenario).exits(1).says("user::rw-,user:4711:r--,group::r--");
     let expected = ["2 changed File data acl", r#"2 changed File data xattrs["user.password"]"#];
-    assert!(ran.files_holding("Zq8vLm3Kp9Xw2Rt").is_empty());
+    assert!(ran.files_holding("Zq8vLm342Xw2Rt").is_empty());
     assert_eq!(findings(&host, &ran), expected);
 }
