@@ -161,3 +161,36 @@ fn yaml(mut object: Value) -> String {
     }
     serde_saphyr::to_string(&object).unwrap_or_else(|_| format!("{object:#}\n"))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use soakloop_reports::model::Phase;
+
+    use super::*;
+
+    #[test]
+    fn an_object_that_only_has_heartbeats_gets_no_row() {
+        let mut reader = Reader::default();
+        for (name, value) in [("beating", "2026-01-05T02:00:09Z"), ("taken", "another holder")] {
+            let id = Id::new("main", "coordination.k8s.io", "Lease", Some("ns"), name);
+            reader.see(Record::Before {
+                id: id.clone(),
+                object: json!({"spec": "2026-01-05T02:00:04Z"}),
+            });
+            let edit = Edit::Update(json!([{"op": "replace", "path": "/spec", "value": value}]));
+            reader.see(Record::Change {
+                at: Default::default(),
+                phase: Phase::Up,
+                id,
+                uid: None,
+                writer: None,
+                edit,
+            });
+        }
+        assert_eq!(
+            Vec::from_iter(reader.finish().lives.into_iter().map(|it| it.name)),
+            ["Lease ns/taken"]
+        );
+    }
+}

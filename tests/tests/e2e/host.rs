@@ -185,19 +185,24 @@ fn bad_host_tables_are_refused() {
 }
 
 #[test]
-fn routes_and_routing_rules_come_with_links() {
+fn routes_routing_rules_and_network_namespaces_come_with_links() {
     let host = Host::new(Isolation::Namespaces);
     let each = |verb| {
-        format!("ip route {verb} blackhole 192.0.2.0/24; ip rule {verb} lookup 9 priority 9")
+        format!(
+            "ip route {verb} blackhole 192.0.2.0/24; ip rule {verb} lookup 9 priority 9; ip netns {verb} lab"
+        )
     };
     let scenario = leaking(
         "iterations = 2\nhost.links = true",
-        "ip link set lo up",
+        "ip link set lo up; mount -t tmpfs none /run",
         &each("add"),
         &each("del"),
     );
-    let expected =
-        ["2 leftover Route blackhole 192.0.2.0/24", "2 leftover RoutingRule 9: from all lookup 9"];
+    let expected = [
+        "2 leftover NetworkNamespace lab",
+        "2 leftover Route blackhole 192.0.2.0/24",
+        "2 leftover RoutingRule 9: from all lookup 9",
+    ];
     host.run(&scenario).exits(1).finds(&expected);
 }
 

@@ -1,5 +1,6 @@
 //! Real nodes, as root and as an ordinary user.
 
+mod diagnosis;
 mod images;
 mod left_alone;
 mod lifecycle;
