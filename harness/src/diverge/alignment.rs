@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use chrono::TimeDelta;
-use soakloop_reports::model::{Finding, FindingType, Phase};
+use soakloop_reports::model::{Finding, FindingType, Id, Phase};
 
 use super::subjects::{Subject, Subjects};
 use super::trace::{Fact, FactKind, Time, Trace, hash};
@@ -112,7 +112,9 @@ impl<'a> Alignment<'a> {
         let Some(reference) = self.passing.last() else { return Vec::new() };
         let (mut missing, mut excused, mut awaited) = (Vec::new(), HashSet::new(), HashSet::new());
         let leftovers = self.findings.iter().flat_map(|finding| &finding.began_with);
-        let leftovers: HashSet<Subject> = leftovers.map(|it| self.subjects.of(&it.id)).collect();
+        let leftovers: HashSet<&Id> = leftovers.map(|it| &it.id).collect();
+        let left_subjects: HashSet<Subject> =
+            leftovers.iter().map(|id| self.subjects.of(id)).collect();
         // How much later the failing iteration had the last fact that both had.
         let (mut phase, mut lag) = (None, TimeDelta::zero());
         for entry in &reference.entries {
@@ -131,11 +133,15 @@ impl<'a> Alignment<'a> {
             if !is_in_all || (had > 0 && self.usual(entry).is_none()) {
                 continue;
             }
-            let was_there = || !self.subjects.with_owners(entry.subject).is_disjoint(&leftovers);
-            let is_excused = excused.contains(&entry.subject)
-                || excused.contains(&entry.key.slot)
-                || (change.creates && was_there());
-            let is_due = !is_excused
+            // Objects that few iterations have may share a subject, so the leftover itself goes by its id.
+            let is_left =
+                |owner: &Subject| *owner != entry.subject && left_subjects.contains(owner);
+            let has_left_owner = || self.subjects.with_owners(entry.subject).iter().any(is_left);
+            if change.creates && (leftovers.contains(&*change.id) || has_left_owner()) {
+                continue;
+            }
+            let is_due = !excused.contains(&entry.subject)
+                && !excused.contains(&entry.key.slot)
                 && match self.progress(change.phase) {
                     Progress::Complete => true,
                     Progress::NotReached => false,

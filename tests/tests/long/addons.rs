@@ -62,7 +62,7 @@ fn the_second_garbage_collector_passes_the_proxy_and_ends_by_itself() {
     let scenario = r#"
         iterations = 1
         cluster = { embedded = true, nodes = 0, proxy_controllers = true }
-        provoke = [{ type = "delay", phase = "down", verb = "patch", for = "10ms" }]
+        provoke = [{ type = "delay", phase = "down", verb = "patch", time = "10ms" }]
         up.apply = "scenarios/kopf/crd.yaml"
         down.delete = "scenarios/kopf/crd.yaml"
         [test]

@@ -44,14 +44,15 @@ fn each_older_version_runs_pods() {
 }
 
 #[test]
-fn a_memory_limit_kills_as_root() {
+fn a_memory_limit_kills_as_root_and_that_is_harm() {
     let script = r#"
         kubectl run hog --image reference:1 --restart Never --override-type strategic --overrides \
             '{"spec": {"containers": [{"name": "hog", "resources": {"limits": {"memory": "40Mi"}}}]}}' \
             -- python3 -c 'b"x" * 200_000_000'
         kubectl wait pod/hog --timeout 2m --for 'jsonpath={.status.containerStatuses[0].state.terminated.exitCode}=137'
         kubectl delete pod hog"#;
-    Machine::private(User::Root).run(&testing(script), "").stays_green(1);
+    let machine = Machine::private(User::Root);
+    machine.run(&testing(script), "").exits(0).finds(&["1 harm Pod default/hog"]).says("OOMKilled");
 }
 
 #[test]
