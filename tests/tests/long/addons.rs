@@ -32,8 +32,7 @@ fn claims_and_balancers_are_served_after_a_lock_a_reboot_and_a_new_api_server() 
         provoke = [{ type = "restart-api-server", phase = "test", after = "0s" }]
         up.run = "kubectl create -f app.yaml && [ $SOAKLOOP_ITERATION = 2 ]"
         test.run = '''
-        first=$(cat "${KUBECONFIG%/*}/kube-apiserver.pid")
-        for second in $(seq 5); do kill -0 "$first" && sleep 1; done
+        sleep 5
         until kubectl get nodes && ./served.sh; do sleep 1; done
         '''
         down.run = "kubectl delete -f app.yaml"
