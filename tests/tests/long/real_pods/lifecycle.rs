@@ -45,7 +45,7 @@ fn a_killed_run_is_resumed_with_its_pods_running() {
         signal(run.pid(), Signal::KILL);
         run.wait();
         let ran = machine.sh("soakloop resume out").exits(0).finds(&[]);
-        assert_eq!(ran.outcomes().iter().filter(|it| *it == "ok").count(), 3);
+        assert_eq!(ran.outcomes(), ["ok", "interrupted", "ok"]);
     }
 }
 

@@ -73,10 +73,10 @@ fn reference_a_as_pods_leaves_a_file_on_its_node_and_its_twin_does_not() {
         let ran = machine.sh(&format!("rm -r out; {run}")).exits(1).finds(&[
             "1 failed down",
             "1 leftover DaemonSet runtime-system/pre-install",
-            r#"1 changed Node node-1 metadata.labels["example.com/done"]"#,
             "1 leftover File /opt/runtime-shim",
+            r#"1 changed Node node-1 metadata.labels["example.com/done"]"#,
         ]);
-        let writers = [1, 2].map(|index| ran.result()["findings"][index]["writer"].clone());
+        let writers = [1, 3].map(|index| ran.result()["findings"][index]["writer"].clone());
         assert_eq!(writers, ["runtime-operator", "pre-install"]);
     }
 }
