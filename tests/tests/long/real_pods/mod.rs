@@ -2,11 +2,12 @@
 
 mod diagnosis;
 mod images;
+mod indexed_job;
 mod left_alone;
 mod lifecycle;
 mod provoke;
 
-use soakloop_tests::{Machine, User, repo};
+use soakloop_tests::{Machine, User};
 
 const USERS: [User; 2] = [User::Root, User::Ordinary];
 const CLUSTER: &str =
@@ -78,35 +79,5 @@ fn reference_a_as_pods_leaves_a_file_on_its_node_and_its_twin_does_not() {
         ]);
         let writers = [1, 3].map(|index| ran.result()["findings"][index]["writer"].clone());
         assert_eq!(writers, ["runtime-operator", "pre-install"]);
-    }
-}
-
-#[test]
-fn the_indexed_job_runs_its_shards_and_their_reports_merge() {
-    let script = r#"
-        kubectl apply -f indexed-job.yaml
-        until kubectl get job soak -o jsonpath='{.status.conditions[*].type}' | grep 'Complete\|Failed'; do sleep 2; done
-        kubectl logs --selector job-name=soak --tail 5
-        kubectl wait job/soak --for condition=Complete --timeout 0
-        kubectl run reader --image reference:1 --override-type strategic --overrides '{"spec": {
-            "terminationGracePeriodSeconds": 0,
-            "containers": [{"name": "reader", "volumeMounts": [{"name": "results", "mountPath": "/results"}]}],
-            "volumes": [{"name": "results", "persistentVolumeClaim": {"claimName": "soak-results"}}]}}' -- sleep 600
-        kubectl wait pod/reader --for condition=Ready --timeout 2m
-        kubectl exec reader -- tar -c results | tar -x
-        kubectl delete pod reader
-        kubectl delete -f indexed-job.yaml"#;
-    for user in USERS {
-        let machine = Machine::private(user);
-        let job = std::fs::read(repo().join("ci-examples/indexed-job.yaml")).unwrap();
-        machine.sandbox.write("indexed-job.yaml", job);
-        machine.sh("./job-image.sh").exits(0);
-        let scenario = testing(script).replace("'5m'", "'20m'");
-        machine.run(&scenario, "--image job.tar").stays_green(1);
-
-        let merged = machine.sh("soakloop report results/*/shard-* --format json").exits(0);
-        let merged: serde_json::Value = serde_json::from_str(&merged.stdout).unwrap();
-        assert_eq!(merged["verdict"], "clean");
-        assert_eq!(merged["iterations"].as_array().unwrap().len(), 80);
     }
 }
