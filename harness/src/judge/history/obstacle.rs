@@ -31,7 +31,8 @@ impl Warning {
         let reason = text(&event["reason"]);
         let is_usual = USUAL_AT_FIRST.contains(&reason);
         let is_fault = !is_usual || event["count"].as_u64() > Some(USUAL_REPEATS);
-        (is_usual || event["type"] == "Warning").then(|| Self {
+        // A pod's own condition tells of scheduling, and unlike the event it ends when the pod is placed.
+        (is_usual || (event["type"] == "Warning" && reason != "FailedScheduling")).then(|| Self {
             reason: reason.into(),
             message: quoted(text(&event["message"])),
             is_fault,
