@@ -25,7 +25,7 @@ fn assert_shards_run_and_merge(user: User) {
             "containers": [{"name": "reader", "volumeMounts": [{"name": "results", "mountPath": "/results"}]}],
             "volumes": [{"name": "results", "persistentVolumeClaim": {"claimName": "soak-results"}}]}}' -- sleep 600
         kubectl wait pod/reader --for condition=Ready --timeout 2m
-        kubectl exec reader -- tar -c results | tar -x
+        kubectl exec reader -- tar -C / -c results | tar -x
         kubectl delete pod reader
         kubectl delete -f indexed-job.yaml"#;
     let machine = Machine::private(user);
