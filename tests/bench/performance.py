@@ -9,7 +9,18 @@ import time
 from pathlib import Path
 from statistics import median
 
-from bench import IDLE, QUICK, REFERENCE, Bench, add_config_map, add_definition, main, report, sweep, write_all
+from bench import (
+    IDLE,
+    QUICK,
+    REFERENCE,
+    Bench,
+    add_config_map,
+    add_definition,
+    main,
+    report,
+    sweep,
+    write_all,
+)
 
 CLUSTER_MEMORY = Path(__file__).resolve().with_name("cluster_memory.py")
 BASH_LOOP = """for i in $(seq 300); do for phase in up test down; do
@@ -29,7 +40,9 @@ def idle_iterations(bench: Bench) -> None:
 
 def start_of(bench: Bench, keys: str) -> tuple[float, float]:
     """The median time from the start to the first `up`, and the megabytes that the cluster holds then."""
-    gauge = f"gauge = [{{ name = 'mb', run = {json.dumps([sys.executable, str(CLUSTER_MEMORY)])} }}]"
+    gauge = (
+        f"gauge = [{{ name = 'mb', run = {json.dumps([sys.executable, str(CLUSTER_MEMORY)])} }}]"
+    )
     scenario = f"iterations = 1\n{IDLE}{gauge}\ncluster = {{ embedded = true, {keys} }}"
     # The first run fills the caches.
     runs = [bench.run(scenario) for _ in range(4)][1:]
