@@ -30,7 +30,7 @@ impl Machine {
         let sandbox = Sandbox::new();
         sandbox.copy_scenarios();
         let fixtures = repo().join("tests/fixtures/real-pods/.");
-        let script = "cp -R \"$1\" . && scenarios/reference/pod-image.sh image.tar server.py";
+        let script = "cp -R \"$1\" . && scenarios/reference/pod-image.sh image.tar responder.py";
         let mut prepare = sandbox.script(&[], script);
         prepare.arg(fixtures);
         sandbox.finish(prepare).exits(0);

@@ -94,7 +94,7 @@ fn pods_reach_what_the_machine_can_unless_the_network_is_off() {
         let scenario = testing(
             "for host in 192.0.2.1 outside.test.; do
                 kubectl run app --image reference:1 --restart Never --rm --attach -- \
-                    timeout 10 wget -qO/dev/null http://$host/server.py && echo $host >>reached || true
+                    timeout 10 wget -qO/dev/null http://$host/responder.py && echo $host >>reached || true
             done",
         );
         machine.run(&scenario, "").stays_green(1);

@@ -14,7 +14,7 @@ fn serving(more: &str) -> String {
         setup.run = """
             kubectl create deployment web --image reference:1 -- httpd -f -h /app
             kubectl expose deployment web --port 80; kubectl rollout status deployment/web"""
-        up.run = "kubectl exec deployment/web -- sh -c 'until timeout 2 wget -qO- web/server.py; do sleep 1; done'"
+        up.run = "kubectl exec deployment/web -- sh -c 'until timeout 2 wget -qO- web/responder.py; do sleep 1; done'"
         down.run = "{more}""#
     )
 }
@@ -26,7 +26,10 @@ fn a_frozen_cluster_keeps_its_pods_and_goes_on_when_resumed() {
         let scenario = serving("[ $SOAKLOOP_ITERATION != 2 ] || kubectl create configmap left");
         machine.run(&scenario, "").exits(1).finds(&["2 leftover ConfigMap default/left"]);
         machine.kubectl("delete configmap left").exits(1).says("soakloop-freeze");
-        machine.kubectl("exec deployment/web -- wget -qO- web/server.py").exits(0).says("webhook");
+        machine
+            .kubectl("exec deployment/web -- wget -qO- web/responder.py")
+            .exits(0)
+            .says("webhook");
         machine.sh("soakloop thaw out").exits(0);
         machine.kubectl("delete configmap left").exits(0);
         let ran = machine.sh("soakloop resume out").finds(&["2 leftover ConfigMap default/left"]);
