@@ -58,7 +58,7 @@ fn diverge_takes_another_runs_iterations_and_knows_what_an_iteration_began_with(
     );
     let sandbox = Sandbox::new();
     sandbox.run(&scenario, &["--env=FAILS=2"]).exits(0).finds(&["2 failed up"]);
-    let own = sandbox.soakloop(&["diverge", "out"]).exits(0).says("ConfigMap default/app created");
+    let own = sandbox.soakloop(&["diverge", "out"]).exits(0).says("missing  ConfigMap default/app");
     assert!(!own.stdout.contains("kept"), "{}", own.stdout);
 
     sandbox
@@ -68,7 +68,7 @@ fn diverge_takes_another_runs_iterations_and_knows_what_an_iteration_began_with(
     sandbox
         .soakloop(&["diverge", "bad", "--against", "out"])
         .exits(0)
-        .says("ConfigMap default/app created");
+        .says("missing  ConfigMap default/app");
 }
 
 #[test]
