@@ -105,7 +105,7 @@ fn may_block(parent: &Resource, child: &Resource, reference: &Owner) -> bool {
 }
 
 /// The claims that a resource mounts, if it is a pod.
-fn claims(pod: &Resource) -> Vec<Id> {
+pub fn claims(pod: &Resource) -> Vec<Id> {
     let volumes = if pod.id.is("", "Pod") { pod.field(&["spec", "volumes"]) } else { Value::Null };
     let claim = |volume: &Value| {
         let name = volume["persistentVolumeClaim"]["claimName"].as_str()?.into();

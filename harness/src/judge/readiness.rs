@@ -156,12 +156,14 @@ fn rolled_out(kind: &str, object: &Value) -> State {
     }
 }
 
+/// The entries for init containers and containers in a pod's status.
+pub(super) fn containers(status: &Value) -> impl Iterator<Item = &Value> {
+    items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"]))
+}
+
 fn pod_ready(pod: &Value, phase: &str) -> State {
     let State::Pending(seen) = condition(pod, "Ready", "True") else { return State::Reached };
-    let status = &pod["status"];
-    let waiting = items(&status["initContainerStatuses"])
-        .iter()
-        .chain(items(&status["containerStatuses"]))
+    let waiting = containers(&pod["status"])
         .find_map(|container| non_empty(&container["state"]["waiting"]["reason"]));
     let unscheduled = find(pod, "PodScheduled").filter(|found| has_status(found, "False"));
     let why = waiting.map(str::to_owned).or(unscheduled.map(describe)).unwrap_or(seen);

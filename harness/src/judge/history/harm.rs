@@ -10,8 +10,9 @@ use soakloop_reports::model::text::{count, seconds};
 use soakloop_reports::model::{Consequence, Finding, FindingType, Id, Phase, Resource, Writer};
 
 use super::super::fields::FieldChange;
+use super::super::readiness::containers;
 use super::super::{managed, noise, ownership, routine};
-use super::obstacle::{containers, ending, is_unready};
+use super::obstacle::{ending, is_unready};
 use super::{AttributedChange, Attribution, IterationHistory, ObjectHistory, finding};
 
 /// One deletion may be a restart that the install needs.

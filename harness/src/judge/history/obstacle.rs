@@ -4,7 +4,8 @@ use serde_json::Value;
 use soakloop_reports::model::json::{items, non_empty, text};
 use soakloop_reports::model::{Id, Phase, Resource};
 
-use super::super::readiness::{self, State};
+use super::super::blockers;
+use super::super::readiness::{self, State, containers};
 use super::super::signature::{stable, stable_name};
 use super::IterationHistory;
 
@@ -145,12 +146,8 @@ impl IterationHistory {
         let condition =
             readiness::find(body, "PodScheduled").filter(|it| it["status"] == "False")?;
         let said = format!("the scheduler says: {}", quoted(text(&condition["message"])));
-        let claims = items(&body["spec"]["volumes"])
-            .iter()
-            .filter_map(|it| it["persistentVolumeClaim"]["claimName"].as_str());
-        for name in claims {
-            let id =
-                Id { kind: "PersistentVolumeClaim".into(), name: name.into(), ..pod.id.clone() };
+        for id in blockers::claims(pod) {
+            let name = &id.name;
             let claim = self.live.resources.get(&id);
             let state = match claim {
                 Some(claim) if self.waits.is_unready(claim) => {
@@ -180,11 +177,6 @@ impl IterationHistory {
         }
         Some(Obstacle::new(pod, "unschedulable", format!("is unschedulable; {said}")))
     }
-}
-
-/// All entries for containers in a pod's status.
-pub(super) fn containers(status: &Value) -> impl Iterator<Item = &Value> {
-    items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"]))
 }
 
 /// `exit code 137, OOMKilled`.
