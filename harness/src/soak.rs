@@ -1,16 +1,19 @@
-//! The planner of a plain run: each iteration gets what the seed draws from the scenario's tables.
+//! The planner of a plain run: the variants in turn, with what the seed draws from the scenario's tables.
 
-use crate::provoke::{self, Provoke};
-use crate::runner::{Plan, Planner, Policy, Review, Session, Then};
+use std::sync::Arc;
+
+use crate::provoke;
+use crate::runner::{Plan, Planner, Policy, Review, Role, Session, Then};
+use crate::scenario::{Scenario, UpgradePath};
 
 pub struct Soak {
-    tables: Vec<Provoke>,
+    scenario: Arc<Scenario>,
     seed: u64,
 }
 
 impl Soak {
     pub fn new(session: &Session) -> Self {
-        Self { tables: session.scenario.provoke.clone(), seed: session.seed }
+        Self { scenario: Arc::clone(&session.scenario), seed: session.seed }
     }
 }
 
@@ -20,10 +23,16 @@ impl Planner for Soak {
     }
 
     fn plan(&mut self, iteration: u64) -> Plan {
-        Plan {
-            provocations: provoke::choose(&self.tables, self.seed, iteration),
-            ..Plan::default()
-        }
+        let variant = self.scenario.variant_of(iteration).cloned();
+        let provocations = provoke::choose(&self.scenario.provoke, self.seed, iteration);
+        let role = variant.as_ref().and_then(|it| it.path).and_then(|path| {
+            match (path, provocations.is_empty()) {
+                (UpgradePath::Install, is_calm) => is_calm.then_some(Role::Reference),
+                (UpgradePath::Upgrade, true) => Some(Role::Compared),
+                (UpgradePath::Upgrade, false) => Some(Role::Disturbed),
+            }
+        });
+        Plan { variant, provocations, role }
     }
 
     fn review(&mut self, _: u64, _: Review) -> Then {

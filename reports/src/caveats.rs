@@ -1,9 +1,9 @@
-//! What a run on simulated nodes did not try.
+//! What a run did not try: the pods of simulated nodes, and variants that it did not get to.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::Workload;
-use crate::model::text::{count, one_line};
+use crate::model::text::{count, one_line, shortened};
 
 /// The most workloads that a run remembers.
 pub const MOST_WORKLOADS: usize = 2000;
@@ -12,11 +12,13 @@ pub const MOST_WORKLOADS: usize = 2000;
 const SHORTEST_RANDOM_WORD: usize = 5;
 const BETWEEN_WORDS: [char; 4] = ['-', '.', ' ', ';'];
 
-/// The workloads of a run's simulated nodes, each once however many iterations had it.
+/// Each workload of simulated nodes is here once, however many iterations had it.
 #[derive(Clone, Debug, Default)]
 pub struct Caveats {
     is_simulated: bool,
     workloads: Vec<Workload>,
+    /// Whether each variant has had an iteration.
+    variants: BTreeMap<String, bool>,
 }
 
 impl Caveats {
@@ -45,14 +47,27 @@ impl Caveats {
         self.workloads.extend(workloads.iter().take(room).cloned());
     }
 
+    pub(crate) fn plan(&mut self, variants: &[String]) {
+        for name in variants {
+            self.variants.entry(name.clone()).or_default();
+        }
+    }
+
+    pub(crate) fn mark_tried(&mut self, variant: &str) {
+        self.variants.insert(variant.to_owned(), true);
+    }
+
     /// Adds those of another run of the same scenario.
     pub(crate) fn absorb(&mut self, other: &Self) {
+        for (name, is_tried) in &other.variants {
+            *self.variants.entry(name.clone()).or_default() |= is_tried;
+        }
         if other.is_simulated {
             self.add(&self.news(&other.workloads).unwrap_or_default());
         }
     }
 
-    /// One line each. A run with no simulated node has none.
+    /// One line each.
     pub fn sentences(&self) -> Vec<String> {
         let mut all = Vec::new();
         all.extend(self.counted(true).map(|these| format!("{these} not run; use `--pods real`")));
@@ -65,6 +80,11 @@ impl Caveats {
         all.extend(self.workloads.iter().filter_map(unstartable));
         if all.is_empty() && self.is_simulated {
             all.push("the nodes were simulated, and no pod was placed on them".to_owned());
+        }
+        let untried = Vec::from_iter(self.variants.iter().filter(|it| !it.1).map(|it| &**it.0));
+        if !untried.is_empty() {
+            let (number, names) = (count(untried.len(), "variant"), untried.join(", "));
+            all.insert(0, format!("{number} had no iteration: {}", shortened(&names, 300)));
         }
         all.iter().map(|sentence| one_line(sentence)).collect()
     }

@@ -117,7 +117,8 @@ fn faults<'a>(before: &'a Tally, after: &'a Tally) -> Vec<FaultChange<'a>> {
     let counterpart = |group: &Group<'a>, among: &[Group<'a>]| {
         among.iter().find(|other| other.fault.is_like(group.fault)).cloned()
     };
-    let never = |tally: &Tally, group: &Group| group.rate.map(|_| tally.rate_of(&[].into()));
+    let never =
+        |tally: &Tally, group: &Group| group.rate.map(|_| tally.rate_of(group.fault, &[].into()));
     let present = new.iter().map(|group| {
         let earlier = counterpart(group, &old);
         let conclusion = match (&earlier, earlier.as_ref().and_then(|it| it.rate).zip(group.rate)) {
@@ -147,7 +148,7 @@ fn faults<'a>(before: &'a Tally, after: &'a Tally) -> Vec<FaultChange<'a>> {
 }
 
 fn conclusion_when_absent(group: &Group, after: &Tally) -> Conclusion {
-    let clean = after.rate_of(&[].into());
+    let clean = after.rate_of(group.fault, &[].into());
     let more = match (group.rate, group.first.type_) {
         (Some(was), _) => clean.clean_needed_to_beat(was).unwrap_or(0),
         (None, FindingType::Blind) => 1_u64.saturating_sub(clean.trials),

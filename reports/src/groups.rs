@@ -1,4 +1,4 @@
-//! Findings by signature and cause, so that a frequent fault does not hide a rare one.
+//! Findings by signature, cause and variant, so that a frequent fault does not hide a rare one.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -38,7 +38,7 @@ impl Tally {
         self.grouped(|fault| fault)
     }
 
-    /// The same with one group for each signature, whatever the causes.
+    /// The same with one group for each signature and variant, whatever the causes.
     pub(crate) fn groups_by_signature(&self) -> Vec<Group<'_>> {
         self.grouped(|fault| Fault { cause: None, ..fault })
     }
@@ -64,7 +64,7 @@ impl Tally {
         }
         for group in &mut groups {
             let counts = !group.first.type_.is_raised_once() && !group.iterations.is_empty();
-            group.rate = counts.then(|| self.rate_of(&group.iterations));
+            group.rate = counts.then(|| self.rate_of(group.fault, &group.iterations));
         }
         groups.sort_by_key(|group| {
             (!group.first.is_anomaly(), group.first.type_ != FindingType::Blind, !group.fails)
@@ -75,22 +75,31 @@ impl Tally {
     /// How many iterations failed, or would have but for `--known`.
     pub fn failure_rate(&self) -> Rate {
         let failures = self.findings.iter().filter(|finding| finding.is_failure());
-        self.rate_of(&failures.filter_map(|finding| finding.iteration).collect())
+        self.rate_among(self.judged(), &failures.filter_map(|finding| finding.iteration).collect())
+    }
+
+    /// The rate of a fault that these iterations had, among those of its variant that began without it.
+    pub fn rate_of(&self, fault: Fault<'_>, iterations: &BTreeSet<u64>) -> Rate {
+        let is_its = |(name, _): &(Option<&str>, _)| {
+            name.is_none() || fault.variant.is_none() || fault.variant == *name
+        };
+        let judged: u64 = self.variants.all().filter(is_its).map(|(_, it)| it.judged()).sum();
+        self.rate_among(judged.saturating_sub(self.standing.iterations_with(fault)), iterations)
     }
 
     /// An iteration that was blind or cut short counts only for what it did show.
-    pub fn rate_of(&self, iterations: &BTreeSet<u64>) -> Rate {
+    fn rate_among(&self, judged: u64, iterations: &BTreeSet<u64>) -> Rate {
         let is_unjudged =
             |number: &&u64| self.unjudged.contains(number) || self.open.contains_key(number);
         let hits = iterations.len() as u64;
-        let trials = self.judged() + iterations.iter().filter(is_unjudged).count() as u64;
+        let trials = judged + iterations.iter().filter(is_unjudged).count() as u64;
         Rate { hits, trials: trials.max(hits) }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use crate::model::{FindingType, IterationOutcome};
+    use crate::model::{Event, FindingType, IterationOutcome};
     use crate::script::{Script, finding};
 
     #[test]
@@ -103,5 +112,34 @@ mod tests {
         let rates: Vec<_> = tally.groups().iter().filter_map(|group| group.rate).collect();
         assert_eq!(Vec::from_iter(rates.iter().map(|r| (r.hits, r.trials))), [(2, 9), (1, 9)]);
         assert_eq!(tally.failure_rate(), rates[0]);
+    }
+
+    fn rates(script: &Script) -> Vec<(u64, u64)> {
+        let tally = script.tally();
+        tally.groups().iter().filter_map(|it| it.rate).map(|it| (it.hits, it.trials)).collect()
+    }
+
+    #[test]
+    fn an_iteration_that_began_with_a_leak_is_no_trial_for_it() {
+        let (leak, lost) = (finding(FindingType::Leftover, "a"), finding(FindingType::Lost, "b"));
+        let it = || vec![leak.signature.clone()];
+        let script = Script::new().begin().found(leak.clone()).found(lost);
+        let script = script.end(IterationOutcome::Anomaly);
+        let script = script.then(Event::Standing { worker: None, added: it(), removed: vec![] });
+        let script = script.passing(2);
+        assert_eq!(rates(&script), [(1, 1), (1, 3)]);
+        let script = script.then(Event::Standing { worker: None, added: vec![], removed: it() });
+        assert_eq!(rates(&script.passing(4)), [(1, 5), (1, 7)]);
+    }
+
+    #[test]
+    fn each_variant_has_a_rate_of_its_own() {
+        let leak = || finding(FindingType::Leftover, "a");
+        let script = Script::new().with_variant("ha").passing(1).begin().found(leak());
+        let script = script.end(IterationOutcome::Anomaly).with_variant("small").passing(4);
+        assert_eq!(
+            rates(&script.begin().found(leak()).end(IterationOutcome::Anomaly)),
+            [(1, 2), (1, 5)]
+        );
     }
 }

@@ -13,6 +13,8 @@ use crate::timings::Key;
 pub struct Iteration {
     /// Its number, from 1.
     pub number: u64,
+    /// Its variant, in a run that has any.
+    pub variant: Option<String>,
     /// When it began.
     #[serde(serialize_with = "as_timestamp")]
     pub started_at: DateTime<Utc>,
@@ -42,7 +44,8 @@ impl Iteration {
 
     /// Its durations that belong in a series.
     pub fn samples<'a>(&'a self, key: Key<'a>) -> impl Iterator<Item = f64> + 'a {
-        let is_alike = key.provoked != self.provocations.is_empty();
+        let is_alike =
+            key.provoked != self.provocations.is_empty() && key.variant == self.variant.as_deref();
         let times = self.phases.iter().filter(move |time| is_alike && time.name == key.phase);
         let all = times.flat_map(move |time| {
             let steps = time.steps.iter().filter(move |step| Some(&*step.name) == key.step);
@@ -103,6 +106,7 @@ impl Phases {
 #[derive(Clone, Debug)]
 pub(crate) struct OpenIteration {
     pub number: u64,
+    pub variant: Option<String>,
     pub started_at: DateTime<Utc>,
     pub phases: Phases,
     pub worker: Option<usize>,
@@ -112,8 +116,8 @@ pub(crate) struct OpenIteration {
 
 impl OpenIteration {
     pub fn new(number: u64, started_at: DateTime<Utc>, worker: Option<usize>) -> Self {
-        let (phases, provocations, found) = Default::default();
-        Self { number, started_at, phases, worker, provocations, found }
+        let (variant, phases, provocations, found) = Default::default();
+        Self { number, variant, started_at, phases, worker, provocations, found }
     }
 
     /// Ends the phase that is still running, if there is one, as interrupted.
@@ -126,9 +130,19 @@ impl OpenIteration {
     /// Ends the iteration at `now`.
     pub fn end(mut self, now: DateTime<Utc>, seconds: f64, outcome: IterationOutcome) -> Iteration {
         self.cut_off(now);
-        let Self { number, started_at, phases, worker, provocations, found } = self;
+        let Self { number, variant, started_at, phases, worker, provocations, found } = self;
         let phases = phases.ended;
-        Iteration { number, started_at, seconds, outcome, phases, worker, provocations, found }
+        Iteration {
+            number,
+            variant,
+            started_at,
+            seconds,
+            outcome,
+            phases,
+            worker,
+            provocations,
+            found,
+        }
     }
 
     /// The iteration as it would be if it were interrupted at `now`.

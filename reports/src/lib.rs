@@ -14,10 +14,12 @@ pub mod model;
 pub mod render;
 pub mod run;
 pub mod slow;
+mod standing;
 pub mod stats;
 pub mod tally;
 pub mod timeline;
 pub mod timings;
+mod variants;
 pub mod writer;
 
 #[cfg(test)]

@@ -101,7 +101,7 @@ mod tests {
         assert_eq!(Vec::from_iter(run.iterations.iter().map(|one| one.number)), [1, 2, 3, 4]);
         assert_eq!(run.tally.findings[0].iteration, Some(3));
         assert_eq!(run.tally.verdict(), Some(Verdict::Anomaly));
-        assert_eq!(run.tally.timings[&Phase::Up].count(), 3);
+        assert_eq!(run.tally.variants.pooled()[&Phase::Up].count(), 3);
         assert_eq!(run.tally.failure_rate().trials, 4);
     }
 

@@ -26,9 +26,12 @@ pub struct Run {
     pub parts: Vec<Part>,
     /// When each finding was raised.
     pub(crate) found_at: Vec<DateTime<Utc>>,
-    /// The timings of steps, by phase and by whether they were provoked, in the order in which they run.
-    pub(crate) steps: BTreeMap<(Phase, bool), Vec<(String, Timings)>>,
+    /// The timings of steps, in the order in which they run.
+    pub(crate) steps: BTreeMap<StepsOf, Vec<(String, Timings)>>,
 }
+
+/// A variant, a phase, and whether the iterations were provoked.
+type StepsOf = (Option<String>, Phase, bool);
 
 /// One of the runs that a merged run is made of.
 #[derive(Clone, Debug)]
@@ -51,14 +54,15 @@ impl Run {
 
     /// Each phase, followed by its steps.
     pub fn series(&self) -> Vec<Series<'_>> {
-        let mut all: Vec<_> = self.tally.series().collect();
-        for (&(phase, provoked), steps) in &self.steps {
+        let mut all: Vec<_> = self.tally.variants.series().collect();
+        for ((variant, phase, provoked), steps) in &self.steps {
+            let (variant, phase, provoked) = (variant.as_deref(), *phase, *provoked);
             all.extend(steps.iter().map(|(name, timings)| Series {
-                key: Key { phase, step: Some(name), provoked },
+                key: Key { variant, phase, step: Some(name), provoked },
                 timings,
             }));
         }
-        all.sort_by_key(|series| (series.key.provoked, series.key.phase));
+        all.sort_by_key(|series| (series.key.variant, series.key.provoked, series.key.phase));
         all
     }
 
@@ -66,6 +70,12 @@ impl Run {
     pub fn highest_number(&self) -> u64 {
         let numbers = self.iterations.iter().map(|iteration| iteration.number);
         numbers.chain(self.tally.open.keys().copied()).max().unwrap_or(0)
+    }
+
+    /// The variant of an iteration that has begun.
+    pub fn variant_of(&self, number: u64) -> Option<&str> {
+        let ended = self.iterations.iter().find(|it| it.number == number).map(|it| &it.variant);
+        ended.or(self.tally.open.get(&number).map(|it| &it.variant))?.as_deref()
     }
 
     /// The durations in one of [`Self::series`].
@@ -78,7 +88,10 @@ impl Run {
             for phase in &iteration.phases {
                 for step in phase.steps.iter().filter(|step| step.outcome == Outcome::Ok) {
                     let provoked = !iteration.provocations.is_empty();
-                    let all = self.steps.entry((phase.name, provoked)).or_default();
+                    let all = self
+                        .steps
+                        .entry((iteration.variant.clone(), phase.name, provoked))
+                        .or_default();
                     let at =
                         all.iter().position(|(name, _)| *name == step.name).unwrap_or_else(|| {
                             all.push((step.name.clone(), Timings::default()));

@@ -13,6 +13,7 @@ use crate::tally::Tally;
 pub struct Script {
     pub entries: Vec<Entry>,
     number: u64,
+    variant: Option<String>,
 }
 
 impl Script {
@@ -21,7 +22,7 @@ impl Script {
     }
 
     pub fn named(run: &str, scenario: &str) -> Self {
-        Self { entries: Vec::new(), number: 0 }.then(Event::RunStarted {
+        Self { entries: Vec::new(), number: 0, variant: None }.then(Event::RunStarted {
             format: FORMAT,
             run: run.into(),
             scenario: scenario.into(),
@@ -54,8 +55,13 @@ impl Script {
 
     pub fn begin(mut self) -> Self {
         self.number += 1;
-        let number = self.number;
-        self.then(Event::IterationStarted { number, worker: None })
+        let (number, variant) = (self.number, self.variant.clone());
+        self.then(Event::IterationStarted { number, worker: None, variant })
+    }
+
+    /// Sets the variant of the iterations that follow.
+    pub fn with_variant(self, name: &str) -> Self {
+        Self { variant: Some(name.into()), ..self }
     }
 
     pub fn start(self, phase: Phase) -> Self {
@@ -81,7 +87,8 @@ impl Script {
     }
 
     pub fn found(self, finding: Finding) -> Self {
-        let finding = Box::new(Finding { iteration: Some(self.number), ..finding });
+        let (iteration, variant) = (Some(self.number), self.variant.clone());
+        let finding = Box::new(Finding { iteration, variant, ..finding });
         self.then(Event::Found { finding })
     }
 

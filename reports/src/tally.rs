@@ -18,8 +18,9 @@ use crate::model::{
     Consequence, Entry, Event, Finding, FindingType, Id, IterationOutcome, Outcome, Phase, State,
     Verdict,
 };
+use crate::standing::Standing;
 use crate::stats::Rate;
-use crate::timings::{Key, Series, Timings};
+use crate::variants::Variants;
 
 /// The running totals of a run. It grows only with findings, bundles and distinct notes.
 #[derive(Clone, Debug, Default)]
@@ -51,17 +52,16 @@ pub struct Tally {
     pub(crate) clean_before: BTreeMap<u64, u64>,
     pub(crate) open: BTreeMap<u64, OpenIteration>,
     outside: Phases,
-    pub(crate) timings: BTreeMap<Phase, Timings>,
-    /// Those of provoked iterations, which are kept out of `timings`.
-    pub(crate) provoked_timings: BTreeMap<Phase, Timings>,
+    pub(crate) variants: Variants,
+    pub(crate) standing: Standing,
+    /// What is tested, and on what.
+    pub subject: Vec<String>,
     /// What a hunt has found to bring its failure on, and how often that did.
     pub reproduction: Option<(Vec<String>, Rate)>,
     /// The seed of every random choice in the run. A merged run has none.
     pub seed: Option<u64>,
     /// Which shard of how many it is.
     pub shard: Option<String>,
-    /// The latest slow limit of each phase that had one.
-    pub(crate) slow_limits: BTreeMap<Phase, f64>,
     pub(crate) observes: Vec<String>,
     /// The contexts that refuse writes because of the run's freeze.
     pub locked: Vec<String>,
@@ -107,8 +107,17 @@ impl Tally {
                 self.started_at = Some(at);
             }
             Event::BaselineTaken { observes } => self.observes.clone_from(observes),
-            Event::IterationStarted { number, worker } => {
-                self.open.insert(*number, OpenIteration::new(*number, at, *worker));
+            Event::Described { subject, variants } => {
+                self.subject.clone_from(subject);
+                self.caveats.plan(variants);
+            }
+            Event::Standing { worker, added, removed } => {
+                self.standing.update(*worker, added, removed);
+            }
+            Event::IterationStarted { number, worker, variant } => {
+                variant.iter().for_each(|name| self.caveats.mark_tried(name));
+                let open = OpenIteration::new(*number, at, *worker);
+                self.open.insert(*number, OpenIteration { variant: variant.clone(), ..open });
             }
             Event::Provoked { iteration, provocations } => {
                 self.open.get_mut(iteration)?.provocations.clone_from(provocations);
@@ -118,7 +127,9 @@ impl Tally {
                     Some((provocations.clone(), Rate { hits: *hits.min(trials), trials: *trials }));
             }
             Event::PhaseStarted { iteration, phase, slow_s, .. } => {
-                self.slow_limits.extend(slow_s.map(|limit| (*phase, limit)));
+                let open = iteration.and_then(|number| self.open.get(&number));
+                let totals = self.variants.entry(open.and_then(|it| it.variant.as_deref()));
+                totals.slow_limits.extend(slow_s.map(|limit| (*phase, limit)));
                 self.phases(*iteration)?.running = Some((*phase, at));
             }
             Event::StepEnded { iteration, step, seconds, outcome, .. } => {
@@ -126,12 +137,11 @@ impl Tally {
                 self.phases(*iteration)?.steps.push(step);
             }
             Event::PhaseEnded { iteration, phase, seconds, outcome } => {
-                if let (Outcome::Ok, Some(number)) = (outcome, iteration) {
-                    let is_provoked =
-                        self.open.get(number).is_some_and(|open| !open.provocations.is_empty());
-                    let timings =
-                        if is_provoked { &mut self.provoked_timings } else { &mut self.timings };
-                    timings.entry(*phase).or_default().record(*seconds);
+                let open = iteration.and_then(|number| self.open.get(&number));
+                if let Some(open) = open.filter(|_| *outcome == Outcome::Ok) {
+                    let timings = &mut self.variants.entry(open.variant.as_deref()).timings;
+                    let key = (!open.provocations.is_empty(), *phase);
+                    timings.entry(key).or_default().record(*seconds);
                 }
                 self.phases(*iteration)?.end(*phase, *seconds, *outcome);
             }
@@ -149,12 +159,12 @@ impl Tally {
                 up.details.extend(finding.details.last().cloned());
             }
             Event::IterationEnded { number, seconds, outcome } => {
-                self.count_iteration(*number, *outcome);
                 self.failed_ups.remove(number);
                 let open = self
                     .open
                     .remove(number)
                     .unwrap_or_else(|| OpenIteration::new(*number, at, None));
+                self.count_iteration(&open, *outcome);
                 return Some(open.end(at, *seconds, *outcome));
             }
             Event::BundleWritten { path, iteration, pinned } => {
@@ -247,10 +257,17 @@ impl Tally {
         self.findings.split_at(first_open.unwrap_or(self.findings.len()))
     }
 
-    fn count_iteration(&mut self, number: u64, outcome: IterationOutcome) {
+    fn count_iteration(&mut self, open: &OpenIteration, outcome: IterationOutcome) {
+        let (number, totals) = (open.number, self.variants.entry(open.variant.as_deref()));
+        *totals.outcomes.entry(outcome).or_default() += 1;
+        if outcome == IterationOutcome::Ok {
+            totals.add_passed(number);
+        }
         *self.outcomes.entry(outcome).or_default() += 1;
         let is_judged = matches!(outcome, IterationOutcome::Ok | IterationOutcome::Anomaly);
-        if !is_judged && self.clean_before.contains_key(&number) {
+        if is_judged {
+            self.standing.count_judged(open.worker, open.variant.clone());
+        } else if self.clean_before.contains_key(&number) {
             self.unjudged.insert(number);
         }
         self.not_passed.extend((outcome != IterationOutcome::Ok).then_some(number));
@@ -298,8 +315,7 @@ impl Tally {
 
     /// How many iterations have passed or failed.
     pub fn judged(&self) -> u64 {
-        let count = |outcome| self.outcomes.get(&outcome).copied().unwrap_or(0);
-        count(IterationOutcome::Ok) + count(IterationOutcome::Anomaly)
+        self.variants.all().map(|(_, totals)| totals.judged()).sum()
     }
 
     /// The time from the start to the latest entry, or to the freeze.
@@ -310,13 +326,14 @@ impl Tally {
         self.summed_seconds.or(own).unwrap_or(0.0)
     }
 
-    /// The phases of unprovoked iterations, then those of provoked ones.
-    pub(crate) fn series(&self) -> impl Iterator<Item = Series<'_>> {
-        let both = [(false, &self.timings), (true, &self.provoked_timings)];
-        both.into_iter().flat_map(|(provoked, all)| {
-            let key = move |phase| Key { phase, step: None, provoked };
-            all.iter().map(move |(&phase, timings)| Series { key: key(phase), timings })
-        })
+    /// The latest iterations of a variant that ended `ok`.
+    pub fn latest_passed(&self, variant: Option<&str>) -> Vec<u64> {
+        self.variants.get(variant).iter().flat_map(|it| &it.passed).copied().collect()
+    }
+
+    /// The signatures of the faults that a loop's iterations begin with.
+    pub fn standing(&self, worker: Option<usize>) -> BTreeSet<String> {
+        self.standing.signatures(worker).cloned().collect()
     }
 
     /// `setup` or `teardown`, once it has ended.

@@ -3,6 +3,7 @@
 use hdrhistogram::Histogram;
 
 use crate::model::Phase;
+use crate::model::text::variant_mark;
 
 /// Three digits keep every percentile within 0.1% of a real sample.
 const SIGNIFICANT_DIGITS: u8 = 3;
@@ -13,6 +14,8 @@ const LONGEST_S: f64 = 365.0 * 86_400.0;
 /// Names the durations of a phase, or of one of its steps, each time that it ended well.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Key<'a> {
+    /// The variant, in a run that has any.
+    pub variant: Option<&'a str>,
     /// The phase.
     pub phase: Phase,
     /// The step; absent for the phase as a whole.
@@ -22,10 +25,12 @@ pub struct Key<'a> {
 }
 
 impl std::fmt::Display for Key<'_> {
-    /// `up`, `up / helm` or `up (provoked)`.
+    /// `up`, `up / helm`, `up [ha]` or `up (provoked)`.
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let step = self.step.map(|step| format!(" / {step}")).unwrap_or_default();
-        write!(f, "{}{step}{}", self.phase, if self.provoked { " (provoked)" } else { "" })
+        let (variant, provoked) =
+            (variant_mark(self.variant), if self.provoked { " (provoked)" } else { "" });
+        write!(f, "{}{step}{variant}{provoked}", self.phase)
     }
 }
 

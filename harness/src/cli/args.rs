@@ -3,17 +3,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, Subcommand};
-use soakloop_reports::model::Action;
 
+use super::loop_args::{HuntArgs, InitArgs, RunArgs};
 use crate::drivers::CLUSTER_ARGUMENT;
 use crate::embedded::real;
 use crate::provoke::{load, proxy};
-use crate::settings::Overrides;
-use crate::settings::Pods;
-use crate::settings::embedded::parse_version;
-use crate::settings::values::{parse_duration, parse_env};
+use crate::settings::values::parse_duration;
 
 pub const EXIT_CODES: &str = "Exit codes of run: 0 clean, 1 anomaly, 2 bad arguments or scenario, 3 unknown, 130 interrupted";
 
@@ -28,18 +24,14 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Loop a scenario, a pair of commands or a Helm chart
+    /// Loop a scenario, a pair of commands, a Helm chart or manifests
     #[command(after_help = EXIT_CODES)]
     Run(Box<RunArgs>),
     /// Provoke a scenario until it fails, and write the fewest provocations that do it to repro.toml
     #[command(after_help = EXIT_CODES)]
     Hunt(Box<HuntArgs>),
-    /// Write an example scenario that runs as it is
-    Init {
-        /// Where to write it
-        #[arg(default_value = ".")]
-        dir: PathBuf,
-    },
+    /// Write the scenario that the flags of `run` mean, or with none an example that runs as it is
+    Init(Box<InitArgs>),
     /// Validate a scenario and say what it would do
     Check {
         /// The scenario's TOML file
@@ -130,131 +122,6 @@ pub enum Command {
 }
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("what").required(true))]
-pub struct RunArgs {
-    /// The scenario's TOML file
-    #[arg(group = "what")]
-    pub scenario: Option<PathBuf>,
-    /// Run this many loops side by side, each with embedded clusters of its own
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
-    pub jobs: u16,
-    /// What to do about the findings that freeze by default
-    #[arg(long, value_name = "ACTION", value_parser = action())]
-    pub on_anomaly: Option<Action>,
-    /// Loop until the failure rate is lower than this run's at 95%, or until a failure
-    #[arg(long, value_name = "RUN", conflicts_with = "known")]
-    pub prove_fixed: Option<PathBuf>,
-    #[command(flatten)]
-    pub common: LoopArgs,
-
-    /// The command that installs
-    #[arg(
-        long,
-        value_name = "CMD",
-        group = "what",
-        requires = "down",
-        help_heading = "Without a scenario"
-    )]
-    pub up: Option<String>,
-    /// The command that tests
-    #[arg(long, value_name = "CMD", conflicts_with_all = ["scenario", "helm"], help_heading = "Without a scenario")]
-    pub test: Option<String>,
-    /// The command that uninstalls
-    #[arg(long, value_name = "CMD", conflicts_with_all = ["scenario", "helm"], help_heading = "Without a scenario")]
-    pub down: Option<String>,
-    #[command(flatten)]
-    pub chart: ChartArgs,
-}
-
-#[derive(Args)]
-pub struct HuntArgs {
-    /// The scenario's TOML file
-    pub scenario: PathBuf,
-    /// How often to try the final provocations, for the rate at which they reproduce
-    #[arg(long, value_name = "N", default_value_t = 5)]
-    pub trials: u64,
-    #[command(flatten)]
-    pub common: LoopArgs,
-}
-
-/// The flags that rule out an embedded cluster.
-const NOT_EMBEDDED: [&str; 3] = ["kubeconfig", "context", "no_cluster"];
-
-/// The flags of both `run` and `hunt`.
-#[derive(Args)]
-pub struct LoopArgs {
-    /// Stop after this many iterations [default: 10, or 200 for a hunt, unless there is a duration]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-    pub iterations: Option<u64>,
-    /// Start no iteration after this long, such as 8h or "1h 30m"
-    #[arg(long, value_parser = parse_duration)]
-    pub duration: Option<Duration>,
-    /// The run directory, new or empty [default: a new folder under $ARTIFACTS or soakloop-runs]
-    #[arg(long, value_name = "DIR")]
-    pub out: Option<PathBuf>,
-    /// Decides the provocations; commands get it as SOAKLOOP_SEED [default: a random one]
-    #[arg(long, value_name = "N")]
-    pub seed: Option<u64>,
-    /// Be shard I of N: derive a seed of its own from --seed, and do all of --iterations
-    #[arg(long, value_name = "I/N", value_parser = parse_shard)]
-    pub shard: Option<(u32, u32)>,
-    /// Set a variable for every command; may be repeated
-    #[arg(long, value_name = "K=V", value_parser = parse_env)]
-    pub env: Vec<(String, String)>,
-    /// Let the faults of this run, or of this file from `soakloop known`, pass as warnings; may be repeated
-    #[arg(long, value_name = "RUN_OR_FILE")]
-    pub known: Vec<PathBuf>,
-    /// The disk space for all bundles, past which repeats are left out [default: 1024]
-    #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]
-    pub bundle_budget_mib: Option<u32>,
-    /// Leave Secret values and credentials in the run directory
-    #[arg(long)]
-    pub no_redact: bool,
-
-    /// Use the cluster in this kubeconfig
-    #[arg(long, value_name = "FILE", help_heading = "Cluster")]
-    pub kubeconfig: Option<PathBuf>,
-    /// Use the cluster of this context
-    #[arg(long, value_name = "NAME", help_heading = "Cluster")]
-    pub context: Option<String>,
-    /// Start a local control plane, and use that
-    #[arg(long, conflicts_with_all = ["kubeconfig", "context"], help_heading = "Cluster")]
-    pub embedded: bool,
-    /// Whether the embedded nodes run their pods [default: simulated]
-    #[arg(long, value_name = "KIND", conflicts_with_all = NOT_EMBEDDED, help_heading = "Cluster")]
-    pub pods: Option<Pods>,
-    /// Give real nodes this archive, or this image of Docker or podman; may be repeated
-    #[arg(long, conflicts_with_all = NOT_EMBEDDED, help_heading = "Cluster")]
-    pub image: Vec<String>,
-    /// The embedded cluster's minor version, from 1.30 to 1.34 [default: 1.34]
-    #[arg(long, value_name = "VERSION", value_parser = parse_version, conflicts_with_all = NOT_EMBEDDED, help_heading = "Cluster")]
-    pub kubernetes: Option<&'static str>,
-    /// Observe no cluster
-    #[arg(long, conflicts_with_all = ["kubeconfig", "context", "embedded"], help_heading = "Cluster")]
-    pub no_cluster: bool,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "A Helm chart")]
-pub struct ChartArgs {
-    /// Install, test and uninstall this chart
-    #[arg(long, value_name = "CHART", group = "what", conflicts_with = "no_cluster")]
-    pub helm: Option<String>,
-    /// The release's name [default: from the chart's]
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["scenario", "up"])]
-    pub release: Option<String>,
-    /// The release's namespace [default: the context's]
-    #[arg(long, short, value_name = "NAME", conflicts_with_all = ["scenario", "up"])]
-    pub namespace: Option<String>,
-    /// A values file; may be repeated
-    #[arg(long, short = 'f', value_name = "FILE", conflicts_with_all = ["scenario", "up"])]
-    pub values: Vec<PathBuf>,
-    /// A value for the chart; may be repeated
-    #[arg(long, value_name = "K=V", conflicts_with_all = ["scenario", "up"])]
-    pub set: Vec<String>,
-}
-
-#[derive(Args)]
 pub struct ResumeArgs {
     /// The run directory, or the id that `status` shows
     pub run: PathBuf,
@@ -285,38 +152,4 @@ pub struct ServeArgs {
     /// The port on 127.0.0.1 [default: a free one]
     #[arg(long, value_name = "N")]
     pub port: Option<u16>,
-}
-
-impl LoopArgs {
-    pub fn overrides(&self) -> Overrides {
-        Overrides {
-            iterations: self.iterations,
-            duration: self.duration,
-            env: self.env.clone(),
-            kubeconfig: self.kubeconfig.clone(),
-            context: self.context.clone(),
-            embedded: self.embedded,
-            pods: self.pods,
-            images: self.image.clone(),
-            kubernetes: self.kubernetes,
-            no_cluster: self.no_cluster,
-            no_redact: self.no_redact,
-            bundle_budget_mib: self.bundle_budget_mib,
-            ..Overrides::default()
-        }
-    }
-}
-
-fn action() -> impl TypedValueParser<Value = Action> {
-    PossibleValuesParser::new(Action::ALL.map(Action::name)).try_map(|word| {
-        Action::ALL.into_iter().find(|action| action.name() == word).ok_or("unknown action")
-    })
-}
-
-fn parse_shard(text: &str) -> Result<(u32, u32), &'static str> {
-    let numbers =
-        text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
-    numbers
-        .filter(|(index, count)| (1..=*count).contains(index))
-        .ok_or("write I/N with I from 1 to N, as in 2/4")
 }

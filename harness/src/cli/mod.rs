@@ -5,13 +5,16 @@ mod capture;
 mod exit;
 mod github;
 mod history;
+mod init;
 mod logging;
+mod loop_args;
 mod manuals;
 mod release;
 mod report;
 mod resume;
 mod run;
 mod serve;
+mod subject_args;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -58,11 +61,7 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Man => manuals::man()?,
         Command::Schema => print_whole(&scenario::schema())?,
         Command::Pages { dir } => pages::publish(&dir)?,
-        Command::Init { dir } => {
-            let path = scenario::init(&dir).map_err(bad_input)?;
-            let (shown, typed) = (path.display(), quoted(&path));
-            print(&format!("wrote {shown}\nrun it with: soakloop run {typed}\n"));
-        }
+        Command::Init(args) => init::init(&args)?,
         Command::Check { scenario: path } => {
             let loaded = scenario::load(&path, &Overrides::default())?;
             loaded.warnings.iter().for_each(|warning| tell(&format!("warning: {warning}\n")));

@@ -8,7 +8,7 @@ use soakloop_reports::model::{Finding, State};
 use soakloop_reports::render::{self, one_line};
 use soakloop_reports::tally::Tally;
 
-use super::args::{HuntArgs, LoopArgs, RunArgs};
+use super::loop_args::{HuntArgs, LoopArgs, RunArgs};
 use super::{Exit, bad_input, github, logging, print, quoted, tell};
 use crate::hunt::{Hunt, REPRO};
 use crate::keeper::StateDir;
@@ -25,7 +25,7 @@ const BUNDLES_SHOWN: usize = 3;
 const HUNT_ITERATIONS: u64 = 200;
 
 pub async fn run(args: RunArgs) -> anyhow::Result<Exit> {
-    let mut loaded = load(&args)?;
+    let (mut loaded, args) = (load(&args)?, args.flags);
     let proof = args.prove_fixed.as_deref().map(proof).transpose()?;
     if let Some(Proof { needed, .. }) = proof {
         // The proof sets the length in place of the file. The flags can still cut it short.
@@ -33,7 +33,7 @@ pub async fn run(args: RunArgs) -> anyhow::Result<Exit> {
             Some(args.common.iterations.map_or(needed, |most| most.min(needed)));
         loaded.scenario.duration = args.common.duration;
     }
-    let fresh_release = args.chart.helm.is_some();
+    let fresh_release = args.subject.subject().is_some_and(|it| it.chart.is_some());
     let options = Options {
         proof,
         jobs: args.jobs.into(),
@@ -46,15 +46,25 @@ pub async fn run(args: RunArgs) -> anyhow::Result<Exit> {
 }
 
 pub async fn hunt(args: HuntArgs) -> anyhow::Result<Exit> {
-    let flags = Overrides { default_iterations: Some(HUNT_ITERATIONS), ..args.common.overrides() };
+    let mut flags =
+        Overrides { default_iterations: Some(HUNT_ITERATIONS), ..args.common.overrides() };
+    flags.selection.only_first = true;
     if let Some(base) = scenario::base_of(&args.scenario) {
         let base = quoted(&base);
         bail!(Refusal(format!(
             "this file only adds provocations to {base}; hunt that, or run this"
         )));
     }
-    let session =
-        Session::prepare(scenario::load(&args.scenario, &flags)?, options(&args.common)?).await?;
+    let mut loaded = scenario::load(&args.scenario, &flags)?;
+    if let Some(first) =
+        loaded.scenario.variants.first().filter(|it| args.common.variant != [&*it.name])
+    {
+        loaded.warnings.push(format!(
+            "a hunt takes one variant, here {}; --variant names another",
+            first.name
+        ));
+    }
+    let session = Session::prepare(loaded, options(&args.common)?).await?;
     let hunt = || Hunt::new(&session, (args.scenario.clone(), flags.clone()), args.trials);
     Ok(run_to_end(&session, hunt).await)
 }
@@ -105,24 +115,10 @@ fn proof(dir: &Path) -> anyhow::Result<Proof> {
 }
 
 pub fn load(args: &RunArgs) -> Result<Loaded, ScenarioError> {
-    let (overrides, chart) =
-        (Overrides { on_anomaly: args.on_anomaly, ..args.common.overrides() }, &args.chart);
-    match (&args.scenario, &chart.helm) {
-        (Some(path), _) => scenario::load(path, &overrides),
-        (_, Some(name)) => scenario::from_chart(
-            name,
-            chart.release.as_deref(),
-            chart.namespace.as_deref(),
-            &chart.values,
-            &chart.set,
-            &overrides,
-        ),
-        _ => scenario::from_commands(
-            args.up.as_deref().unwrap_or_default(),
-            args.test.as_deref(),
-            args.down.as_deref().unwrap_or_default(),
-            &overrides,
-        ),
+    let overrides = args.flags.overrides();
+    match &args.scenario {
+        Some(path) => scenario::load(path, &overrides),
+        None => scenario::from_flags(&args.flags.subject.subject().unwrap_or_default(), &overrides),
     }
 }
 

@@ -11,8 +11,15 @@ use crate::net::is_loopback;
 /// Whether the endpoint is local and kind, k3d or minikube made every node. A tunnel makes any
 /// cluster look local, so the endpoint alone is not enough, and any doubt means no.
 pub async fn is_disposable(connection: &Connection) -> bool {
-    is_local(&connection.server)
-        && connection.api.get("/api/v1/nodes").await.is_ok_and(|list| are_throwaway(&list))
+    maker(connection).await.is_some()
+}
+
+/// Which of the three made a disposable cluster.
+pub async fn maker(connection: &Connection) -> Option<&'static str> {
+    if !is_local(&connection.server) {
+        return None;
+    }
+    maker_of_all(&connection.api.get("/api/v1/nodes").await.ok()?)
 }
 
 fn is_local(server: &str) -> bool {
@@ -27,14 +34,17 @@ fn is_on_own_bridge(address: Ipv4Addr) -> bool {
     address.is_private() && UdpSocket::bind((Ipv4Addr::new(a, b, c, 1), 0)).is_ok()
 }
 
-fn are_throwaway(list: &Value) -> bool {
-    let is_throwaway = |node: &Value| {
+fn maker_of_all(list: &Value) -> Option<&'static str> {
+    let maker = |node: &Value| {
         let provider = node["spec"]["providerID"].as_str().unwrap_or_default();
-        provider.starts_with("kind://")
-            || provider.starts_with("k3s://k3d-")
-            || node["metadata"]["labels"]["minikube.k8s.io/name"].is_string()
+        let signs = [
+            ("kind", provider.starts_with("kind://")),
+            ("k3d", provider.starts_with("k3s://k3d-")),
+            ("minikube", node["metadata"]["labels"]["minikube.k8s.io/name"].is_string()),
+        ];
+        signs.into_iter().find_map(|(name, is_shown)| is_shown.then_some(name))
     };
-    list["items"].as_array().is_some_and(|all| !all.is_empty() && all.iter().all(is_throwaway))
+    list["items"].as_array()?.iter().map(maker).collect::<Option<Vec<_>>>()?.pop()
 }
 
 #[cfg(test)]
@@ -56,7 +66,7 @@ mod tests {
     #[test]
     fn every_node_must_be_a_throwaway_one() {
         let node = |provider| json!({"spec": {"providerID": provider}});
-        let check = |nodes: &[Value]| are_throwaway(&json!({"items": nodes}));
+        let check = |nodes: &[Value]| maker_of_all(&json!({"items": nodes})).is_some();
         assert!(check(&[node("kind://docker/soak/soak-control-plane")]));
         assert!(check(&[node("k3s://k3d-soak-server-0")]));
         assert!(check(&[json!({"metadata": {"labels": {"minikube.k8s.io/name": "minikube"}}})]));

@@ -1,7 +1,7 @@
 //! The lines that stay: one for each iteration, and one for each thing worth knowing at once.
 
 use soakloop_reports::iteration::Iteration;
-use soakloop_reports::model::text::{count, seconds};
+use soakloop_reports::model::text::{count, seconds, variant_mark};
 use soakloop_reports::model::{Entry, Event, Outcome};
 use soakloop_reports::render::{finding_line, labelled, one_line};
 use soakloop_reports::tally::Tally;
@@ -23,6 +23,11 @@ pub struct Lines {
 impl Lines {
     /// What to print for an entry, with its line feed.
     pub fn next(&mut self, entry: &Entry) -> Option<String> {
+        // Each loop of a run says the same.
+        if let Event::Described { subject, .. } = &entry.event {
+            let is_new = std::mem::replace(&mut self.tally.subject, subject.clone()) != *subject;
+            return is_new.then(|| subject.iter().map(|line| labelled("", line)).collect());
+        }
         // The tally is here only to put iterations together, and need not keep a copy of findings.
         if !matches!(entry.event, Event::Found { .. })
             && let Some(iteration) = self.tally.advance(entry)
@@ -76,7 +81,9 @@ impl Lines {
             Event::Interrupted => {
                 Some("interrupted: cleaning up; a second signal ends it now\n".to_owned())
             }
-            Event::Provoked { .. }
+            Event::Described { .. }
+            | Event::Standing { .. }
+            | Event::Provoked { .. }
             | Event::Reproduced { .. }
             | Event::StepEnded { .. }
             | Event::Measured { .. }
@@ -90,7 +97,8 @@ impl Lines {
     }
 
     fn iteration(&self, iteration: &Iteration) -> String {
-        let place = position(iteration.number, self.planned);
+        let place = position(iteration.number, self.planned)
+            + &one_line(&variant_mark(iteration.variant.as_deref()));
         let mut line = format!("{place}: {} in {}", iteration.outcome, seconds(iteration.seconds));
         for time in &iteration.phases {
             line += &format!("  {} {}", time.name, seconds(time.seconds));
@@ -122,7 +130,7 @@ mod tests {
     fn iteration(number: u64, learning: Option<u32>, outcome: Outcome) -> [Event; 4] {
         let (iteration, phase) = (Some(number), Phase::Up);
         [
-            Event::IterationStarted { number, worker: None },
+            Event::IterationStarted { number, worker: None, variant: None },
             Event::PhaseStarted { iteration, phase, usual_s: None, slow_s: None, learning },
             Event::PhaseEnded { iteration, phase, seconds: 1.5, outcome },
             Event::IterationEnded { number, seconds: 2.0, outcome: IterationOutcome::Ok },

@@ -39,7 +39,7 @@ impl LiveLine {
             | Event::Resumed { iterations, duration_s } => {
                 (self.planned, self.duration_s) = (iterations, duration_s);
             }
-            Event::IterationStarted { number, worker } => {
+            Event::IterationStarted { number, worker, .. } => {
                 self.workers = self.workers.max(worker.unwrap_or(1));
                 self.began.get_or_insert(now);
                 self.iteration = Some((number, now));
@@ -61,6 +61,8 @@ impl LiveLine {
             }
             Event::Interrupted => self.interrupted = true,
             Event::BaselineTaken { .. }
+            | Event::Described { .. }
+            | Event::Standing { .. }
             | Event::Provoked { .. }
             | Event::Reproduced { .. }
             | Event::StepEnded { .. }
@@ -132,13 +134,13 @@ mod tests {
         let mut live = LiveLine { planned: Some(10), duration_s, ..LiveLine::default() };
         let mut now = Instant::now();
         for (number, &seconds) in (1..).zip(before) {
-            live.apply(&Event::IterationStarted { number, worker: None }, now);
+            live.apply(&Event::IterationStarted { number, worker: None, variant: None }, now);
             now += Duration::from_secs_f64(seconds);
             let outcome = IterationOutcome::Ok;
             live.apply(&Event::IterationEnded { number, seconds, outcome }, now);
         }
         let number = before.len() as u64 + 1;
-        live.apply(&Event::IterationStarted { number, worker: None }, now);
+        live.apply(&Event::IterationStarted { number, worker: None, variant: None }, now);
         let started = Event::PhaseStarted {
             iteration: Some(number),
             phase: Phase::Up,

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use soakloop_reports::model::text::shortened;
-use soakloop_reports::model::{Entry, Event};
+use soakloop_reports::model::{Entry, Event, Phase};
 
 use lines::Lines;
 use live::LiveLine;
@@ -18,6 +18,9 @@ const REDRAW: Duration = Duration::from_millis(100);
 
 /// With no live line, what a phase has been waiting for this long is printed once.
 const WORTH_A_LINE: Duration = Duration::from_secs(10);
+
+/// The first `settle` of a run that has to wait says so sooner.
+const FIRST_OF_SETTLE: Duration = Duration::from_millis(1500);
 
 /// About two rows of a terminal.
 const WAITING_CHARACTERS: usize = 200;
@@ -30,6 +33,10 @@ pub struct Console {
     bar: Option<ProgressBar>,
     /// What the phase is waiting for, and when to print that if there is no live line.
     waiting: Option<(String, Option<Instant>)>,
+    /// When the running `settle` began to wait, until a line has said for what.
+    settling_since: Option<Instant>,
+    /// Whether any `settle` has had such a line.
+    has_told_of_settling: bool,
 }
 
 impl Console {
@@ -43,6 +50,8 @@ impl Console {
             live: watched.then(LiveLine::default),
             bar: None,
             waiting: None,
+            settling_since: None,
+            has_told_of_settling: false,
         }
     }
 
@@ -53,7 +62,9 @@ impl Console {
         }
         let event = &entry.event;
         if matches!(event, Event::PhaseEnded { .. }) {
-            self.waiting = None;
+            (self.waiting, self.settling_since) = (None, None);
+        } else if matches!(event, Event::PhaseStarted { phase: Phase::Settle, .. }) {
+            self.settling_since = Some(Instant::now());
         }
         if matches!(
             event,
@@ -78,6 +89,20 @@ impl Console {
             && due.take_if(|due| *due <= Instant::now()).is_some()
         {
             let line = format!("waiting: {what}\n");
+            self.print(&line);
+        }
+    }
+
+    /// What `settle` waits for may change all the time, so one line is due however it does.
+    pub fn show_settling(&mut self, what: Option<String>) {
+        let delay = if self.has_told_of_settling { WORTH_A_LINE } else { FIRST_OF_SETTLE };
+        let what = what.map(|what| format!("for {what}"));
+        self.show_waiting(what);
+        if let Some((what, due)) = self.waiting.as_mut().filter(|_| self.bar.is_none())
+            && self.settling_since.take_if(|since| since.elapsed() >= delay).is_some()
+        {
+            let line = format!("settle is waiting {what}\n");
+            (*due, self.has_told_of_settling) = (None, true);
             self.print(&line);
         }
     }

@@ -43,6 +43,10 @@ pub fn examine(
     let kept = playback::kept(other);
     let mut passed: BTreeSet<u64> = kept.keys().copied().filter(|n| tally.has_passed(*n)).collect();
     passed.retain(|number| other != run || *number != iteration);
+    if let Some(variant) = findings.first().and_then(|it| it.variant.as_deref()) {
+        let alike = tally.latest_passed(Some(variant));
+        passed.retain(|number| alike.contains(number));
+    }
     let warned: BTreeSet<u64> = tally.findings.iter().filter_map(|one| one.iteration).collect();
     // Iterations with warnings are left out, unless an anomaly has no others to be compared with.
     if !passed.is_subset(&warned) || !findings.iter().any(|one| one.is_anomaly()) {

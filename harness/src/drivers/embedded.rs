@@ -10,7 +10,7 @@ use soakloop_reports::model::text::count;
 use super::{Capabilities, Driver, Start};
 use crate::cluster::{Api, kubeconfig};
 use crate::embedded::real::{self, RealNode};
-use crate::embedded::{self, images};
+use crate::embedded::{self, Order, images};
 use crate::keeper::{self, StateDir};
 use crate::process::{Shell, blocking, control_groups, remove_tree};
 use crate::settings::embedded::Embedded;
@@ -24,6 +24,7 @@ impl Driver for Embedded {
             is_private: true,
             comes_and_goes: false,
             can_restart_api_server: true,
+            can_be_put_back: true,
             runs_pods_here: self.real.is_some(),
         }
     }
@@ -108,6 +109,14 @@ impl Driver for Embedded {
 
     fn logs(&self, dir: &Path) -> Option<PathBuf> {
         Some(embedded::logs(dir))
+    }
+
+    fn save_baseline<'a>(&self, dir: &'a Path) -> BoxFuture<'a, Result<()>> {
+        Box::pin(embedded::give(dir, Order::SaveBaseline))
+    }
+
+    fn put_back<'a>(&self, dir: &'a Path, nodes: bool) -> BoxFuture<'a, Result<()>> {
+        Box::pin(embedded::give(dir, Order::PutBack { nodes }))
     }
 
     fn restart_api_server<'a>(&self, dir: &'a Path, api: &'a Api) -> BoxFuture<'a, Result<()>> {

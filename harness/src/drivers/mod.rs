@@ -37,6 +37,8 @@ pub struct Capabilities {
     /// The phases create and delete it. It is a leftover if it outlasts `down`.
     pub comes_and_goes: bool,
     pub can_restart_api_server: bool,
+    /// It has [`Driver::save_baseline`] and [`Driver::put_back`].
+    pub can_be_put_back: bool,
     /// It has [`Driver::real_nodes`], and its pods send their requests to an API proxy if there is one.
     pub runs_pods_here: bool,
 }
@@ -119,6 +121,16 @@ pub trait Driver: Sync {
     /// The folder with its components' logs.
     fn logs(&self, _dir: &Path) -> Option<PathBuf> {
         None
+    }
+
+    /// Remembers what it holds now, for [`Self::put_back`].
+    fn save_baseline<'a>(&self, _dir: &'a Path) -> BoxFuture<'a, anyhow::Result<()>> {
+        Box::pin(async { Ok(()) })
+    }
+
+    /// Makes it hold that again. With `nodes`, so do its real nodes, which takes a restart.
+    fn put_back<'a>(&self, _dir: &'a Path, _nodes: bool) -> BoxFuture<'a, anyhow::Result<()>> {
+        Box::pin(async { anyhow::bail!("this cluster cannot be put back") })
     }
 
     /// Kills the API server, and returns when another is ready.

@@ -22,7 +22,8 @@ pub fn etcd() -> Vec<String> {
         format!("--listen-peer-urls={peer}"),
         format!("--initial-advertise-peer-urls={peer}"),
         format!("--initial-cluster=default={peer}"),
-        "--enable-grpc-gateway=false".into(),
+        // soakloop itself reads and writes keys as JSON.
+        "--enable-grpc-gateway=true".into(),
         "--unsafe-no-fsync".into(),
         // A lone member needs no time for an election.
         "--heartbeat-interval=20".into(),

@@ -16,16 +16,15 @@ use super::addons::{self, Collector};
 use super::arguments::{self, ETCD_SOCKET, LOOPBACK_SERVICES};
 use super::component::{Component, EarlyExit, death_mark, marked_dead, recorded_pid, tail};
 use super::credentials::{CONTROLLERS, NODES, SCHEDULER, kubeconfig_name};
-use super::folder::{self, Ports, Spec};
-use super::{images, nodes, readiness, real};
+use super::folder::{self, PROCESS_FILE, Ports, Spec};
+use super::orders::{self, Order};
+use super::{images, keys, nodes, readiness, real};
 use crate::cluster::{Api, kubeconfig};
 use crate::private_file::write_private;
 use crate::process::{Process, blocking, control_groups};
 
 /// Each stage takes seconds on an idle machine; this allows for a very busy one.
 const STAGE_LIMIT: Duration = Duration::from_secs(180);
-/// The file that names the process which keeps the components.
-const PROCESS_FILE: &str = "control-plane.json";
 const COMPONENTS: [&str; 5] =
     ["etcd", "kube-apiserver", CONTROLLER_MANAGER, "kube-scheduler", real::NETWORK];
 const CONTROLLER_MANAGER: &str = "kube-controller-manager";
@@ -52,8 +51,7 @@ pub async fn serve(dir: &Path) -> Result<()> {
 /// Has the cluster in `dir` kill its API server and start another, and returns when that is ready.
 pub async fn restart_api_server(dir: &Path, api: &Api) -> Result<()> {
     let pid = || recorded_pid(dir, "kube-apiserver");
-    let (old, plane) =
-        (pid(), serde_json::from_slice::<Process>(&std::fs::read(dir.join(PROCESS_FILE))?)?);
+    let (old, plane) = (pid(), folder::keeping_process(dir)?);
     let plane = Pid::from_raw(plane.pid)
         .filter(|_| plane.is_alive())
         .context("the control plane has ended")?;
@@ -69,8 +67,7 @@ pub async fn restart_api_server(dir: &Path, api: &Api) -> Result<()> {
 
 /// Fails if a part of the cluster in `dir` has ended by itself, as when memory runs out.
 pub fn check_running(dir: &Path) -> Result<()> {
-    let plane = serde_json::from_slice::<Process>(&std::fs::read(dir.join(PROCESS_FILE))?)?;
-    ensure!(plane.is_alive(), "its control plane has ended");
+    ensure!(folder::keeping_process(dir)?.is_alive(), "its control plane has ended");
     for name in COMPONENTS {
         let pid = || recorded_pid(dir, name);
         // A restart removes the file before it kills, and a death leaves its mark before the file goes.
@@ -91,6 +88,7 @@ impl ControlPlane {
     async fn run(&mut self) -> Result<()> {
         let mut child_ended = signal(SignalKind::child())?;
         let mut restart = signal(SignalKind::user_defined1())?;
+        let mut ordered = signal(SignalKind::user_defined2())?;
         write_private(&self.dir.join(PROCESS_FILE), &serde_json::to_string(&Process::this())?)?;
         self.start().await?;
         writeln!(std::io::stdout(), "ready")?;
@@ -105,8 +103,48 @@ impl ControlPlane {
                     self.components.retain(|component| component.name != "kube-apiserver");
                     self.start_api_server(self.spec.ports.map(|ports| ports.api)).await?;
                 }
+                _ = ordered.recv() => {
+                    let outcome = self.carry_out().await;
+                    orders::answer(&self.dir, outcome)?;
+                }
             }
         }
+    }
+
+    async fn carry_out(&mut self) -> Result<()> {
+        let (dir, real_nodes) =
+            (self.dir.clone(), if self.spec.real.is_some() { self.spec.nodes } else { 0 });
+        match orders::take(&dir)? {
+            Order::SaveBaseline => {
+                keys::save().await?;
+                blocking(|| real::own_files::save(&dir, real_nodes))
+            }
+            Order::PutBack { nodes } if !nodes || real_nodes == 0 => keys::put_back().await,
+            Order::PutBack { .. } => {
+                let began = Utc::now();
+                blocking(|| real::stop(&dir, &mut self.components))?;
+                keys::put_back().await?;
+                blocking(|| real::own_files::put_back(&dir, real_nodes))?;
+                self.components.push(blocking(|| real::start(&dir, real_nodes, false))?);
+                let api = kubeconfig::connect(&dir.join(kubeconfig_name(NODES))).await?.api;
+                self.await_kubelets(&api).await?;
+                self.await_services().await?;
+                real::readiness::pods_are_back(&api, began).await;
+                Ok(())
+            }
+        }
+    }
+
+    async fn await_kubelets(&mut self, api: &Api) -> Result<()> {
+        for node in real::layout::Node::all(self.spec.nodes) {
+            let kubelet = format!("{}-kubelet", node.name());
+            self.stage(&kubelet, "answer", real::readiness::kubelet(api, node)).await?;
+        }
+        Ok(())
+    }
+
+    async fn await_services(&mut self) -> Result<()> {
+        self.stage("node-1-kube-proxy", "lead to DNS", real::readiness::services()).await
     }
 
     async fn start(&mut self) -> Result<()> {
@@ -150,17 +188,14 @@ impl ControlPlane {
             self.stage("kube-apiserver", "take Services", real::readiness::publish_services(&api))
                 .await?;
         }
-        for node in real::layout::Node::all(self.spec.nodes) {
-            let kubelet = format!("{}-kubelet", node.name());
-            self.stage(&kubelet, "answer", real::readiness::kubelet(&api, node)).await?;
-        }
+        self.await_kubelets(&api).await?;
         tokio::select! {
             tried = self.try_a_pod(&api, real::sandbox_image::NAME) => tried?,
             why = real::readiness::failure_to_start(&api), if earlier.is_none() => {
                 bail!("its node cannot start a pod: {why}")
             }
         }
-        self.stage("node-1-kube-proxy", "lead to DNS", real::readiness::services()).await?;
+        self.await_services().await?;
         if earlier.is_some() {
             real::readiness::pods_are_back(&api, began).await;
         }

@@ -13,9 +13,12 @@ use super::credentials::{self, ADMIN, Tokens, kubeconfig_name};
 use crate::cluster::kubeconfig::Names;
 use crate::net::tls::{Authority, CA_CERT, create_certificates};
 use crate::private_file::write_private;
+use crate::process::Process;
 use crate::settings::embedded::{Embedded, RealPods};
 
 const SPEC: &str = "cluster.json";
+/// The file that names the process which keeps the components.
+pub const PROCESS_FILE: &str = "control-plane.json";
 pub const AUDIT_POLICY: &str = "audit-policy.json";
 
 /// What stays the same from one start of a cluster to the next.
@@ -97,6 +100,10 @@ pub fn prepare(
     let (assets, nodes, real) = (assets.clone(), cluster.nodes, cluster.real.clone());
     Spec { context, assets, nodes, real, tokens, controllers_in, ports: None }.save(dir)?;
     Ok(authority)
+}
+
+pub fn keeping_process(dir: &Path) -> Result<Process> {
+    Ok(serde_json::from_slice(&fs::read(dir.join(PROCESS_FILE))?)?)
 }
 
 /// The administrator's kubeconfig. It is there once the cluster is ready.

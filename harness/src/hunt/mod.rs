@@ -3,6 +3,7 @@
 mod candidates;
 mod search;
 mod shrink;
+mod suspects;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -13,12 +14,15 @@ use soakloop_reports::model::{Event, Finding, IterationOutcome};
 
 use self::search::Search;
 use self::shrink::Shrink;
-use crate::provoke::{self, Provocation};
-use crate::runner::{Plan, Planner, Policy, Review, Session, Then};
+use self::suspects::Suspects;
+use crate::runner::{Plan, Planner, Policy, Review, Role, Session, Then};
 use crate::settings::Overrides;
-use crate::{pages, scenario};
+use crate::{pages, provoke, scenario};
 
 pub const REPRO: &str = "repro.toml";
+
+/// The search has this many iterations to itself, or one for each candidate, before suspects get theirs.
+const HEAD_START: usize = 8;
 
 pub struct Hunt {
     session: Arc<Session>,
@@ -27,8 +31,9 @@ pub struct Hunt {
     /// How many trials the rate of a reproduction rests on.
     trials: u64,
     stage: Stage,
-    /// The provocations of the iteration under way.
-    planned: Vec<Provocation>,
+    suspects: Suspects,
+    /// The iteration under way.
+    planned: Plan,
 }
 
 enum Stage {
@@ -41,7 +46,14 @@ enum Stage {
 impl Hunt {
     pub fn new(session: &Arc<Session>, origin: (PathBuf, Overrides), trials: u64) -> Self {
         let session = Arc::clone(session);
-        Self { session, origin, trials, stage: Stage::Calm, planned: Vec::new() }
+        Self {
+            session,
+            origin,
+            trials,
+            stage: Stage::Calm,
+            suspects: Suspects::default(),
+            planned: Plan::default(),
+        }
     }
 
     /// Records what the hunt has come to, and keeps `repro.toml` in step.
@@ -55,6 +67,8 @@ impl Hunt {
             _ => format!(". Reproduced in {rate}.\n"),
         };
         let mut flags = flags.clone();
+        flags.selection.names =
+            self.session.scenario.variants.iter().map(|it| it.name.clone()).collect();
         let is_secret = |pair: String| redactor.text(&pair) != pair;
         for (name, _) in
             flags.env.extract_if(.., |(name, value)| is_secret(format!("{name}={value}")))
@@ -80,13 +94,21 @@ impl Planner for Hunt {
         Policy { reviews_requests: true, never_stops: true, captures_first_only: true }
     }
 
-    fn plan(&mut self, _: u64) -> Plan {
-        self.planned = match &mut self.stage {
-            Stage::Calm => Vec::new(),
-            Stage::Searching(search) => search.next(),
-            Stage::Shrinking(shrink, _) => shrink.next(),
+    fn plan(&mut self, iteration: u64) -> Plan {
+        let (provocations, role) = match &mut self.stage {
+            Stage::Calm => (Vec::new(), Some(Role::Glimpsed)),
+            Stage::Searching(search) => {
+                let is_due = iteration as usize > 1 + search.len().min(HEAD_START);
+                let suspect = is_due.then(|| self.suspects.next()).flatten();
+                let (provocations, role) =
+                    suspect.unwrap_or_else(|| (search.next(), Role::Glimpsed));
+                (provocations, Some(role))
+            }
+            Stage::Shrinking(shrink, _) => (shrink.next(), None),
         };
-        Plan { provocations: self.planned.clone(), ..Plan::default() }
+        let variant = self.session.scenario.variant_of(iteration).cloned();
+        self.planned = Plan { variant, provocations, role };
+        self.planned.clone()
     }
 
     fn review(&mut self, iteration: u64, review: Review) -> Then {
@@ -102,14 +124,20 @@ impl Planner for Hunt {
         match &mut self.stage {
             Stage::Shrinking(shrink, wanted) => shrink.hear(!wanted.is_disjoint(&failures)),
             Stage::Calm | Stage::Searching(_) if !failures.is_empty() => {
-                let with = count(self.planned.len(), "provocation");
+                let with = count(self.planned.provocations.len(), "provocation");
                 journal.note(format!(
                     "iteration {iteration} failed with {with}; trying fewer, and again"
                 ));
-                self.stage =
-                    Stage::Shrinking(Shrink::new(self.planned.clone(), self.trials), failures);
+                self.stage = Stage::Shrinking(
+                    Shrink::new(self.planned.provocations.clone(), self.trials),
+                    failures,
+                );
             }
-            Stage::Searching(search) => search.hear(&review),
+            Stage::Searching(search) if self.planned.role == Some(Role::Glimpsed) => {
+                search.hear(&review);
+                self.suspects.hear(&self.planned.provocations, &review.suspicions);
+            }
+            Stage::Searching(_) => {}
             Stage::Calm => {
                 let search = Search::new(scenario, &review, provoke::rng(*seed, "hunt"));
                 let writes = review.calls.iter().filter(|(.., call)| call.is_write()).count();

@@ -135,7 +135,7 @@ mod tests {
 
     use super::*;
     use crate::provoke::{self, Act};
-    use crate::scenario::from_commands;
+    use crate::scenario::{Subject, from_flags};
     use crate::settings::Overrides;
 
     fn call(phase: Phase, line: &str) -> (Phase, usize, Call) {
@@ -146,7 +146,9 @@ mod tests {
 
     fn search(seed: u64) -> (Search, Review) {
         let flags = Overrides { embedded: true, ..Overrides::default() };
-        let scenario = from_commands("true", None, "true", &flags).unwrap().scenario;
+        let commands =
+            Subject { up: Some("true".into()), down: Some("true".into()), ..Subject::default() };
+        let scenario = from_flags(&commands, &flags).unwrap().scenario;
         let up = [
             "operator watch apps",
             "kubectl watch apps",

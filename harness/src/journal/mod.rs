@@ -116,9 +116,18 @@ impl Journal {
 
     /// Says what the running phase is waiting for. That is not recorded either.
     pub fn show_waiting(&self, what: Option<String>) {
-        let what =
-            what.map(|it| one_line(&String::from_utf8_lossy(&self.redactor.prose(it.as_bytes()))));
+        let what = what.map(|it| self.line_of_prose(&it));
         self.lock().console.show_waiting(what);
+    }
+
+    /// The same for `settle`.
+    pub fn show_settling(&self, what: Option<String>) {
+        let what = what.map(|it| self.line_of_prose(&it));
+        self.lock().console.show_settling(what);
+    }
+
+    fn line_of_prose(&self, text: &str) -> String {
+        one_line(&String::from_utf8_lossy(&self.redactor.prose(text.as_bytes())))
     }
 
     /// Records, once, that the run directory is incomplete. That ends the loop.

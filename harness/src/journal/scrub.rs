@@ -44,7 +44,7 @@ impl Scrubbed {
     }
 
     pub fn record_event(&mut self, event: &Event, run_dir: &Path, redactor: &Redactor) {
-        if let Event::IterationStarted { number, worker } = event {
+        if let Event::IterationStarted { number, worker, .. } = event {
             self.has_several_loops = worker.is_some();
             let offset = run_dir.join(FILE).metadata().map_or(0, |about| about.len());
             let iteration = Iteration { generation: redactor.generation(), offset };

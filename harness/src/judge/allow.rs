@@ -1,8 +1,9 @@
 //! Allow rules: matching them, and writing one for a finding.
 
-use soakloop_reports::model::{Finding, FindingType, Gap, NAMESPACES};
+use soakloop_reports::model::{Finding, FindingType, Gap, NAMESPACES, Resource};
 use wildmatch::WildMatch;
 
+use super::kept::Kept;
 use super::signature::stable_source;
 
 /// The default cluster, and the sources whose kinds no other has.
@@ -23,7 +24,7 @@ impl Patterns {
 /// Accepts the findings that match all of its parts.
 #[derive(Clone, Debug, Default)]
 pub struct AllowRule {
-    /// Where the rule stands in the scenario.
+    /// Where the rule stands in the scenario; 0 if a flag gave it.
     pub line: usize,
     /// None at all matches every type but `blind`, which must be asked for by name.
     pub types: Vec<FindingType>,
@@ -34,6 +35,8 @@ pub struct AllowRule {
     pub name: Patterns,
     pub field: Patterns,
     pub writer: Patterns,
+    /// Whether it matches only the leftovers of a chart's `crds/` and of its keep policy.
+    pub kept: bool,
 }
 
 impl AllowRule {
@@ -55,6 +58,7 @@ impl AllowRule {
             && self.name.accept(subject.name)
             && (self.field.accept(subject.field) || self.field.accept(subject.within))
             && (self.writer.0.is_empty() || writers.any(|it| self.writer.accept(Some(it))))
+            && (!self.kept || subject.leftover.and_then(Kept::of).is_some_and(Kept::is_chosen))
     }
 }
 
@@ -71,12 +75,14 @@ pub struct Subject<'a> {
     /// The field that `field` came or went with.
     pub within: Option<&'a str>,
     pub writer: Option<&'a str>,
+    /// The object, if the subject is a leftover.
+    pub leftover: Option<&'a Resource>,
 }
 
 impl<'a> Subject<'a> {
     pub fn of_type(type_: FindingType) -> Self {
         let [source, group, kind, namespace, name, field, within, writer] = [None; 8];
-        Self { type_, source, group, kind, namespace, name, field, within, writer }
+        Self { type_, source, group, kind, namespace, name, field, within, writer, leftover: None }
     }
 
     pub fn of_gap(gap: &'a Gap) -> Self {
@@ -100,6 +106,7 @@ impl<'a> Subject<'a> {
             field: finding.field.as_deref(),
             within: None,
             writer: finding.writer.as_deref(),
+            leftover: None,
         }
     }
 

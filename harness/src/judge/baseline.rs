@@ -51,6 +51,7 @@ impl Deviation {
                 change.within.as_deref().filter(|it| overlap(it, &change.field))
             }),
             writer: None,
+            leftover: (self.type_ == FindingType::Leftover).then_some(&*self.resource),
         }
     }
 }
@@ -170,6 +171,20 @@ impl Baseline {
             idle_changes: saved.idle_changes.into_iter().collect(),
             ..Self::default()
         }
+    }
+
+    /// As it was taken, with nothing that has been reported since.
+    pub fn as_taken(&self) -> Self {
+        let (original, idle_changes) = (self.original.clone(), self.idle_changes.clone());
+        Self { original, idle_changes, ..Self::default() }
+    }
+
+    /// Whether the fault that was reported of a resource, or of one of its fields, is still there.
+    pub fn has_reported(&self, id: &Id, field: Option<&str>) -> bool {
+        self.reported.get(id).is_some_and(|it| match field {
+            Some(field) => it.fields.keys().any(|reported| overlap(reported, field)),
+            None => it.lost || it.incarnation.is_some(),
+        })
     }
 
     /// Counts a change made while no phase ran. Returns the field when it becomes ignored.

@@ -7,18 +7,22 @@ use serde_json::Value;
 use similar::TextDiff;
 use soakloop_reports::model::text::{count, shortened};
 use soakloop_reports::model::{
-    Consequence, Finding, FindingType, Gap, Id, Owner, Phase, Resource, Snapshot,
+    ALLOW_KEPT, Consequence, Finding, FindingType, Gap, Id, Owner, Phase, Resource, Snapshot,
 };
 
 use super::allow::Subject;
 use super::baseline::Deviation;
 use super::fields::{FieldChange, QUOTED};
 use super::fold::Group;
+use super::kept::Kept;
 use super::signature::{signature, stable_name};
 use super::{Attribution, IterationHistory, blockers, offer, ownership};
 
 /// The most lines of a diff that a finding holds. The bundle has both states whole.
 const DIFF_LINES: usize = 40;
+
+/// The most objects or fields that a finding about several lists.
+pub const MEMBERS_SHOWN: usize = 10;
 
 pub fn gap(gap: &Gap) -> Finding {
     let message = format!("cannot be read: {}", gap.reason);
@@ -165,6 +169,37 @@ pub fn group(
     finding
 }
 
+/// One finding for leftovers that Helm keeps: either hooks, or what the chart asks to be kept.
+pub fn kept(
+    deviations: &[Deviation],
+    now: &Snapshot,
+    history: &IterationHistory,
+    definitions: &Definitions,
+) -> Option<Finding> {
+    let own = deviations.iter().filter_map(|it| Some((it, Kept::of(&it.resource)?)));
+    let mut own = Vec::from_iter(own);
+    // The one that signs for all should be the one that every install has.
+    let leading = ["CustomResourceDefinition", "Job", "Pod"];
+    own.sort_by_key(|(it, _)| leading.map(|kind| *it.resource.id.kind != *kind));
+    let root = own.first().map(|it| it.0).or(deviations.first())?;
+    let folded = deviations.iter().filter(|it| !std::ptr::eq(*it, root)).collect();
+    let together = Group { root, folded, workload: None, chain: None };
+    let mut finding = group(&together, now, history, definitions);
+    let Some(((_, why), others)) = own.split_first() else { return Some(finding) };
+    let line = |(it, kept): &(&Deviation, Kept)| match kept == why {
+        true => format!("likewise {}", it.resource.id),
+        false => format!("{} stays too: {}", it.resource.id, kept.reason(&it.resource)),
+    };
+    finding.details = first_lines(others.iter().map(line).collect(), MEMBERS_SHOWN);
+    if why.is_chosen() {
+        finding.allow = Some(ALLOW_KEPT.into());
+    } else if !others.is_empty() {
+        let hooks = Vec::from_iter(own.iter().map(|(it, _)| &*it.resource));
+        finding.allow = Some(offer::rule_for_all(FindingType::Leftover, &hooks));
+    }
+    Some(finding)
+}
+
 /// The changes that the group has of its first object.
 fn subfields(group: &Group<'_>) -> Vec<String> {
     let own = group.folded.iter().filter(|it| it.resource.id == group.root.resource.id);
@@ -174,8 +209,6 @@ fn subfields(group: &Group<'_>) -> Vec<String> {
 
 fn why_left(resource: &Resource, now: &Snapshot, definitions: &Definitions) -> Option<String> {
     let body = resource.value();
-    let annotations = &body["metadata"]["annotations"];
-    let annotation = |key: &str| annotations[key].as_str().map(|value| shortened(value, QUOTED));
     if body.get("apiVersion").is_none() {
         return body["summary"].as_str().map(str::to_owned);
     }
@@ -183,10 +216,8 @@ fn why_left(resource: &Resource, now: &Snapshot, definitions: &Definitions) -> O
         blockers::what_it_blocks(resource, now).or_else(|| blockers::wrong_uid(resource, now));
     Some(if let Some(harm) = harm {
         format!("it {harm}")
-    } else if let Some(hook) = annotation("helm.sh/hook") {
-        format!("it is a {hook} hook, which helm uninstall does not remove")
-    } else if annotation("helm.sh/resource-policy").is_some() {
-        "its helm.sh/resource-policy tells helm to keep it".to_owned()
+    } else if let Some(kept) = Kept::of(resource) {
+        kept.reason(resource)
     } else {
         uncollected(resource, now, definitions)
     })
@@ -231,9 +262,14 @@ fn line_diff(change: &FieldChange) -> Vec<String> {
     capped(lines)
 }
 
-fn capped(mut lines: Vec<String>) -> Vec<String> {
-    if lines.len() > DIFF_LINES {
-        let more = lines.split_off(DIFF_LINES).len();
+fn capped(lines: Vec<String>) -> Vec<String> {
+    first_lines(lines, DIFF_LINES)
+}
+
+/// At most so many, and one that counts the rest.
+pub fn first_lines(mut lines: Vec<String>, most: usize) -> Vec<String> {
+    if lines.len() > most {
+        let more = lines.split_off(most).len();
         lines.push(format!("  and {}", count(more, "more line")));
     }
     lines

@@ -7,12 +7,14 @@ mod blame_tests;
 mod blockers;
 mod by_writer;
 pub mod cause;
+mod differs;
 mod explain;
 pub mod failed_tests;
 mod fields;
 mod fold;
 mod history;
 mod injected;
+mod kept;
 mod lines;
 mod managed;
 mod neighbours;
@@ -38,8 +40,10 @@ use self::allow::Subject;
 pub use self::allow::{AllowRule, Patterns, rule_for};
 pub use self::baseline::SavedReport;
 use self::baseline::{Baseline, Deviation, SavedBaseline};
+pub use self::differs::{Installed, Movement, References};
 pub use self::fields::{FieldChange, changed_fields, overlap, with_readable_marks};
 pub use self::history::{AttributedChange, Attribution, IterationHistory, KindKey, Obstacle};
+use self::kept::Kept;
 pub use self::managed::{BUILT_IN, managed_writer, spelled};
 pub use self::noise::{is_heartbeat, is_timestamp};
 pub use self::ownership::{defined_by, owner_ids};
@@ -100,6 +104,11 @@ impl Difference {
         self.deviations.retain(|deviation| {
             deviation.type_ != FindingType::Stuck || deviation.resource.deleting <= Some(now)
         });
+    }
+
+    /// The resources that depart.
+    pub fn ids(&self) -> impl Iterator<Item = &Id> {
+        self.deviations.iter().map(|it| &it.resource.id)
     }
 
     /// One line for each departure.
@@ -195,11 +204,63 @@ impl Judge {
         difference
     }
 
+    /// Whether waiting cannot make the difference any smaller: it is empty, or Helm keeps all of it.
+    pub fn is_final(&self, difference: &Difference, now: &Snapshot) -> bool {
+        let is_kept = |it| Kept::behind(it, &self.baseline.original, now).is_some();
+        !difference.has_new_gap && difference.deviations.iter().all(is_kept)
+    }
+
+    /// What `settle` is waiting for, in a few words.
+    pub fn awaited(&self, difference: &Difference, now: &Snapshot) -> Option<String> {
+        let is_awaited = |it: &&Deviation| Kept::behind(it, &self.baseline.original, now).is_none();
+        let all = difference.deviations.iter().filter(is_awaited);
+        let rank = |it: &&Deviation| (!it.resource.id.is_namespace(), it.resource.owners.len());
+        let Some(first) = all.clone().min_by_key(rank) else {
+            return difference
+                .gaps
+                .first()
+                .map(|gap| format!("a source to answer: {}", gap.reason));
+        };
+        let id = &first.resource.id;
+        let what = match &first.change {
+            Some(change) => format!("{} of {id} to be put back", change.field),
+            None if first.type_ == FindingType::Lost => format!("{id} to be as it was"),
+            None => format!("{id} to go"),
+        };
+        Some(match all.count() - 1 {
+            0 => what,
+            more => format!("{what}, and {more} more"),
+        })
+    }
+
+    /// A judge with no rules, whose baseline is this one's as it was taken.
+    pub fn untouched(&self) -> Self {
+        Self { baseline: self.baseline.as_taken(), ..Self::default() }
+    }
+
     /// One line for each departure from the baseline as it was taken, reported or allowed or not.
     pub fn since_baseline(&self, now: &Snapshot) -> Vec<String> {
-        let mut untouched = Self::default();
-        untouched.rebase(self.baseline.original.clone());
-        untouched.compare(now).lines().iter().map(|line| one_line(line)).collect()
+        self.untouched().compare(now).lines().iter().map(|line| one_line(line)).collect()
+    }
+
+    /// Whether a reported fault is still there, in a place that keeps it from being found again.
+    ///
+    /// A name with a random part, or with the iteration's number, is not used by the next install.
+    pub fn still_stands(&self, finding: &Finding) -> bool {
+        let Some(id) = finding.id().filter(|_| finding.type_.is_about_the_end_state()) else {
+            return false;
+        };
+        let number = finding.iteration.unwrap_or(0).to_string();
+        let words = [id.namespace.as_deref().unwrap_or_default(), &id.name];
+        let mut words = words.into_iter().flat_map(|it| it.split(|c: char| !c.is_alphanumeric()));
+        let is_own = |word: &str| {
+            let is_numbered = word.trim_start_matches(char::is_alphabetic) == number;
+            signature::is_random(word) || (is_numbered && stable(word) != word)
+        };
+        let is_fixed = self.baseline.original.resources.contains_key(&id)
+            || &*id.kind == "CustomResourceDefinition";
+        (is_fixed || !words.any(is_own))
+            && self.baseline.has_reported(&id, finding.field.as_deref())
     }
 
     /// How this one resource departs from the baseline.
@@ -221,7 +282,19 @@ impl Judge {
             let groups = fold::fold(deviations, now, original);
             groups.iter().map(|it| explain::group(it, now, history, &definitions)).collect()
         };
-        let mut findings = explained(&difference.deviations);
+        let (mut plain, mut kept) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+        for one in difference.deviations.iter().cloned() {
+            match Kept::behind(&one, original, now) {
+                Some(why) => {
+                    kept.entry((one.resource.id.source.clone(), why.is_chosen())).or_default()
+                }
+                None => &mut plain,
+            }
+            .push(one);
+        }
+        let mut findings = explained(&plain);
+        findings
+            .extend(kept.values().filter_map(|it| explain::kept(it, now, history, &definitions)));
         let mut warnings = explained(&difference.by_neighbours);
         warnings.retain(|warning| self.warned.insert(warning.signature.clone()));
         for warning in &mut warnings {

@@ -175,7 +175,7 @@ fn lasting_status(status: &Value, field: &str) -> Value {
     Value::from_iter([("conditions", conditions), (field, status[field].clone())])
 }
 
-fn remove(value: &mut Value, parent: &str, keys: &[&str]) {
+pub fn remove(value: &mut Value, parent: &str, keys: &[&str]) {
     if let Some(Value::Object(fields)) = value.pointer_mut(parent) {
         fields.retain(|key, _| !keys.contains(&key.as_str()));
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use soakloop_reports::model::{FindingType, Snapshot};
+use soakloop_reports::model::{FindingType, Resource, Snapshot};
 
 use super::allow::Subject;
 use super::baseline::Deviation;
@@ -68,6 +68,25 @@ pub fn rules(group: &Group<'_>, now: &Snapshot) -> String {
         rules = members().map(wide).collect();
     }
     rules.into_iter().collect::<Vec<_>>().join("\n\n")
+}
+
+/// One rule for several objects.
+pub fn rule_for_all(type_: FindingType, objects: &[&Resource]) -> String {
+    let all = |part: fn(&Resource) -> Option<String>| -> Option<BTreeSet<String>> {
+        objects.iter().map(|it| part(it)).collect()
+    };
+    let keys = [
+        ("kind", all(|it| Some(it.id.kind.to_string()))),
+        ("namespace", all(|it| it.id.namespace.as_deref().map(stable))),
+        ("name", all(|it| Some(stable_name(it)))),
+    ];
+    let line = |(key, values): (&str, Option<BTreeSet<String>>)| {
+        Some(match &Vec::from_iter(values?)[..] {
+            [only] => format!("\n{key} = {}", toml::Value::from(only.as_str())),
+            several => format!("\n{key} = {}", toml::Value::from(several.to_vec())),
+        })
+    };
+    Subject::of_type(type_).rule() + &String::from_iter(keys.into_iter().filter_map(line))
 }
 
 /// What the baseline had keeps its name from one iteration to the next. Any other name loses its random parts.

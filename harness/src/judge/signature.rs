@@ -106,6 +106,11 @@ pub fn stable(name: &str) -> String {
     result
 }
 
+/// Whether a word looks made up by a program. A short number does not.
+pub fn is_random(word: &str) -> bool {
+    word.len() >= 5 && stem(word) == Some("")
+}
+
 /// The part of a word that stays the same, if some of it varies.
 fn stem(word: &str) -> Option<&str> {
     let letters = word.trim_end_matches(|c: char| c.is_ascii_digit());

@@ -55,7 +55,8 @@ struct RecorderState {
     client_names: HashMap<(String, String), String>,
     output: Option<HistoryWriter>,
     phases: Vec<(DateTime<Utc>, Phase)>,
-    kept: KeptHistories,
+    /// By variant.
+    kept: HashMap<Option<String>, KeptHistories>,
 }
 
 impl Recorder {
@@ -71,7 +72,7 @@ impl Recorder {
             client_names: HashMap::new(),
             output: None,
             phases: Vec::new(),
-            kept: KeptHistories::default(),
+            kept: HashMap::new(),
         };
         let recorder = Self(Arc::new(Mutex::new(state)));
         tokio::spawn(record_in_background(feed, Arc::downgrade(&recorder.0)));
@@ -123,11 +124,11 @@ impl Recorder {
         work(&mut self.state().history)
     }
 
-    pub fn end(&self, has_findings: bool) {
+    pub fn end(&self, variant: Option<String>, has_findings: bool) {
         let state = &mut *self.state();
         state.record_until(state.feed.now());
         if let Some(output) = state.output.take() {
-            state.kept.add(output.folder, has_findings);
+            state.kept.entry(variant).or_default().add(output.folder, has_findings);
         }
     }
 

@@ -111,7 +111,8 @@ impl Place {
             | (Condition, "type" | "status")
             | (Journal, "event" | "at" | "run" | "scenario" | "version" | "path")
             | (Journal, "shard" | "gauges" | "locked" | "locking" | "workloads")
-            | (Journal | Finding, "phase" | "step" | "outcome")
+            | (Journal, "variants" | "added" | "removed")
+            | (Journal | Finding, "phase" | "step" | "outcome" | "variant")
             | (Finding, "type" | "action" | "evidence" | "source" | "group" | "kind")
             | (Finding, "namespace" | "uid" | "writer" | "held_up")
             // These three have a rule of their own.

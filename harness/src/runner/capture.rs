@@ -31,13 +31,15 @@ impl Runner<'_> {
         let findings: Vec<_> =
             journal.read(|it| it.findings.iter().filter(is_its).cloned().collect());
         let (sightings, ends_run) = (worker.bundles.see(&findings), self.machine.is_stopping());
+        let variant = iteration.and_then(|number| worker.scenario.variant_of(number));
+        let passing = self.last_passing.get(&variant.map(|it| it.name.clone())).copied();
         let run = bundle::Run {
             id: &worker.id,
             seed: worker.seed,
             dir,
             worker: worker.number().map(|_| worker.log_folder(None)),
             iteration: iteration.map(placed),
-            passing: self.last_passing.filter(|passing| Some(*passing) != iteration).map(placed),
+            passing: passing.filter(|passing| Some(*passing) != iteration).map(placed),
             findings,
             repeat: (sightings.is_repeat() && !ends_run).then(|| worker.bundles.repeat(iteration)),
             difference: match iteration {

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use anyhow::Context;
 use futures::future::{join_all, try_join_all};
 use soakloop_reports::model::{Gap, Phase};
 
@@ -166,6 +167,21 @@ impl Clusters {
         for (cluster, attached) in self.lasting() {
             cluster.driver().catch_up(&attached.connection.api).await;
         }
+    }
+
+    /// Those that are put back after an iteration that left anything in them.
+    pub fn fresh(&self) -> impl Iterator<Item = &Arc<Cluster>> {
+        self.all.iter().filter(|it| self.worker.scenario.starts_fresh(&it.spec))
+    }
+
+    pub async fn save_baselines(&self) -> anyhow::Result<()> {
+        for cluster in self.fresh() {
+            let saved = cluster.driver().save_baseline(&cluster.dir).await;
+            saved.with_context(|| {
+                format!("cannot save the baseline of cluster {}", cluster.spec.name)
+            })?;
+        }
+        Ok(())
     }
 
     /// Attaches the clusters that a phase has just created, before the next can hide them.

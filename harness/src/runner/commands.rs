@@ -8,12 +8,13 @@ use super::{Clusters, Plan, Worker};
 use crate::logs::Rules;
 use crate::process::Shell;
 use crate::services::Services;
-use crate::steps::Job;
+use crate::steps::{Charts, Job, csv_field};
 
 pub struct Commands {
     worker: Worker,
     pub services: Services,
     pub log_rules: Rules,
+    pub charts: Arc<Charts>,
 }
 
 impl Commands {
@@ -28,7 +29,7 @@ impl Commands {
             state,
             scenario.sudo,
         );
-        Self { worker: worker.clone(), services, log_rules }
+        Self { worker: worker.clone(), services, log_rules, charts: Arc::default() }
     }
 
     /// Makes a phase's folders, and all that its steps need. `number` is the iteration whose
@@ -56,7 +57,7 @@ impl Commands {
         Arc::new(Job {
             phase,
             iteration,
-            timeout: worker.scenario.phases[&phase].timeout,
+            timeout: plan.phases(&worker.scenario)[&phase].timeout,
             shell,
             sudo: worker.scenario.sudo,
             clusters: clusters.all().to_vec(),
@@ -66,6 +67,7 @@ impl Commands {
             services: self.services.clone(),
             log_rules: self.log_rules.clone(),
             redactor: worker.redactor.clone(),
+            charts: Arc::clone(&self.charts),
             api_turn: Default::default(),
             status: Default::default(),
         })
@@ -85,8 +87,12 @@ impl Commands {
     fn shell(&self, plan: &Plan, clusters: &Clusters) -> Shell {
         let (worker, mut shell) = (&self.worker, self.worker.scenario.shell());
         let mut set = |name: &str, value: &str| drop(shell.env.insert(name.into(), value.into()));
-        plan.variables.iter().for_each(|(name, value)| set(name, value));
-        plan.variant.iter().for_each(|variant| set("SOAKLOOP_VARIANT", variant));
+        if let Some(variant) = &plan.variant {
+            variant.variables.iter().for_each(|(name, value)| set(name, value));
+            set("SOAKLOOP_VARIANT", &variant.name);
+            let files = variant.values.iter().map(|file| csv_field(&file.to_string_lossy()));
+            set("SOAKLOOP_VALUES", &Vec::from_iter(files).join(","));
+        }
         worker.shard.iter().for_each(|shard| set("SOAKLOOP_SHARD", shard));
         set("SOAKLOOP_SEED", &worker.seed.to_string());
         set("SOAKLOOP_WORKER", &(worker.position + 1).to_string());

@@ -52,6 +52,8 @@ struct Entry {
     signature: String,
     /// Without one, any cause passes.
     cause: Option<String>,
+    /// Without one, it passes in any variant.
+    variant: Option<String>,
     /// Without one, any rate does.
     rate: Option<WrittenRate>,
     reason: Option<String>,
@@ -128,7 +130,7 @@ impl KnownFaults {
     /// The same fault from two runs has the rate of both together.
     fn add(&mut self, new: Entry) {
         let alike = self.by_signature.entry(new.signature.clone()).or_default();
-        let Some(old) = alike.iter_mut().find(|old| old.cause == new.cause) else {
+        let Some(old) = alike.iter_mut().find(|old| old.fault() == new.fault()) else {
             return alike.push(new);
         };
         let sum = |(WrittenRate(a), WrittenRate(b))| {
@@ -141,7 +143,7 @@ impl KnownFaults {
     fn entry_for(&self, fault: Fault<'_>) -> Option<&Entry> {
         let alike =
             self.by_signature.get(fault.signature)?.iter().filter(|it| it.fault().is_like(fault));
-        alike.max_by_key(|it| it.cause.is_some())
+        alike.max_by_key(|it| (it.cause.is_some(), it.variant.is_some()))
     }
 
     /// With one more failure in `iteration`.
@@ -158,7 +160,7 @@ impl KnownFaults {
         seen.counted = tally.findings.len();
         let iterations = seen.iterations.entry(entry.fault().to_string()).or_default();
         iterations.insert(iteration);
-        tally.rate_of(iterations)
+        tally.rate_of(entry.fault(), iterations)
     }
 }
 
@@ -170,6 +172,7 @@ fn entries(tally: &Tally, is_wanted: fn(FindingType) -> bool) -> Vec<Entry> {
     let entry = |group: Group<'_>| Entry {
         signature: group.fault.signature.into(),
         cause: group.fault.cause.map(str::to_owned),
+        variant: group.fault.variant.map(str::to_owned),
         rate: group.rate.map(WrittenRate),
         reason: Some(format!(
             "seen in run {}: {}",
@@ -182,7 +185,11 @@ fn entries(tally: &Tally, is_wanted: fn(FindingType) -> bool) -> Vec<Entry> {
 
 impl Entry {
     fn fault(&self) -> Fault<'_> {
-        Fault { signature: &self.signature, cause: self.cause.as_deref() }
+        Fault {
+            signature: &self.signature,
+            cause: self.cause.as_deref(),
+            variant: self.variant.as_deref(),
+        }
     }
 }
 
@@ -241,7 +248,9 @@ mod tests {
         let saved_again: KnownFaults =
             serde_json::from_value(serde_json::to_value(old).unwrap()).unwrap();
         assert!(
-            saved_again.entry_for(Fault { signature: "failed:test", cause: Some("x") }).is_some()
+            saved_again
+                .entry_for(Fault { signature: "failed:test", cause: Some("x"), variant: None })
+                .is_some()
         );
     }
 }

@@ -10,7 +10,7 @@ pub struct Course {
     pub until_anomaly: bool,
     /// Whether it picks up from an earlier baseline, and so runs no `setup`.
     pub is_resumed: bool,
-    /// The phases that it has.
+    /// The phases that every iteration has, and those around them.
     pub phases: Vec<Phase>,
 }
 
@@ -33,6 +33,8 @@ pub enum Task {
     /// Picks up from where a frozen or killed run was.
     Recover,
     Begin(u64),
+    /// Looks at the world after `test`, for what `differs`.
+    Compare,
     Settle(Patience),
     End(u64, IterationOutcome),
     /// Lock, capture and exit, leaving everything.
@@ -51,6 +53,10 @@ pub enum Input {
     Blind,
     /// This iteration is to install again the moment that it has uninstalled.
     Reinstall,
+    /// The world after this iteration's `test` is of interest.
+    Compare,
+    /// This iteration has a `rollback`.
+    RollBack,
     /// A signal arrived.
     Interrupt,
     /// soakloop cannot go on: a cluster is out of reach, or the run directory cannot be written.
@@ -68,6 +74,8 @@ struct Iteration {
     blind: bool,
     judged: bool,
     reinstall: bool,
+    compares: bool,
+    rolls_back: bool,
 }
 
 #[derive(Debug)]
@@ -154,6 +162,8 @@ impl Machine {
             }
             Input::Blind => self.iteration.blind = true,
             Input::Reinstall => self.iteration.reinstall = true,
+            Input::Compare => self.iteration.compares = true,
+            Input::RollBack => self.iteration.rolls_back = true,
             Input::Interrupt => self.interrupted = true,
             Input::Halt => self.halted = true,
             Input::Abandon => {
@@ -171,7 +181,9 @@ impl Machine {
             self.last = Some(task);
             self.outcome = Outcome::Ok;
             match task {
+                Task::Run(Phase::Rollback) if self.iteration.rolls_back => {}
                 Task::Run(phase) if !self.course.phases.contains(&phase) => continue,
+                Task::Compare if !self.iteration.compares => continue,
                 Task::Begin(number) => {
                     self.number = number;
                     self.iteration = Iteration { open: true, ..Iteration::default() };
@@ -180,6 +192,7 @@ impl Machine {
                 Task::Run(_)
                 | Task::Baseline
                 | Task::Recover
+                | Task::Compare
                 | Task::Settle(_)
                 | Task::Freeze
                 | Task::Finish => {}
@@ -215,7 +228,9 @@ impl Machine {
             Task::Begin(_) if stopping => self.end(),
             Task::Begin(_) => Task::Run(Up),
             Task::Run(Up) if passed && !stopping => Task::Run(Test),
-            Task::Run(Up | Test) => Task::Run(Down),
+            Task::Run(Test) if passed && !stopping => Task::Compare,
+            Task::Compare if !stopping => Task::Run(Rollback),
+            Task::Run(Up | Test | Rollback) | Task::Compare => Task::Run(Down),
             Task::Run(Down) if self.interrupted => self.end(),
             Task::Run(Down)
                 if self.iteration.reinstall && passed && !stopping && !self.iteration.anomaly =>

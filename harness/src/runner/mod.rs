@@ -8,6 +8,7 @@ mod checkpoint;
 mod clusters;
 mod commands;
 mod diagnosis;
+mod fresh;
 mod interrupt;
 mod known;
 mod machine;
@@ -19,6 +20,7 @@ mod provoker;
 mod publisher;
 mod pulls;
 mod recover;
+mod references;
 mod reported;
 mod respond;
 mod resume;
@@ -26,7 +28,9 @@ mod session;
 mod settle;
 mod settling;
 mod signals;
+mod standing;
 mod start;
+mod subject;
 mod supervisor;
 mod timings;
 mod vet;
@@ -46,13 +50,14 @@ use self::commands::Commands;
 pub use self::known::KnownFaults;
 use self::machine::{Input, Machine, Task};
 use self::observer::Observer;
-pub use self::planner::{Plan, Planner, Policy, Review, Then};
+pub use self::planner::{Plan, Planner, Policy, Review, Role, Then};
 pub use self::proof::Proof;
 use self::provoker::Provoker;
 pub use self::resume::Changes;
 pub use self::session::{Origin, Session};
+use self::standing::StandingFaults;
 pub use self::start::Options;
-use self::timings::Timings;
+use self::timings::VariantTimings;
 pub use self::vet::Refusal;
 use self::worker::{Worker, folder_name};
 use crate::judge::IterationHistory;
@@ -89,9 +94,13 @@ struct Runner<'a> {
     observer: Observer,
     commands: Commands,
     provoker: Provoker,
-    timings: Timings,
+    timings: VariantTimings,
+    standing: StandingFaults,
     iteration: Iteration,
-    last_passing: Option<u64>,
+    /// The latest of each variant.
+    last_passing: HashMap<Option<String>, u64>,
+    /// Tells it from every other loop, each of which has private clusters of its own.
+    life: u64,
     /// What the planner asked for after the latest iteration.
     then: Then,
 }
@@ -154,9 +163,11 @@ impl<'a> Runner<'a> {
             }),
             clusters: Clusters::new(&worker, &observer),
             provoker: Provoker::new(&worker, planner.policy().reviews_requests),
-            timings: Timings::default(),
+            timings: VariantTimings::default(),
+            standing: StandingFaults::default(),
             iteration: Iteration::new(Plan::default()),
-            last_passing: None,
+            last_passing: HashMap::new(),
+            life: rand::random(),
             then: Then::GoOn,
             worker,
             planner,
@@ -180,8 +191,11 @@ impl<'a> Runner<'a> {
             }
             self.finish().await;
         }
-        self.then == Then::StartAfresh
-            && !self.machine.is_stopping()
+        self.then == Then::StartAfresh && self.is_another_iteration_due()
+    }
+
+    fn is_another_iteration_due(&self) -> bool {
+        !self.machine.is_stopping()
             && self.worker.has_iterations_left()
             && self.planner.wants_more()
     }
@@ -208,7 +222,13 @@ impl<'a> Runner<'a> {
             Task::Recover => self.recover().await,
             Task::Begin(number) => self.begin(number),
             Task::Settle(patience) => self.settle(patience).await,
-            Task::End(number, outcome) => self.end(number, outcome),
+            Task::Compare => self.compare().await,
+            Task::End(number, outcome) => {
+                self.end(number, outcome);
+                if self.then == Then::GoOn && self.is_another_iteration_due() {
+                    self.put_back().await;
+                }
+            }
             Task::Freeze => self.freeze().await,
             Task::Finish => self.finish().await,
         }
@@ -218,13 +238,21 @@ impl<'a> Runner<'a> {
     fn begin(&mut self, number: u64) {
         self.iteration = Iteration::new(self.planner.plan(number));
         let (journal, provocations) = (&self.worker.journal, &self.iteration.plan.provocations);
-        journal.emit(Event::IterationStarted { number, worker: self.worker.number() });
+        self.standing.record(&self.worker, &self.observer.judge);
+        let variant = self.iteration.plan.variant_name().map(str::to_owned);
+        journal.emit(Event::IterationStarted { number, worker: self.worker.number(), variant });
         if !provocations.is_empty() {
             let provocations = provocations.iter().map(ToString::to_string).collect();
             journal.emit(Event::Provoked { iteration: number, provocations });
         }
         if provocations.iter().any(|it| matches!(it.act.effect(), Effect::Reinstall)) {
             self.machine.hear(Input::Reinstall);
+        }
+        if self.iteration.plan.role.is_some() {
+            self.machine.hear(Input::Compare);
+        }
+        if self.phases().contains_key(&Phase::Rollback) {
+            self.machine.hear(Input::RollBack);
         }
         self.provoker.begin(provocations);
         self.commands.log_rules.enter(Some(number));
@@ -234,8 +262,9 @@ impl<'a> Runner<'a> {
     fn end(&mut self, number: u64, outcome: IterationOutcome) {
         let (worker, seconds) = (&self.worker, self.iteration.began.elapsed().as_secs_f64());
         worker.journal.emit(Event::IterationEnded { number, seconds, outcome });
+        let variant = self.iteration.plan.variant_name().map(str::to_owned);
         if outcome == IterationOutcome::Ok {
-            self.last_passing = Some(number);
+            self.last_passing.insert(variant.clone(), number);
         }
         if self.machine.is_freezing() {
             return;
@@ -249,7 +278,7 @@ impl<'a> Runner<'a> {
         }
         let review = std::mem::replace(&mut self.iteration, Iteration::new(Plan::default())).review;
         let review = Review { outcome: Some(outcome), calls: self.provoker.end(), ..review };
-        self.observer.recorder.end(!review.findings.is_empty());
+        self.observer.recorder.end(variant, !review.findings.is_empty());
         self.then = self.planner.review(number, review);
         let are_pages_outdated = worker.journal.scrub_recent(&folder_name(number));
         let _ = std::fs::remove_dir_all(worker.artifacts(Some(number)));

@@ -18,6 +18,7 @@ use crate::logs::{PodLogs, Rules, SavedLogs};
 use crate::observe::{Change, Look, Source, World, host};
 use crate::process::Shell;
 use crate::record::{Recorder, Report};
+use crate::scenario::Settle;
 
 /// How often to glance when no change is announced.
 const GLANCE_EVERY: Duration = Duration::from_millis(100);
@@ -36,6 +37,8 @@ pub struct Settled {
     pub difference: Difference,
     /// When the world last began to match the baseline, if it does.
     pub clean_since: Option<Instant>,
+    /// Whether waiting longer could not have changed it.
+    pub is_final: bool,
 }
 
 impl Observer {
@@ -168,13 +171,18 @@ impl Observer {
 
     /// Looks at the world until [`Settling`] has seen enough.
     pub async fn wait_for_baseline(&self, patience: Patience) -> Settled {
-        let mut settling = Settling::new(self.worker.scenario.settle, patience, Instant::now());
+        self.wait_for_baseline_with(self.worker.scenario.settle, patience).await
+    }
+
+    pub async fn wait_for_baseline_with(&self, settle: Settle, patience: Patience) -> Settled {
+        let mut settling = Settling::new(settle, patience, Instant::now());
         loop {
             let (mut changes, began) = (self.world.changes(), Instant::now());
             let mut now = self.world.look(Look::Confirmed).await;
             let mut difference = self.compare(&now, Look::Confirmed);
             let looked = Looked { began, ended: Instant::now() };
-            if !difference.is_empty() {
+            self.worker.journal.show_settling(self.judge.awaited(&difference, &now));
+            if !self.judge.is_final(&difference, &now) {
                 let grace_left = difference.last_deadline().map(|at| at - Utc::now());
                 let may_resolve_itself = || difference.may_resolve_itself(&now);
                 if let Some(until) = settling.differed(looked, grace_left, may_resolve_itself) {
@@ -192,8 +200,18 @@ impl Observer {
                     continue;
                 }
             }
-            return Settled { now, difference, clean_since: settling.clean_since };
+            let (is_final, clean_since) = (
+                self.judge.is_final(&difference, &now),
+                settling.clean_since.filter(|_| difference.is_empty()),
+            );
+            self.worker.journal.show_settling(None);
+            return Settled { now, difference, clean_since, is_final };
         }
+    }
+
+    /// Returns when the watches have caught up with a world that matches the baseline, or after `limit`.
+    pub async fn wait_for_watches(&self, limit: Duration) {
+        self.wait_for_a_clean_glance(Instant::now() + limit, &mut self.world.changes()).await;
     }
 
     /// Goes on watching a world that has settled, for what comes back later than `quiet`.
@@ -233,7 +251,8 @@ impl Observer {
             let _ = timeout(GLANCE_EVERY.min(until - Instant::now()), changes.recv()).await;
             *changes = changes.resubscribe();
             let began = Instant::now();
-            if self.compare(&self.world.look(Look::Glance).await, Look::Glance).is_empty() {
+            let now = self.world.look(Look::Glance).await;
+            if self.judge.is_final(&self.compare(&now, Look::Glance), &now) {
                 return;
             }
             // Looking takes at most a fifth of the time, however large the cluster.

@@ -48,8 +48,8 @@ impl Running {
 
 impl Runner<'_> {
     pub(super) async fn run_phase(&mut self, phase: Phase) {
-        let scenario = Arc::clone(&self.worker.scenario);
-        let Some(spec) = scenario.phases.get(&phase) else { return };
+        let phases = Arc::clone(self.phases());
+        let Some(spec) = phases.get(&phase) else { return };
         let iteration = self.machine.iteration();
         if let Some(number) = iteration.filter(|_| phase == Phase::Up) {
             self.worker.check_saved(self.worker.checkpoint().mark_installed(number));
@@ -62,14 +62,16 @@ impl Runner<'_> {
         }
         let slow = self.begin_phase(phase, spec.slow);
         let (job, timeout) = (self.job(phase), self.provoker.extended(phase, spec.timeout));
-        let armed =
-            if iteration.is_some() { self.provoker.arm(&job, timeout).await } else { Ok(None) };
+        let armed = if iteration.is_some() {
+            self.provoker.arm(&job, &phases, timeout).await
+        } else {
+            Ok(None)
+        };
         let start_over = self.or_halt(armed).flatten();
         let stopwatch = Stopwatch::start();
         let began = stopwatch.began.into_std();
         let mut supervisor = Supervisor { phase, stopwatch, timeout, slow, start_over };
-        let (outcome, ended) =
-            self.supervise(Running::start(&job, &scenario.phases), &mut supervisor).await;
+        let (outcome, ended) = self.supervise(Running::start(&job, &phases), &mut supervisor).await;
         job.end_step(outcome, ended);
         if matches!(phase, Phase::Up | Phase::Test) {
             self.worker.interrupt.unless(self.clusters.attach_new()).await;
@@ -85,6 +87,11 @@ impl Runner<'_> {
         self.end_phase(phase, outcome, ended - began, supervisor.slow != slow);
     }
 
+    /// Those of the iteration under way.
+    pub(super) fn phases(&self) -> &Arc<Phases> {
+        self.iteration.plan.phases(&self.worker.scenario)
+    }
+
     pub(super) fn job(&self, phase: Phase) -> Arc<Job> {
         let iteration = self.machine.iteration();
         let numbers = (iteration, iteration.or(self.iteration.recovering));
@@ -94,7 +101,8 @@ impl Runner<'_> {
     /// Records that a phase begins, and returns its slow limit. A provoked phase is meant to be slow.
     pub(super) fn begin_phase(&mut self, phase: Phase, setting: Slow) -> Option<Duration> {
         self.observer.recorder.enter(phase);
-        let (iteration, learner) = (self.machine.iteration(), self.timings.learner(phase));
+        let (iteration, learner) =
+            (self.machine.iteration(), self.timings.of(&self.iteration.plan).learner(phase));
         let (slow, learning) = match setting {
             Slow::After(limit) if !self.provoker.is_provoked() => (Some(limit), None),
             Slow::Learned if !self.provoker.is_provoked() && iteration.is_some() => {
@@ -118,7 +126,7 @@ impl Runner<'_> {
     ) {
         let (iteration, seconds) = (self.machine.iteration(), took.as_secs_f64());
         if outcome == Outcome::Ok && iteration.is_some() && !self.provoker.is_provoked() {
-            self.timings.time(phase, took, was_slow);
+            self.timings.of(&self.iteration.plan).time(phase, took, was_slow);
         }
         self.iteration.simulated.record(&self.clusters, &self.worker.journal);
         self.worker.journal.emit(Event::PhaseEnded { iteration, phase, seconds, outcome });
@@ -182,7 +190,7 @@ impl Runner<'_> {
                 let kind = if self.is_learned(job.phase) { "learned " } else { "" };
                 let mut text =
                     format!("is still running after its {kind}limit of {}", words(*limit));
-                let usual = self.timings.learner(job.phase).usual();
+                let usual = self.timings.of(&self.iteration.plan).learner(job.phase).usual();
                 text.extend(usual.map(|usual| format!("; it usually takes {}", words(usual))));
                 (FindingType::Slow, text + &doing)
             }
@@ -192,7 +200,7 @@ impl Runner<'_> {
     }
 
     fn is_learned(&self, phase: Phase) -> bool {
-        self.worker.scenario.phases[&phase].slow == Slow::Learned
+        self.phases()[&phase].slow == Slow::Learned
     }
 
     /// Raises the alarms and the phase's own finding, then holds or captures as they ask.
@@ -207,7 +215,7 @@ impl Runner<'_> {
         if action == Action::Freeze {
             self.hold(&running.stop_steps().await);
             // No `settle` follows these phases, so the history's last findings are raised now.
-            if matches!(phase, Phase::Up | Phase::Test) {
+            if matches!(phase, Phase::Up | Phase::Test | Phase::Rollback) {
                 let findings =
                     self.observer.recorder.with_history(|history| history.final_findings(&[]));
                 self.raise(findings, false);
@@ -266,7 +274,7 @@ impl Runner<'_> {
             }
         }
         job.open_log().write(b"soakloop: interrupted this phase on purpose, and runs it again\n");
-        Running::start(&job, &self.worker.scenario.phases)
+        Running::start(&job, self.phases())
     }
 
     async fn end_processes(&self, running: &mut Running) {

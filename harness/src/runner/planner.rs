@@ -1,11 +1,13 @@
 //! Whoever says what each iteration is.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use soakloop_reports::model::{Finding, IterationOutcome, Phase};
 
 use crate::provoke::{Call, Provocation};
+use crate::scenario::{Scenario, Variant};
+use crate::steps::Phases;
 
 pub trait Planner: Send {
     fn policy(&self) -> Policy;
@@ -31,11 +33,33 @@ pub struct Policy {
 /// One iteration, before it runs.
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
-    /// Commands get it as `SOAKLOOP_VARIANT`.
-    pub variant: Option<String>,
-    /// These beat the scenario's own.
-    pub variables: BTreeMap<String, String>,
+    pub variant: Option<Arc<Variant>>,
     pub provocations: Vec<Provocation>,
+    /// What the world after its `test` is used for, if anything.
+    pub role: Option<Role>,
+}
+
+impl Plan {
+    pub fn variant_name(&self) -> Option<&str> {
+        self.variant.as_ref().map(|variant| variant.name.as_str())
+    }
+
+    pub fn phases<'a>(&'a self, scenario: &'a Scenario) -> &'a Arc<Phases> {
+        self.variant.as_ref().map_or(&scenario.phases, |variant| &variant.phases)
+    }
+}
+
+/// An iteration's part in finding what `differs`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Others are compared with it.
+    Reference,
+    /// It is compared once it holds still.
+    Compared,
+    /// It is compared, and has all of the `[settle]` timeout to get over its provocations.
+    Disturbed,
+    /// It is compared at once, so that `down` is not put off. What differs is only a suspicion.
+    Glimpsed,
 }
 
 /// What an iteration showed.
@@ -46,6 +70,8 @@ pub struct Review {
     /// The requests that passed a proxy, each with its phase and its cluster's position.
     pub calls: Vec<(Phase, usize, Call)>,
     pub times: Vec<(Phase, Duration)>,
+    /// The signatures of what differed in an iteration that was [`Role::Glimpsed`].
+    pub suspicions: Vec<String>,
     /// Whether the world no longer is as `setup` left it.
     pub is_soiled: bool,
 }

@@ -18,7 +18,7 @@ use crate::keeper::Role;
 use crate::process::GRACE;
 use crate::provoke::proxy::{Order, Proxy};
 use crate::provoke::{self, Call, Effect, Provocation, Site, load};
-use crate::steps::Job;
+use crate::steps::{Job, Phases};
 
 /// A proxy's folder, in that of its cluster.
 pub const PROXY: &str = "proxy";
@@ -123,14 +123,15 @@ impl Provoker {
     pub async fn arm(
         &mut self,
         job: &Arc<Job>,
+        phases: &Arc<Phases>,
         limit: Duration,
     ) -> anyhow::Result<Option<Duration>> {
         let Provoked { all, due, .. } = &mut self.iteration;
         let mut due = Vec::from_iter(due.extract_if(.., |it| it.phase == job.phase));
         due.retain(|_| !self.worker.interrupt.has_come());
-        let lasting = all.iter().filter(|it| {
-            it.lasts_until_down() && (it.phase, job.phase) == (Phase::Up, Phase::Test)
-        });
+        let lasting = all
+            .iter()
+            .filter(|it| it.lasts_until_down() && it.phase < job.phase && job.phase < Phase::Down);
         due.extend(lasting.map(|it| Provocation { after: Duration::ZERO, ..it.clone() }));
         self.order(job.phase, &due).await?;
         self.iteration.is_over.send_replace(false);
@@ -139,7 +140,7 @@ impl Provoker {
         for provocation in due {
             let site = Site {
                 job: Arc::clone(job),
-                phases: Arc::clone(&self.worker.scenario.phases),
+                phases: Arc::clone(phases),
                 cluster: provocation.cluster_in(&self.worker.scenario.clusters),
                 limit,
                 seed: provoke::derive(self.worker.seed, &format!("{:?}", job.iteration)),

@@ -45,7 +45,11 @@ impl Runner<'_> {
         // A killed run has not scrubbed its last iteration, and `down` is about to delete the Secrets.
         self.observer.look(Look::Confirmed).await;
         worker.journal.scrub_all();
+        worker.interrupt.unless(self.prepare_subject()).await.transpose()?;
         self.iteration.recovering = installed;
+        let past_variant = past.run.variant_of(installed.unwrap_or(0));
+        self.iteration.plan.variant =
+            worker.scenario.variants.iter().find(|it| Some(&*it.name) == past_variant).cloned();
         worker.interrupt.unless(self.restart_services()).await.transpose()?;
         if installed.is_some() {
             self.run_phase(Phase::Down).await;
@@ -55,18 +59,20 @@ impl Runner<'_> {
         if was_frozen {
             self.run_phase(Phase::Reset).await;
         }
+        self.iteration.plan.variant = None;
         let shell = self.commands.observing_shell(&self.iteration.plan, &self.clusters);
         self.observer.add_host(shell, self.clusters.all());
         // A pause that doubles at each refusal is never longer than the time since the first.
         let wait = past.wait.unwrap_or(backoff.unwrap_or_default().min(LONGEST_BACKOFF));
         worker.interrupt.unless(self.add_differences_to_baseline(wait, was_frozen)).await;
+        self.put_back().await;
         Ok(())
     }
 
     /// Starts the services that were running, which `down` may well need.
     async fn restart_services(&self) -> anyhow::Result<()> {
         let (services, mut started) = (&self.commands.services, Vec::new());
-        for (phase, cluster, service) in steps::services(&self.worker.scenario.phases) {
+        for (phase, cluster, service) in steps::services(self.phases()) {
             let name = &service.name;
             if !services.was_left_running(name) || started.contains(&name) {
                 continue;

@@ -30,6 +30,10 @@ impl Runner<'_> {
             // One about an object that came back has its iteration already.
             finding.seen_in = finding.iteration.and(self.machine.iteration());
             finding.iteration = finding.iteration.or(self.machine.iteration());
+            let scenario = &self.worker.scenario;
+            finding.variant =
+                finding.iteration.and_then(|it| Some(scenario.variant_of(it)?.name.clone()));
+            finding.allow_by_flag = finding.allow.is_some() && !scenario.has_file;
             judge::sign(&mut finding);
             if finding.type_ == FindingType::Failed && finding.cause.is_none() {
                 let lines: Vec<_> =

@@ -68,7 +68,7 @@ impl Session {
         }
         let redactor =
             Redactor::new(&key, &scenario.redact).saving_in(states.iter().map(StateDir::path))?;
-        redactor.learn_environment(&scenario.env);
+        scenario.all_variables().for_each(|variables| redactor.learn_environment(variables));
         origin.secrets.iter().for_each(|(name, value)| redactor.learn_variable(name, value));
         let journal = Journal::open(dir, &redactor)?;
         let (unfinished, issued) = (run.tally.unfinished(), run.highest_number());
@@ -105,6 +105,7 @@ impl Session {
             states,
             known_faults: origin.known,
             proof: origin.proof,
+            references: Default::default(),
             shard: run.tally.shard.clone(),
             budget: Mutex::new(Budget { iterations, duration, issued, began, is_closed: false }),
             born: Instant::now(),

@@ -16,6 +16,7 @@ use soakloop_reports::tally::Tally;
 use super::budget::Budget;
 use super::interrupt::Interrupt;
 use super::publisher::Publisher;
+use super::references::SharedReferences;
 use super::{KnownFaults, Proof};
 use crate::journal::Journal;
 use crate::keeper::{Role, RunRecord, StateDir};
@@ -39,6 +40,7 @@ pub struct Session {
     pub(super) interrupt: Interrupt,
     pub(super) known_faults: KnownFaults,
     pub(super) proof: Option<Proof>,
+    pub(super) references: SharedReferences,
     pub(super) shard: Option<String>,
     pub(super) budget: Mutex<Budget>,
     pub(super) born: Instant,
@@ -107,7 +109,8 @@ impl Session {
     /// Ends the run once its loops have ended.
     pub async fn conclude(&self) {
         self.journal.prepare_to_finish(|| self.publisher.publish());
-        for line in self.unused_rules.lock().iter().flatten() {
+        // A flag is often passed for many charts at once, and so need not match.
+        for line in self.unused_rules.lock().iter().flatten().filter(|line| **line > 0) {
             self.journal.note(format!("the [[allow]] rule at line {line} matched nothing"));
         }
         if let Some(proof) = &self.proof {

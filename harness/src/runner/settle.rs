@@ -43,6 +43,10 @@ impl Runner<'_> {
         if !self.attach(Phase::Up).await {
             return;
         }
+        let prepared = self.worker.interrupt.clone().unless(self.prepare_subject()).await;
+        if prepared.and_then(|prepared| self.or_halt(prepared)).is_none() {
+            return;
+        }
         self.worker.interrupt.unless(self.clusters.catch_up()).await;
         let Self { worker, observer, .. } = self;
         // What `setup` has left running belongs to the baseline.
@@ -56,6 +60,9 @@ impl Runner<'_> {
             return self.give_up(now.gaps);
         }
         observer.judge.rebase(now);
+        if let Some(Err(error)) = worker.interrupt.unless(self.clusters.save_baselines()).await {
+            return self.halt(format!("{error:#}"));
+        }
         worker.check_saved(worker.checkpoint().save_baseline(&observer.judge));
         observer.announce_baseline();
     }
@@ -74,10 +81,12 @@ impl Runner<'_> {
             }
         };
         let settled = self.worker.interrupt.unless(settling).await;
+        let has_timed_out =
+            patience == Patience::Full && settled.as_ref().is_some_and(|it| !it.is_final);
         let (outcome, took) = match settled.as_ref().map(|settled| settled.clean_since) {
             None => (Outcome::Interrupted, began.elapsed()),
             Some(Some(since)) => (Outcome::Ok, since - began),
-            Some(None) if patience == Patience::Full => (Outcome::Timeout, began.elapsed()),
+            Some(None) if has_timed_out => (Outcome::Timeout, began.elapsed()),
             Some(None) => (Outcome::Failed, began.elapsed()),
         };
         self.end_phase(phase, outcome, took, false);
@@ -101,7 +110,7 @@ impl Runner<'_> {
         self.link_to_failure(&mut findings);
         if patience == Patience::Full {
             self.measure().await;
-            findings.extend(self.timings.take_findings());
+            findings.extend(self.timings.of(&self.iteration.plan).take_findings());
         }
         let action = self.raise_alarms(phase).max(self.raise(findings, false));
         self.observer.save_reported();
@@ -117,7 +126,7 @@ impl Runner<'_> {
         for (service, keepers) in self.commands.services.running() {
             for (what, value) in gauges::usage(&Process::descendants(&keepers)) {
                 let name = format!("{service}/{what}");
-                self.timings.gauge(&name, value, gauges::floor(what));
+                self.timings.of(&self.iteration.plan).gauge(&name, value, gauges::floor(what));
                 values.insert(name, value);
             }
         }
@@ -125,7 +134,7 @@ impl Runner<'_> {
         for (name, value) in std::mem::take(&mut self.iteration.container_gauges) {
             // A provocation may be what restarts a container.
             if !name.ends_with(gauges::RESTARTS) || self.worker.scenario.provoke.is_empty() {
-                self.timings.gauge(&name, value, gauges::floor(&name));
+                self.timings.of(&self.iteration.plan).gauge(&name, value, gauges::floor(&name));
             }
             values.insert(name, value);
         }
@@ -139,11 +148,15 @@ impl Runner<'_> {
         for (name, reading) in self.worker.interrupt.unless(readings).await.unwrap_or_default() {
             match reading {
                 Ok(value) => {
-                    self.timings.gauge(&name, value, 0.0);
+                    self.timings.of(&self.iteration.plan).gauge(&name, value, 0.0);
                     values.insert(name, value);
                 }
                 Err(why) => {
-                    if self.timings.cannot_read(name, why, &mut self.observer.judge) {
+                    if self.timings.of(&self.iteration.plan).cannot_read(
+                        name,
+                        why,
+                        &mut self.observer.judge,
+                    ) {
                         self.machine.hear(Input::Blind);
                     }
                 }

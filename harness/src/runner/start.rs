@@ -72,7 +72,7 @@ impl Session {
         states.iter().try_for_each(|state| state.redaction_key(&key).map(drop))?;
         let redactor =
             Redactor::new(&key, &scenario.redact).saving_in(states.iter().map(StateDir::path))?;
-        redactor.learn_environment(&scenario.env);
+        scenario.all_variables().for_each(|variables| redactor.learn_environment(variables));
         // A seed that soakloop makes stays within what any JSON reader, and a shell's arithmetic, can hold.
         let given = options.seed.unwrap_or_else(|| rand::random::<u32>().into());
         let seed = options
@@ -118,6 +118,7 @@ impl Session {
             states,
             known_faults: options.known,
             proof: options.proof,
+            references: Default::default(),
             shard,
             budget: Mutex::new(budget),
             born: Instant::now(),

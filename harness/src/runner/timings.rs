@@ -9,11 +9,48 @@ use soakloop_reports::run::{Key, Run};
 use soakloop_reports::slow::Learner;
 use soakloop_reports::stats::{Climb, Trend};
 
+use super::Plan;
 use crate::settings::Gauge;
 use crate::{gauges, judge};
 
 /// Starting a process varies by this much with the machine's load.
 const LEAST_DRIFT_S: f64 = 0.05;
+
+/// Each variant has its own times, and its own trends.
+#[derive(Default)]
+pub struct VariantTimings(HashMap<Option<String>, Timings>);
+
+impl VariantTimings {
+    pub fn of(&mut self, plan: &Plan) -> &mut Timings {
+        self.0.entry(plan.variant_name().map(str::to_owned)).or_default()
+    }
+
+    /// Learns again from a run that is resumed. Services start afresh, and so do their own gauges.
+    pub fn relearn(&mut self, run: &Run, gauges: &[Gauge]) {
+        let mut variants = HashMap::new();
+        for iteration in &run.iterations {
+            let (variant, was_slow) =
+                (iteration.variant.as_deref(), iteration.found.contains(&FindingType::Slow));
+            let timings = self.0.entry(iteration.variant.clone()).or_default();
+            for phase in [Phase::Up, Phase::Test, Phase::Rollback, Phase::Down, Phase::Settle] {
+                let samples =
+                    iteration.samples(Key { variant, phase, step: None, provoked: false });
+                for took in samples.flat_map(Duration::try_from_secs_f64) {
+                    timings.time(phase, took, was_slow);
+                }
+            }
+            variants.insert(iteration.number, &iteration.variant);
+        }
+        for gauge in gauges {
+            for (number, value) in run.gauges.get(&gauge.name).into_iter().flatten() {
+                let variant = variants.get(number).and_then(|it| Option::clone(it));
+                self.0.entry(variant).or_default().gauge(&gauge.name, *value, 0.0);
+            }
+        }
+        // These were raised before the resume.
+        self.0.values_mut().for_each(|timings| timings.due.clear());
+    }
+}
 
 /// Each series that climbs is reported once. After that its trend is `None`.
 #[derive(Default)]
@@ -69,26 +106,6 @@ impl Timings {
 
     pub fn take_findings(&mut self) -> Vec<Finding> {
         std::mem::take(&mut self.due)
-    }
-
-    /// Learns again from a run that is resumed. Services start afresh, and so do their own gauges.
-    pub fn relearn(&mut self, run: &Run, gauges: &[Gauge]) {
-        for iteration in &run.iterations {
-            let was_slow = iteration.found.contains(&FindingType::Slow);
-            for phase in [Phase::Up, Phase::Test, Phase::Down, Phase::Settle] {
-                let samples = iteration.samples(Key { phase, step: None, provoked: false });
-                for took in samples.flat_map(Duration::try_from_secs_f64) {
-                    self.time(phase, took, was_slow);
-                }
-            }
-        }
-        for gauge in gauges {
-            for (_, value) in run.gauges.get(&gauge.name).into_iter().flatten() {
-                self.gauge(&gauge.name, *value, 0.0);
-            }
-        }
-        // These were raised before the resume.
-        self.due.clear();
     }
 }
 

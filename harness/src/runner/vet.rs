@@ -126,11 +126,12 @@ pub fn side_by_side(scenario: &Scenario) -> Result<(), Refusal> {
         observed.iter().filter(|it| it.0).map(|it| format!("the observed [host] {}", it.1)),
     );
     shared.extend(host.probes.iter().map(|probe| format!("what probe {} observes", probe.name)));
-    for (.., service) in steps::services(&scenario.phases) {
+    for (.., service) in scenario.all_phases().flat_map(|phases| steps::services(phases)) {
         if let Some(Ready::Port(port)) = service.ready {
             shared.push(format!("port {port} of service {}", service.name));
         }
     }
+    shared.dedup();
     if shared.is_empty() {
         return Ok(());
     }

@@ -8,11 +8,12 @@ use soakloop_reports::model::Phase;
 
 use super::raw::{RawScenario, RawSettle};
 use super::types::{Loaded, Scenario, Settle};
+use super::upgrade::Upgrade;
+use super::variants;
 use crate::provoke;
-use crate::settings::shapes::Scalar;
 use crate::settings::{
-    Checked, Context, Overrides, Problem, ScenarioError, Source, Spanned, allow, clusters, collect,
-    gauge, host, limit, log, notify, plain_name, redact, values,
+    Checked, Context, Overrides, Problem, ScenarioError, Source, allow, clusters, collect, gauge,
+    host, limit, log, notify, plain_name, redact, variables,
 };
 use crate::steps::{self, PhaseSpec, Phases};
 
@@ -33,11 +34,17 @@ pub fn build(source: &Source, overrides: &Overrides) -> Result<Loaded, ScenarioE
 fn scenario(cx: &mut Context, file: &RawScenario, flags: &Overrides) -> Checked<Scenario> {
     let clusters = clusters::build(cx, &file.cluster, file.setup.is_some(), flags)?;
     cx.clusters = clusters.iter().map(|cluster| cluster.name.clone()).collect();
-    let (iterations, duration) = length(file, flags)?;
+    cx.timeout = flags.timeout;
     let name = file.name.as_ref().map_or_else(|| Ok(cx.source.name.clone()), plain_name)?;
-    let (env, phases) = (env(cx, file, flags)?, phases(cx, file)?);
+    let (env, (phases, upgrade)) = (env(cx, file, flags)?, phases(cx, file)?);
     // Probes first run after `setup`, which alone may create their scripts.
     cx.after_command = file.setup.is_some();
+    let variants = variants::build(cx, &file.variant, (&phases, upgrade.as_ref()), flags)?;
+    let (iterations, duration) = length(file, flags, variants.len())?;
+    let rules = file.allow.iter().map(|rule| allow::rule(cx, rule));
+    let allow = rules
+        .chain(flags.allow.iter().map(|keys| allow::rule_of_flag(cx, keys)))
+        .collect::<Checked<_>>()?;
     let no_host = Default::default();
     let host = file.host.as_deref().map_or(&no_host, |table| &table.0);
     Ok(Scenario {
@@ -48,9 +55,12 @@ fn scenario(cx: &mut Context, file: &RawScenario, flags: &Overrides) -> Checked<
         duration,
         sudo: file.sudo,
         env,
-        settle: settle(file.settle.as_ref().map_or(&Default::default(), |table| table))?,
+        settle: settle(
+            file.settle.as_ref().map_or(&Default::default(), |table| table),
+            flags.settle,
+        )?,
         host: host::build(cx, host, &file.probe)?,
-        allow: file.allow.iter().map(|rule| allow::rule(cx, rule)).collect::<Result<_, _>>()?,
+        allow,
         log: file.log.iter().map(|rule| log::rule(cx, rule)).collect::<Checked<_>>()?,
         on_anomaly: allow::on_anomaly(&file.on_anomaly, flags.on_anomaly)?,
         collect: collect::build(cx, &file.collect)?,
@@ -61,11 +71,19 @@ fn scenario(cx: &mut Context, file: &RawScenario, flags: &Overrides) -> Checked<
         redact: redact::settings(file.redact.as_ref(), flags.no_redact)?,
         provoke: provoke::parse(&file.provoke, &clusters, &phases)?,
         phases: Arc::new(phases),
+        upgrade,
+        variants,
+        has_file: cx.source.label.is_some(),
         clusters,
     })
 }
 
-fn length(file: &RawScenario, flags: &Overrides) -> Checked<(Option<u64>, Option<Duration>)> {
+/// By default, each of so many `variants` gets an iteration.
+fn length(
+    file: &RawScenario,
+    flags: &Overrides,
+    variants: usize,
+) -> Checked<(Option<u64>, Option<Duration>)> {
     if let Some(count) = file.iterations.as_ref().filter(|count| *count.get_ref() < 1) {
         let problem = count.problem("`iterations` must be at least 1");
         return Err(problem.help("to run for a length of time, remove it and set `duration`"));
@@ -73,12 +91,14 @@ fn length(file: &RawScenario, flags: &Overrides) -> Checked<(Option<u64>, Option
     if flags.iterations == Some(0) {
         return Err(Problem::new("--iterations must be at least 1"));
     }
-    if flags.duration.is_some_and(|duration| duration.is_zero()) {
-        return Err(Problem::new("--duration must be longer than zero"));
+    let limits =
+        [("duration", flags.duration), ("timeout", flags.timeout), ("settle", flags.settle)];
+    if let Some((flag, _)) = limits.iter().find(|(_, limit)| *limit == Some(Duration::ZERO)) {
+        return Err(Problem::new(format!("--{flag} must be longer than zero")));
     }
     let count = flags.iterations.or(file.iterations.as_ref().map(|n| n.unsigned_abs()));
     let duration = flags.duration.or(limit(&file.duration)?);
-    let default = flags.default_iterations.unwrap_or(DEFAULT_ITERATIONS);
+    let default = flags.default_iterations.unwrap_or(DEFAULT_ITERATIONS).max(variants as u64);
     Ok((count.or(duration.is_none().then_some(default)), duration))
 }
 
@@ -96,16 +116,7 @@ fn env(
     Ok(env)
 }
 
-/// Checks an `[env]` table.
-pub fn variables(table: &BTreeMap<Spanned<String>, Scalar>) -> Checked<BTreeMap<String, String>> {
-    let variable = |(name, Scalar(value)): (&Spanned<String>, &Scalar)| {
-        values::check_variable(name, value).map_err(|message| name.problem(message))?;
-        Ok((name.to_string(), value.clone()))
-    };
-    table.iter().map(variable).collect()
-}
-
-fn phases(cx: &mut Context, file: &RawScenario) -> Checked<Phases> {
+fn phases(cx: &mut Context, file: &RawScenario) -> Checked<(Phases, Option<Upgrade>)> {
     let in_running_order = [
         (Phase::Setup, &file.setup),
         (Phase::Up, &file.up),
@@ -114,8 +125,11 @@ fn phases(cx: &mut Context, file: &RawScenario) -> Checked<Phases> {
         (Phase::Reset, &file.reset),
         (Phase::Teardown, &file.teardown),
     ];
-    let mut phases = BTreeMap::new();
+    let (mut phases, mut upgrade) = (BTreeMap::new(), None);
     for (phase, table) in in_running_order {
+        if let Some(table) = file.upgrade.as_ref().filter(|_| phase == Phase::Up) {
+            upgrade = Some(Upgrade::parse(cx, table)?);
+        }
         if let Some(table) = table {
             phases.insert(phase, PhaseSpec::parse(cx, table, table.span())?);
         } else if matches!(phase, Phase::Up | Phase::Down) {
@@ -125,12 +139,13 @@ fn phases(cx: &mut Context, file: &RawScenario) -> Checked<Phases> {
         }
     }
     steps::check_stops(cx)?;
-    Ok(phases)
+    Ok((phases, upgrade))
 }
 
-fn settle(table: &RawSettle) -> Checked<Settle> {
-    let timeout = limit(&table.timeout)?.unwrap_or(DEFAULT_SETTLE_TIMEOUT);
+fn settle(table: &RawSettle, flag: Option<Duration>) -> Checked<Settle> {
+    let timeout = flag.or(limit(&table.timeout)?).unwrap_or(DEFAULT_SETTLE_TIMEOUT);
     let quiet = table.quiet.as_ref().map_or(DEFAULT_QUIET.min(timeout), |quiet| quiet.get_ref().0);
+    let quiet = quiet.min(flag.unwrap_or(quiet));
     let watch = table.watch.as_ref().map_or(WATCH_IN_QUIETS * quiet, |watch| watch.get_ref().0);
     match &table.quiet {
         Some(key) if quiet > timeout => {

@@ -2,12 +2,12 @@
 
 use humantime::format_duration;
 use soakloop_reports::model::text::{count, printable};
-use soakloop_reports::model::{Action, FindingType};
+use soakloop_reports::model::{Action, FindingType, Phase};
 
 use super::types::Scenario;
 use crate::drivers;
 use crate::settings::{Cluster, Slow, host};
-use crate::steps::{PhaseSpec, Step};
+use crate::steps::{PhaseSpec, Step, relative};
 
 /// What `check` prints: one line for each cluster, phase and step, each ended by a line feed.
 pub fn describe(scenario: &Scenario) -> String {
@@ -17,15 +17,33 @@ pub fn describe(scenario: &Scenario) -> String {
         row("cluster", "none".into());
     }
     for each in &scenario.clusters {
-        row("cluster", cluster(each));
+        row(
+            "cluster",
+            cluster(each) + if scenario.starts_fresh(each) { ", starts fresh" } else { "" },
+        );
     }
     host::describe(&scenario.host).into_iter().for_each(|(label, text)| row(label, text));
     if !scenario.env.is_empty() {
         // Values may be secret, and this output ends up in CI logs.
         row("env", scenario.env.keys().cloned().collect::<Vec<_>>().join(", "));
     }
-    for (phase, spec) in scenario.phases.iter() {
-        row(&phase.to_string(), limits(spec));
+    for variant in &scenario.variants {
+        let files = variant.values.iter().map(|file| relative(file, &scenario.folder));
+        let with = Vec::from_iter(variant.variables.keys().cloned().chain(files)).join(", ");
+        row(
+            "variant",
+            format!("{}{}{with}", variant.name, if with.is_empty() { "" } else { ": " }),
+        );
+    }
+    let upgraded =
+        scenario.upgrade.as_ref().map(|it| it.phases(&scenario.phases)).unwrap_or_default();
+    let of_upgrade = [("upgrade", Phase::Up), ("rollback", Phase::Rollback)];
+    let of_upgrade =
+        of_upgrade.into_iter().filter_map(|(label, phase)| Some((label, upgraded.get(&phase)?)));
+    for (label, spec) in
+        scenario.phases.iter().map(|(phase, spec)| (phase.name(), spec)).chain(of_upgrade)
+    {
+        row(label, limits(spec));
         for each in &spec.steps {
             row("", format!("- {}", step(scenario, each)));
         }

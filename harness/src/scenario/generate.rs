@@ -5,74 +5,163 @@ use std::path::{Path, PathBuf};
 use toml::{Table, Value};
 
 use super::build;
+use super::flag_tables::{self, Paths, given, section};
 use super::types::Loaded;
-use crate::settings::{Overrides, Problem, ScenarioError, Source};
+use crate::settings::{Checked, Overrides, Problem, ScenarioError, Source};
 use crate::steps::LONGEST_RELEASE;
 
-/// The scenario of `--up`, `--test` and `--down`.
-pub fn from_commands(
-    up: &str,
-    test: Option<&str>,
-    down: &str,
-    overrides: &Overrides,
-) -> Result<Loaded, ScenarioError> {
-    let mut phases = String::new();
-    for (phase, command) in [("up", Some(up)), ("test", test), ("down", Some(down))] {
-        let Some(command) = command else { continue };
-        if command.trim().is_empty() {
-            let problem = Problem::new(format!("--{phase} is empty"));
-            return Err(problem.help(format!("to do nothing, pass --{phase} true")).into());
-        }
-        phases += &section(phase, "run", command.into());
-    }
-    generated("commands", &phases, overrides)
+const BUILT_IN_NAMESPACES: [&str; 4] = ["default", "kube-system", "kube-public", "kube-node-lease"];
+
+/// What the flags say to loop.
+#[derive(Clone, Default)]
+pub struct Subject {
+    pub up: Option<String>,
+    pub test: Option<String>,
+    pub down: Option<String>,
+    pub chart: Option<Chart>,
+    pub manifests: Vec<PathBuf>,
+    pub namespace: Option<String>,
+    /// The old chart, or the old manifests.
+    pub upgrade_from: Option<String>,
+    pub rollback: bool,
 }
 
-/// The scenario of `--helm`: install, test and uninstall one chart.
-pub fn from_chart(
-    chart: &str,
-    release: Option<&str>,
-    namespace: Option<&str>,
-    values: &[PathBuf],
-    set: &[String],
-    overrides: &Overrides,
-) -> Result<Loaded, ScenarioError> {
-    if overrides.no_cluster {
-        return Err(Problem::new("--helm needs a cluster").help("remove --no-cluster").into());
-    }
-    let release = release.map_or_else(|| release_for(chart), String::from);
-    let call = |verb: &str| {
-        let mut call = Table::from_iter([(verb.to_owned(), release.as_str().into())]);
-        call.extend(namespace.map(|namespace| ("namespace".to_owned(), namespace.into())));
-        call
+#[derive(Clone, Default)]
+pub struct Chart {
+    pub name: String,
+    pub release: Option<String>,
+    pub version: Option<String>,
+    /// The version to upgrade from.
+    pub old_version: Option<String>,
+    pub repo: Option<String>,
+    pub values: Vec<PathBuf>,
+    /// As arguments, values keep their order and helm's own syntax, such as `a=1,b={x,y}`.
+    pub args: Vec<String>,
+}
+
+pub fn from_flags(subject: &Subject, flags: &Overrides) -> Result<Loaded, ScenarioError> {
+    let folder = std::env::current_dir()
+        .map_err(|error| Problem::new(format!("cannot use the current folder: {error}")))?;
+    let paths = Paths::default();
+    // The flags add their images to those of the text.
+    let cluster = flag_tables::cluster(&Overrides { images: Vec::new(), ..flags.clone() }, &paths);
+    let load = |setup: &str| {
+        let text =
+            format!("{}{cluster}{setup}{}", subject.name_line(), subject.phases(flags, &paths)?);
+        build::build(&Source::new(None, subject.name(), folder.clone(), text), flags)
     };
-    let mut install = call("install");
-    install.insert("chart".into(), chart.into());
-    if !values.is_empty() {
-        let values: Vec<String> = values.iter().map(|path| path.display().to_string()).collect();
-        install.insert("values".into(), values.into());
-    }
-    if !set.is_empty() {
-        // As arguments they keep their order and helm's own syntax, such as `a=1,b={x,y}`.
-        let args: Vec<&str> = set.iter().flat_map(|setting| ["--set", setting]).collect();
-        install.insert("args".into(), args.into());
-    }
-    let calls = [("up", install), ("test", call("test")), ("down", call("uninstall"))];
-    let phases = calls.map(|(phase, call)| section(phase, "helm", call.into())).concat();
     // This is checked without `setup`, after which a missing chart would only be a warning.
-    let loaded = generated(&release, &phases, overrides)?;
-    let built_in = ["default", "kube-system", "kube-public", "kube-node-lease"];
-    let is_embedded = overrides.embedded || overrides.shapes_embedded();
-    match namespace.filter(|name| is_embedded && !built_in.contains(name)) {
-        // A new cluster lacks the namespace, and one made by `up` would be a leftover.
-        Some(name) => {
-            let setup =
-                section("setup", "run", vec!["kubectl", "create", "namespace", name].into());
-            generated(&release, &(setup + &phases), overrides)
+    let loaded = load("")?;
+    subject.setup(flags).map_or(Ok(loaded), |setup| load(&setup))
+}
+
+impl Subject {
+    fn name(&self) -> String {
+        match (&self.chart, self.manifests.first()) {
+            (Some(chart), _) => chart.release.clone().unwrap_or_else(|| release_for(&chart.name)),
+            (None, Some(path)) => release_for(&path.with_extension("").to_string_lossy()),
+            (None, None) => "commands".into(),
         }
-        None => Ok(loaded),
+    }
+
+    pub(super) fn name_line(&self) -> String {
+        format!("name = {}\n", Value::from(self.name()))
+    }
+
+    /// A new cluster lacks the namespace, and one made by `up` would be a leftover.
+    pub(super) fn setup(&self, flags: &Overrides) -> Option<String> {
+        let is_embedded = flags.embedded || flags.shapes_embedded();
+        let name = self
+            .namespace
+            .as_deref()
+            .filter(|it| is_embedded && !BUILT_IN_NAMESPACES.contains(it))?;
+        Some(section("setup", [("run", Some(vec!["kubectl", "create", "namespace", name].into()))]))
+    }
+
+    pub(super) fn phases(&self, flags: &Overrides, paths: &Paths) -> Checked<String> {
+        let mut phases = match &self.chart {
+            Some(chart) => self.of_chart(chart, paths),
+            None => self.of_manifests(paths),
+        };
+        if flags.no_cluster && !phases.is_empty() {
+            let flag = if self.chart.is_some() { "--helm" } else { "--apply" };
+            return Err(Problem::new(format!("{flag} needs a cluster")).help("remove --no-cluster"));
+        }
+        for (phase, command) in [("up", &self.up), ("test", &self.test), ("down", &self.down)] {
+            let Some(command) = command else { continue };
+            if command.trim().is_empty() {
+                let problem = Problem::new(format!("--{phase} is empty"));
+                return Err(problem.help(format!("to do nothing, pass --{phase} true")));
+            }
+            phases.push((phase, "run", paths.command(command).into()));
+        }
+        let order = ["up", "test", "down"];
+        phases.sort_by_key(|(phase, ..)| {
+            order.iter().position(|it| it == phase).unwrap_or(order.len())
+        });
+        let timeout = || flags.timeout.map(flag_tables::time);
+        let table =
+            |(phase, key, value)| section(phase, [(key, Some(value)), ("timeout", timeout())]);
+        Ok(phases.into_iter().map(table).collect())
+    }
+
+    fn of_chart(&self, chart: &Chart, paths: &Paths) -> Vec<Entry> {
+        let namespace = || self.namespace.clone().map(Value::from);
+        let call = |verb| given([(verb, Some(self.name().into())), ("namespace", namespace())]);
+        let install = |name: &str, version: &Option<String>| -> Table {
+            // With `--repo`, helm takes a bare name for one of its charts. An old chart may lie elsewhere.
+            let repo =
+                chart.repo.as_ref().filter(|_| name == chart.name || !name.contains(['/', '.']));
+            let mut args = chart.args.clone();
+            args.extend(repo.map(|url| format!("--repo={url}")));
+            args.extend(version.iter().map(|version| format!("--version={version}")));
+            let is_local = repo.is_none() && Path::new(name).exists();
+            let place = if is_local { paths.chart(name.as_ref()) } else { name.into() };
+            let values = Vec::from_iter(chart.values.iter().map(|file| paths.file(file)));
+            let more = given([
+                ("chart", Some(place.into())),
+                ("values", (!values.is_empty()).then(|| values.into())),
+                ("args", (!args.is_empty()).then(|| args.into())),
+            ]);
+            call("install").into_iter().chain(more).collect()
+        };
+        let mut calls =
+            vec![("up", install(&chart.name, &chart.version)), ("down", call("uninstall"))];
+        calls.extend(self.test.is_none().then(|| ("test", call("test"))));
+        let old = self.upgrade_from.as_ref().or(chart.old_version.as_ref().map(|_| &chart.name));
+        calls.extend(old.map(|old| ("upgrade.from", install(old, &chart.old_version))));
+        calls.extend(self.rollback.then(|| ("upgrade.rollback", call("rollback"))));
+        calls.into_iter().map(|(phase, call)| (phase, "helm", call.into())).collect()
+    }
+
+    fn of_manifests(&self, paths: &Paths) -> Vec<Entry> {
+        let steps = |keys: &[&str], files: &[PathBuf]| -> Value {
+            let files = Vec::from_iter(files.iter().map(|file| paths.file(file)));
+            let namespace = || self.namespace.clone().map(Value::from);
+            let step = |key: &&str| {
+                given([(*key, Some(files.clone().into())), ("namespace", namespace())])
+            };
+            Vec::from_iter(keys.iter().map(step)).into()
+        };
+        let (new, old) =
+            (&self.manifests, Vec::from_iter(self.upgrade_from.iter().map(PathBuf::from)));
+        let install = ["apply", "ready"];
+        let mut phases = Vec::new();
+        if !new.is_empty() {
+            // Applying the new manifests does not remove what only the old ones have.
+            phases = vec![
+                ("up", steps(&install, new)),
+                ("down", steps(&["delete"], &[&old[..], new].concat())),
+            ];
+        }
+        phases.extend((!old.is_empty()).then(|| ("upgrade.from", steps(&install, &old))));
+        phases.extend(self.rollback.then(|| ("upgrade.rollback", steps(&install, &old))));
+        phases.into_iter().map(|(phase, steps)| (phase, "steps", steps)).collect()
     }
 }
+
+/// A phase's table, and its one key with the value.
+type Entry = (&'static str, &'static str, Value);
 
 /// A release name from the last part of a chart's path or reference, without its version.
 fn release_for(chart: &str) -> String {
@@ -87,25 +176,6 @@ fn release_for(chart: &str) -> String {
     let mut name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
     name.truncate(LONGEST_RELEASE);
     if name.is_empty() { "soak".into() } else { name.trim_end_matches('-').into() }
-}
-
-fn section(table: &str, key: &str, value: Value) -> String {
-    format!("\n[{table}]\n{key} = {value}\n")
-}
-
-fn generated(name: &str, phases: &str, overrides: &Overrides) -> Result<Loaded, ScenarioError> {
-    let folder = std::env::current_dir()
-        .map_err(|error| Problem::new(format!("cannot use the current folder: {error}")))?;
-    let cluster = match overrides {
-        Overrides { no_cluster: true, .. } => String::new(),
-        Overrides { embedded: true, .. } => section("cluster", "embedded", true.into()),
-        Overrides { context: Some(name), .. } => {
-            section("cluster", "context", name.as_str().into())
-        }
-        _ => "\n[cluster]\n".into(),
-    };
-    let text = format!("name = {}\n{cluster}{phases}", Value::from(name));
-    build::build(&Source::new(None, name.into(), folder, text), overrides)
 }
 
 #[cfg(test)]

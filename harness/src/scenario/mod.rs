@@ -3,6 +3,7 @@
 mod build;
 mod describe;
 mod file;
+mod flag_tables;
 mod generate;
 mod init;
 mod overlay;
@@ -11,15 +12,18 @@ mod schema;
 #[cfg(test)]
 mod tests;
 mod types;
+mod upgrade;
+mod variants;
 
 use std::path::{Path, PathBuf};
 
 pub use describe::describe;
-pub use generate::{from_chart, from_commands};
-pub use init::init;
+pub use generate::{Chart, Subject, from_flags};
+pub use init::{init, init_from_flags};
 pub use overlay::write as write_overlay;
 pub use schema::schema;
 pub use types::{Loaded, Scenario, Settle};
+pub use variants::{UpgradePath, Variant};
 
 use crate::settings::{Overrides, ScenarioError};
 

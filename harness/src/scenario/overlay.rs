@@ -8,13 +8,16 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::flag_tables::given;
 use super::types::Loaded;
 use super::{build, file};
 use crate::provoke::{self, Provocation, RawProvoke};
 use crate::settings::Pods;
 use crate::settings::embedded::{self, Image};
 use crate::settings::shapes::Scalar;
-use crate::settings::{Checked, Key, Overrides, Problem, ScenarioError, Source, Spanned, Table};
+use crate::settings::{
+    Checked, Key, Overrides, Problem, ScenarioError, Source, Spanned, Table, Time, limit, variables,
+};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -22,6 +25,8 @@ pub struct Overlay {
     /// Run that scenario, with the provocations in this file.
     base: Spanned<String>,
     iterations: Key<u64>,
+    /// Beside `base` only: the flags --variant, --each-values, --allow, --timeout and --settle.
+    flags: Option<Table<Flags>>,
     #[serde(default)]
     env: BTreeMap<Spanned<String>, Scalar>,
     cluster: Option<Table<Redirect>>,
@@ -29,11 +34,27 @@ pub struct Overlay {
     provoke: Vec<Table<RawProvoke>>,
 }
 
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Flags {
+    /// The variants to take.
+    variant: Vec<String>,
+    /// Values files that make a variant each.
+    each_values: Vec<String>,
+    /// The keys of one rule each.
+    allow: Vec<String>,
+    /// For every phase.
+    timeout: Key<Time>,
+    /// The timeout of settle.
+    settle: Key<Time>,
+}
+
 /// Does what the flags of the same names do.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Redirect {
     embedded: bool,
+    fresh: bool,
     /// Beside `base` only: use no cluster.
     none: bool,
     kubeconfig: Option<String>,
@@ -72,7 +93,16 @@ fn with_overlay(flags: &Overrides, overlay: &Overlay, source: &Source) -> Checke
         return Err(key.problem("`iterations` must be at least 1"));
     }
     merged.iterations = flags.iterations.or(overlay.iterations.as_deref().copied());
-    merged.env.splice(..0, build::variables(&overlay.env)?.into_iter().rev());
+    merged.env.splice(..0, variables(&overlay.env)?.into_iter().rev());
+    if let Some(Table(own)) = &overlay.flags {
+        merged.timeout = flags.timeout.or(limit(&own.timeout)?);
+        merged.settle = flags.settle.or(limit(&own.settle)?);
+        merged.allow.extend(own.allow.iter().cloned());
+        if flags.each_values.is_empty() && flags.selection.names.is_empty() {
+            merged.each_values = own.each_values.iter().map(|it| source.folder.join(it)).collect();
+            merged.selection.names.clone_from(&own.variant);
+        }
+    }
     if let Some(Table(cluster)) = overlay.cluster.as_ref().filter(|_| !flags.redirects()) {
         (merged.embedded, merged.no_cluster) = (cluster.embedded, cluster.none);
         merged.kubeconfig = cluster.kubeconfig.as_ref().map(|file| source.folder.join(file));
@@ -83,6 +113,7 @@ fn with_overlay(flags: &Overrides, overlay: &Overlay, source: &Source) -> Checke
         let version = version.map_err(|why| Problem::new("no such Kubernetes version").help(why));
         merged.kubernetes = flags.kubernetes.or(version?);
         merged.pods = flags.pods.or(cluster.pods);
+        merged.fresh |= cluster.fresh;
         merged.images.splice(..0, cluster.images.iter().map(|it| anchored(it, &source.folder)));
     }
     Ok(merged)
@@ -106,6 +137,7 @@ pub fn write(base: &std::path::Path, flags: &Overrides, provocations: &[Provocat
     let images = Vec::from_iter(flags.images.iter().map(|it| anchored(it, "".as_ref())));
     let cluster = [
         ("embedded", flags.embedded.then_some(true.into())),
+        ("fresh", flags.fresh.then_some(true.into())),
         ("none", flags.no_cluster.then_some(true.into())),
         ("kubeconfig", flags.kubeconfig.as_deref().map(path)),
         ("context", flags.context.as_deref().map(Into::into)),
@@ -113,9 +145,20 @@ pub fn write(base: &std::path::Path, flags: &Overrides, provocations: &[Provocat
         ("images", (!images.is_empty()).then(|| images.into())),
         ("kubernetes", flags.kubernetes.map(Into::into)),
     ];
-    let cluster = cluster.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+    let time = |time| humantime::format_duration(time).to_string().into();
+    let list = |items: Vec<toml::Value>| (!items.is_empty()).then_some(items.into());
+    let texts = |texts: &[String]| list(texts.iter().map(|it| it.as_str().into()).collect());
+    let others = [
+        ("variant", texts(&flags.selection.names)),
+        ("each_values", list(flags.each_values.iter().map(|it| path(it)).collect())),
+        ("allow", texts(&flags.allow)),
+        ("timeout", flags.timeout.map(time)),
+        ("settle", flags.settle.map(time)),
+    ];
     let env = flags.env.iter().map(|(name, value)| (name.clone(), value.as_str().into()));
-    for (key, table) in [("cluster", toml::Table::from_iter(cluster)), ("env", env.collect())] {
+    for (key, table) in
+        [("cluster", given(cluster)), ("flags", given(others)), ("env", env.collect())]
+    {
         top.extend((!table.is_empty()).then(|| (key.to_owned(), table.into())));
     }
     let table = |provocation: &Provocation| {

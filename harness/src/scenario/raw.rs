@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::upgrade::RawUpgrade;
+use super::variants::RawVariant;
 use crate::provoke::RawProvoke;
 use crate::settings::allow::RawAllow;
 use crate::settings::clusters::RawCluster;
@@ -49,6 +51,11 @@ pub struct RawScenario {
     pub reset: Key<Table<RawPhase>>,
     /// Runs once, at the end.
     pub teardown: Key<Table<RawPhase>>,
+    /// Installs an older version and upgrades it, in every other iteration.
+    pub upgrade: Option<Table<RawUpgrade>>,
+    /// Looped in turn.
+    #[serde(default)]
+    pub variant: Vec<Table<RawVariant>>,
     /// Waiting for the world to match the baseline.
     pub settle: Key<Table<RawSettle>>,
     /// What a bundle holds.

@@ -16,6 +16,8 @@ pub fn schema() -> String {
     // One schema serves overlays too, so that an editor can name a misspelt key in either.
     schema["anyOf"] = json!([{"required": ["up", "down"]}, {"required": ["base"]}]);
     schema["properties"]["base"] = overlay["properties"]["base"].clone();
+    schema["properties"]["flags"] = overlay["properties"]["flags"].clone();
+    schema["definitions"]["Flags"] = overlay["definitions"]["Flags"].clone();
     schema["definitions"]["RawCluster"]["properties"]["none"] =
         overlay["definitions"]["Redirect"]["properties"]["none"].clone();
     // These words are parsed as strings, for the sake of "did you mean".

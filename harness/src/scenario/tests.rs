@@ -286,7 +286,9 @@ fn flags_beat_the_file() {
 #[test]
 fn commands_from_flags_survive_any_quoting() {
     let command = "echo \"a\" '''b''' \\\n[down]";
-    let scenario = from_commands(command, None, "true", &Overrides::default()).unwrap().scenario;
+    let commands =
+        Subject { up: Some(command.into()), down: Some("true".into()), ..Subject::default() };
+    let scenario = from_flags(&commands, &Overrides::default()).unwrap().scenario;
     for scenario in [&scenario, &loaded(&scenario.text).scenario] {
         assert!(
             matches!(first_work(scenario, Phase::Up), Work::Run(run) if run.argv[2] == command)
@@ -298,7 +300,11 @@ fn commands_from_flags_survive_any_quoting() {
 #[test]
 fn a_chart_is_installed_tested_and_uninstalled() {
     let flags = Overrides { embedded: true, ..Overrides::default() };
-    let chart = |chart| from_chart(chart, None, Some("demo"), &[], &["a=1,b=2".into()], &flags);
+    let chart = |name: &str| {
+        let args = vec!["--set".into(), "a=1,b=2".into()];
+        let chart = Some(Chart { name: name.into(), args, ..Chart::default() });
+        from_flags(&Subject { chart, namespace: Some("demo".into()), ..Subject::default() }, &flags)
+    };
     let scenario = chart("repo/web").unwrap().scenario;
     let text = describe(&scenario);
     for part in ["create namespace demo", "install web from repo/web", "test web", "uninstall web"]

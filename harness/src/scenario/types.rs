@@ -5,6 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::upgrade::Upgrade;
+use super::variants::Variant;
+use crate::drivers;
 use crate::judge::AllowRule;
 use crate::process::Shell;
 use crate::provoke::Provoke;
@@ -26,13 +29,19 @@ pub struct Scenario {
     pub folder: PathBuf,
     /// The TOML that this was read from.
     pub text: String,
+    /// False if flags alone made it.
+    pub has_file: bool,
     pub iterations: Option<u64>,
     pub duration: Option<Duration>,
     /// Whether root's processes are signalled through `sudo -n`.
     pub sudo: bool,
     pub env: BTreeMap<String, String>,
     pub clusters: Vec<Cluster>,
+    /// As they are written. A variant has its own.
     pub phases: Arc<Phases>,
+    pub upgrade: Option<Upgrade>,
+    /// Those that this run takes, in their order.
+    pub variants: Vec<Arc<Variant>>,
     pub settle: Settle,
     pub collect: Vec<Collect>,
     /// Whether pods' logs are kept while they live, for the bundle.
@@ -50,6 +59,28 @@ pub struct Scenario {
 }
 
 impl Scenario {
+    pub fn variant_of(&self, iteration: u64) -> Option<&Arc<Variant>> {
+        self.variants
+            .get(iteration.saturating_sub(1).checked_rem(self.variants.len() as u64)? as usize)
+    }
+
+    /// The phases of each variant, or else its own.
+    pub fn all_phases(&self) -> impl Iterator<Item = &Arc<Phases>> {
+        let own = self.variants.is_empty().then_some(&self.phases);
+        self.variants.iter().map(|variant| &variant.phases).chain(own)
+    }
+
+    /// Its own, and those of each variant.
+    pub fn all_variables(&self) -> impl Iterator<Item = &BTreeMap<String, String>> {
+        [&self.env].into_iter().chain(self.variants.iter().map(|variant| &variant.variables))
+    }
+
+    /// Whether a cluster is put back after an iteration that left anything in it.
+    pub fn starts_fresh(&self, cluster: &Cluster) -> bool {
+        drivers::of(cluster).capabilities().can_be_put_back
+            && cluster.fresh.unwrap_or(!self.variants.is_empty())
+    }
+
     /// Its folder, with its own variables alone.
     pub fn shell(&self) -> Shell {
         let env = self.env.iter().map(|(name, value)| (name.clone(), value.into()));

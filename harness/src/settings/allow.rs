@@ -54,19 +54,24 @@ pub struct RawAllow {
     field: Key<Strings>,
     /// Patterns for the writer that the finding names.
     writer: Key<Strings>,
+    /// Match only what Helm keeps on purpose: crds/, and objects with the keep policy.
+    kept: Key<bool>,
     /// Only for the people who read the scenario.
     #[serde(rename = "reason")]
     _reason: Option<String>,
 }
 
 pub fn rule(cx: &Context, table: &Spanned<Table<RawAllow>>) -> Checked<AllowRule> {
-    let RawAllow { types, source, group, kind, namespace, name, field, writer, .. } =
+    let RawAllow { types, source, group, kind, namespace, name, field, writer, kept, .. } =
         &table.get_ref().0;
-    if [types, source, group, kind, namespace, name, field, writer].iter().all(|key| key.is_none())
-    {
+    if let Some(key) = kept.as_ref().filter(|kept| !***kept) {
+        return Err(key.problem("`kept` can only be true").help("remove it"));
+    }
+    let keys = [types, source, group, kind, namespace, name, field, writer];
+    if kept.is_none() && keys.iter().all(|key| key.is_none()) {
         let problem = table.problem("this rule would allow every finding");
         return Err(problem.help(
-            "add at least one of: type, source, group, kind, namespace, name, field, writer",
+            "add at least one of: type, source, group, kind, namespace, name, field, writer, kept",
         ));
     }
     let words = patterns(types)?.0;
@@ -81,7 +86,23 @@ pub fn rule(cx: &Context, table: &Spanned<Table<RawAllow>>) -> Checked<AllowRule
         name: patterns(name)?,
         field: patterns(field)?,
         writer: patterns(writer)?,
+        kept: kept.is_some(),
     })
+}
+
+/// The rule of an `--allow`.
+pub fn rule_of_flag(cx: &Context, keys: &str) -> Checked<AllowRule> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Flag {
+        rule: Spanned<Table<RawAllow>>,
+    }
+    let text = format!("rule = {{ {keys} }}");
+    let example = r#"write the keys as in a scenario: --allow 'kind = "Secret", name = "web-*"'"#;
+    let flag =
+        toml::from_str::<Flag>(&text).map_err(|it| Problem::from_toml(&it, &text).help(example));
+    let parsed = flag.and_then(|flag| rule(cx, &flag.rule));
+    Ok(AllowRule { line: 0, ..parsed.map_err(|it| it.of_flag(&format!("--allow '{keys}'")))? })
 }
 
 /// An empty list is refused because it reads as "none" and would act as "any".

@@ -28,6 +28,8 @@ pub struct Cluster {
     pub audit_log: Option<PathBuf>,
     /// Whether the cluster's own controllers go through the API proxy too.
     pub proxy_controllers: bool,
+    /// Whether it is put back to its baseline after an iteration that left anything. If absent, only among variants.
+    pub fresh: Option<bool>,
 }
 
 /// The kind of a cluster, with what its driver needs.
@@ -88,6 +90,8 @@ pub struct RawCluster {
     transient: Key<bool>,
     /// Send the embedded controllers through the API proxy too.
     proxy_controllers: Key<bool>,
+    /// Put the embedded cluster back to its baseline whenever an iteration left anything.
+    fresh: Key<bool>,
 }
 
 pub fn build(
@@ -131,6 +135,7 @@ pub fn build(
             audit_log: table.audit_log.as_ref().map(|path| cx.resolve(path)),
             proxy_controllers: matches!(access, Access::Embedded(_))
                 && is_on(&table.proxy_controllers),
+            fresh: flags.fresh.then_some(true).or(table.fresh.as_deref().copied()),
             access,
         });
     }
@@ -169,7 +174,7 @@ fn check_keys_agree(table: &RawCluster) -> Checked {
         false => (
             (place(&table.nodes).or(place(&table.assets)).or(place(&table.kubernetes)))
                 .or(place(&table.pods).or(place(&table.images)).or(place(&table.network)))
-                .or(place(&table.proxy_controllers)),
+                .or(place(&table.proxy_controllers).or(place(&table.fresh))),
             "only an embedded cluster has this key",
             "remove this key, or add `embedded = true`",
         ),

@@ -1,10 +1,12 @@
 //! What the checks of one scenario share.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use super::error::closest;
-use super::{Checked, Key, Problem, Source, Span, Spanned, Time};
+use super::shapes::Scalar;
+use super::{Checked, Key, Problem, Source, Span, Spanned, Time, values};
 
 /// What the tables checked so far mean for the next.
 pub struct Context<'a> {
@@ -16,6 +18,8 @@ pub struct Context<'a> {
     /// Whether a command was warned of calling kubectl or helm with no cluster. Once is enough.
     pub warned_of_no_cluster: bool,
     pub warnings: Vec<Problem>,
+    /// The value of `--timeout`.
+    pub timeout: Option<Duration>,
     /// The services that the steps checked so far start, and those that they stop.
     pub started: Vec<String>,
     pub stopped: Vec<Spanned<String>>,
@@ -29,6 +33,7 @@ impl<'a> Context<'a> {
             after_command: false,
             warned_of_no_cluster: false,
             warnings: Vec::new(),
+            timeout: None,
             started: Vec::new(),
             stopped: Vec::new(),
         }
@@ -85,6 +90,15 @@ pub fn plain_name(name: &Spanned<String>) -> Checked<String> {
         return Err(name.problem("a name must be one line of text, and not empty"));
     }
     Ok(text.into())
+}
+
+/// Checks an `[env]` table.
+pub fn variables(table: &BTreeMap<Spanned<String>, Scalar>) -> Checked<BTreeMap<String, String>> {
+    let variable = |(name, Scalar(value)): (&Spanned<String>, &Scalar)| {
+        values::check_variable(name, value).map_err(|message| name.problem(message))?;
+        Ok((name.to_string(), value.clone()))
+    };
+    table.iter().map(variable).collect()
 }
 
 /// A time limit, which cannot be zero.

@@ -43,6 +43,11 @@ impl Problem {
         Self { help: Some(help.into()), ..self }
     }
 
+    /// The same problem in the value of a flag, which has no place in the file.
+    pub fn of_flag(self, flag: &str) -> Self {
+        Self { message: format!("{flag}: {}", self.message), span: None, ..self }
+    }
+
     /// Replaces the help if `applies`.
     pub fn help_if(self, applies: bool, help: &str) -> Self {
         if applies { self.help(help) } else { self }

@@ -13,8 +13,15 @@ use crate::judge::Patterns;
 const SIZE_LIMIT: usize = 10 << 20;
 
 /// The phases that run commands.
-const PHASES: [Phase; 6] =
-    [Phase::Setup, Phase::Up, Phase::Test, Phase::Down, Phase::Reset, Phase::Teardown];
+const PHASES: [Phase; 7] = [
+    Phase::Setup,
+    Phase::Up,
+    Phase::Test,
+    Phase::Rollback,
+    Phase::Down,
+    Phase::Reset,
+    Phase::Teardown,
+];
 
 /// Raises a finding when a source prints a matching line.
 #[derive(Clone, Debug)]

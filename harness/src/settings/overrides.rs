@@ -27,6 +27,27 @@ pub struct Overrides {
     pub bundle_budget_mib: Option<u32>,
     /// The count of a scenario that has neither a count nor a duration, if not the usual one.
     pub default_iterations: Option<u64>,
+    /// For every phase.
+    pub timeout: Option<Duration>,
+    /// The timeout of `settle`.
+    pub settle: Option<Duration>,
+    /// The keys of one `[[allow]]` rule each, with commas between them.
+    pub allow: Vec<String>,
+    pub fresh: bool,
+    /// Values files that make a variant each. They are relative to the current directory.
+    pub each_values: Vec<PathBuf>,
+    pub selection: Selection,
+}
+
+/// Which of a scenario's variants a run takes.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// None at all selects every one.
+    pub names: Vec<String>,
+    /// Which of how many.
+    pub shard: Option<(u32, u32)>,
+    /// Whether only the first of those is taken.
+    pub only_first: bool,
 }
 
 impl Overrides {
@@ -37,7 +58,7 @@ impl Overrides {
 
     /// Whether they say something of embedded clusters. If the scenario has none, they imply one.
     pub fn shapes_embedded(&self) -> bool {
-        self.pods.is_some() || !self.images.is_empty() || self.kubernetes.is_some()
+        self.fresh || self.pods.is_some() || !self.images.is_empty() || self.kubernetes.is_some()
     }
 
     /// Whether they name a cluster of a kubeconfig.

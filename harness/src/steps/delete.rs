@@ -42,7 +42,7 @@ impl kind::Kind for Delete {
     async fn act(&self, site: &Site<'_>) -> anyhow::Result<Instant> {
         let _turn = site.job.api_turn.read().await;
         let (api, manifests, progress) = (&site.api().await?, &self.0, site.progress);
-        let mut objects = manifests.objects()?;
+        let mut objects = manifests.objects(site).await?;
         objects.reverse();
         progress.set("asking the API server for its kinds".into());
         let catalogue = Catalogue::discover(api).await?;

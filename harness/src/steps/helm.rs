@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use super::helm_values;
 use super::kind::{Kind, Site, parse_namespace, relative, within};
+use super::prepared::{ChartSource, split_args};
 use super::requests::list_metadata;
 use crate::cluster::{Api, escape};
 use crate::settings::shapes::Setting;
@@ -45,12 +46,13 @@ pub struct Helm {
 pub enum HelmVerb {
     Install,
     Upgrade,
+    Rollback,
     Test,
     Uninstall,
 }
 
 impl HelmVerb {
-    fn takes_chart(self) -> bool {
+    pub fn takes_chart(self) -> bool {
         matches!(self, Self::Install | Self::Upgrade)
     }
 
@@ -58,6 +60,7 @@ impl HelmVerb {
         match self {
             Self::Install => "install",
             Self::Upgrade => "upgrade",
+            Self::Rollback => "rollback",
             Self::Test => "test",
             Self::Uninstall => "uninstall",
         }
@@ -71,6 +74,8 @@ pub struct RawHelm {
     install: Key<String>,
     /// The release to upgrade.
     upgrade: Key<String>,
+    /// The release to take back to its previous revision.
+    rollback: Key<String>,
     /// The release to test.
     test: Key<String>,
     /// The release to uninstall.
@@ -135,11 +140,21 @@ impl Kind for Helm {
     }
 
     async fn act(&self, site: &Site<'_>) -> anyhow::Result<Instant> {
-        site.job.run_command(helm_argv(self, site.job.timeout), site.cluster).await
+        let mut helm = self.clone();
+        if let Some(copy) = self.source().and_then(|source| site.job.charts.copy_of(&source)) {
+            (helm.chart, helm.args) =
+                (Some(copy.to_string_lossy().into()), split_args(&self.args).1);
+        }
+        site.job.run_command(helm_argv(&helm, site.job.timeout), site.cluster).await
     }
 }
 
 impl Helm {
+    /// Where its chart comes from, if it has one.
+    pub fn source(&self) -> Option<ChartSource> {
+        Some(ChartSource { chart: self.chart.clone()?, args: split_args(&self.args).0 })
+    }
+
     /// The release that this would install, if helm has a record of it already: in Secrets or,
     /// with its other driver, in ConfigMaps.
     pub async fn existing_release(&self, api: &Api) -> anyhow::Result<Option<&str>> {
@@ -167,12 +182,13 @@ fn verb(table: &Spanned<Table<RawHelm>>) -> Checked<(HelmVerb, String)> {
     let verbs = [
         (HelmVerb::Install, &table.install),
         (HelmVerb::Upgrade, &table.upgrade),
+        (HelmVerb::Rollback, &table.rollback),
         (HelmVerb::Test, &table.test),
         (HelmVerb::Uninstall, &table.uninstall),
     ];
     let mut given = verbs.into_iter().filter_map(|(verb, key)| Some((verb, key.as_ref()?)));
     let (Some((verb, release)), None) = (given.next(), given.next()) else {
-        let message = "`helm` needs exactly one of: install, upgrade, test, uninstall";
+        let message = "`helm` needs exactly one of: install, upgrade, rollback, test, uninstall";
         let problem = table.problem(message);
         return Err(problem.help("its value names the release: helm = { uninstall = \"app\" }"));
     };
@@ -243,7 +259,7 @@ fn helm_argv(helm: &Helm, timeout: Duration) -> Vec<String> {
 }
 
 /// helm reads `--values` as a line of CSV.
-fn csv_field(path: &str) -> String {
+pub fn csv_field(path: &str) -> String {
     if path.contains([',', '"']) {
         format!("\"{}\"", path.replace('"', "\"\""))
     } else {

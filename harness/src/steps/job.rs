@@ -9,6 +9,7 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 use soakloop_reports::model::{Event, Outcome, Phase};
 
+use super::prepared::Charts;
 use crate::attach::Cluster;
 use crate::journal::{Journal, Progress};
 use crate::keeper::{self, Exit, Launch, Output, Role, StateDir};
@@ -33,6 +34,7 @@ pub struct Job {
     pub services: Services,
     pub log_rules: Rules,
     pub redactor: Redactor,
+    pub charts: Arc<Charts>,
     /// A restart of an API server waits for `apply` and `delete`, and they for it.
     pub api_turn: tokio::sync::RwLock<()>,
     pub status: Mutex<Status>,

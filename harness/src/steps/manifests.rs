@@ -1,23 +1,27 @@
-//! Files and folders of manifests to objects, in the order in which they are applied.
+//! Files, folders and kustomizations to objects, in the order in which they are applied.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context as _, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
-use soakloop_reports::model::json::non_empty;
+use soakloop_reports::model::json::{non_empty, parse_at};
 use walkdir::WalkDir;
 
-use super::kind::{parse_namespace, relative, within};
+use super::kind::{Site, parse_namespace, relative, within};
 use super::requests::title;
 use crate::cluster::{Api, Catalogue, Kind, yaml};
-use crate::process::blocking;
+use crate::process::{Failure, blocking, own_trouble};
 use crate::settings::{Checked, Context, Key, Spanned, Strings};
 
 /// Each level of a List within a List reads its text again.
 const DEEPEST_LISTS: usize = 8;
+
+/// The names that kustomize looks for.
+const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
 /// Files and folders of manifests.
 #[derive(Clone, Debug)]
@@ -52,9 +56,49 @@ impl Manifests {
     }
 
     /// Reads the files as they are now: an earlier step may have written them.
-    pub fn objects(&self) -> anyhow::Result<Vec<Object>> {
-        blocking(|| load(&self.paths))
+    pub async fn objects(&self, site: &Site<'_>) -> anyhow::Result<Vec<Object>> {
+        let mut inputs = Vec::new();
+        for path in &self.paths {
+            inputs.push(match kustomization(path) {
+                Some(folder) => Input::Built(folder, kustomize(folder, site).await?),
+                None => Input::Plain(path),
+            });
+        }
+        blocking(|| load(&inputs))
     }
+}
+
+enum Input<'a> {
+    /// A file, or a folder of them.
+    Plain(&'a Path),
+    /// A folder with a kustomization, and what that builds.
+    Built(&'a Path, String),
+}
+
+fn is_kustomization(file: &Path) -> bool {
+    file.file_name().is_some_and(|name| KUSTOMIZATIONS.iter().any(|it| name == *it))
+}
+
+/// The folder to build, if `path` is a kustomization or holds one.
+fn kustomization(path: &Path) -> Option<&Path> {
+    match KUSTOMIZATIONS.iter().any(|name| path.join(name).is_file()) {
+        true => Some(path),
+        false => path.parent().filter(|_| is_kustomization(path) && path.is_file()),
+    }
+}
+
+async fn kustomize(folder: &Path, site: &Site<'_>) -> anyhow::Result<String> {
+    let label = format!("kubectl kustomize {}", folder.display());
+    site.progress.set(format!("running {label}"));
+    let argv = ["kubectl".into(), "kustomize".into(), folder.to_string_lossy().into_owned()];
+    let built = site.job.shell.run(&label, &argv, Duration::MAX).await;
+    if let Err(missing @ Failure::Missing(_)) = &built {
+        own_trouble::report(format!(
+            "cannot build the kustomization in {}: {missing}",
+            folder.display()
+        ));
+    }
+    Ok(String::from_utf8(built?)?)
 }
 
 /// The order of applying: objects of a later tier may need those of an earlier one.
@@ -141,6 +185,10 @@ impl Object {
         RawValue::from_string(yaml::escape_for_yaml(&serde_json::to_string(&fields)?))
     }
 
+    pub fn field(&self, keys: &[&str]) -> Value {
+        parse_at(&self.json, keys)
+    }
+
     pub fn api_version(&self) -> String {
         format!("{}/{}", self.group, self.version).trim_start_matches('/').to_owned()
     }
@@ -176,9 +224,24 @@ impl Object {
 }
 
 /// Reads every object, so that a mistake in the last file stops the step before it sends anything.
-fn load(paths: &[PathBuf]) -> anyhow::Result<Vec<Object>> {
+fn load(inputs: &[Input<'_>]) -> anyhow::Result<Vec<Object>> {
     let mut objects = Vec::new();
-    for path in paths {
+    for input in inputs {
+        let path = match input {
+            Input::Plain(path) => path,
+            Input::Built(folder, text) => {
+                let built = format!("what {} builds", folder.display());
+                let documents = yaml::documents(text).with_context(|| built.clone())?;
+                ensure!(
+                    !documents.is_empty(),
+                    "{built} is empty; add `resources` to its kustomization"
+                );
+                for yaml::Document { line, json } in documents {
+                    unpack(format!("line {line} of {built}"), &json, &Fields::new(), &mut objects)?;
+                }
+                continue;
+            }
+        };
         let files = files(path)?;
         if files.is_empty() {
             return Err(no_objects(path));
@@ -191,7 +254,7 @@ fn load(paths: &[PathBuf]) -> anyhow::Result<Vec<Object>> {
         }
     }
     // As for kubectl, a file may be empty if another is not.
-    if let Some(path) = paths.first().filter(|_| objects.is_empty()) {
+    if let Some(Input::Plain(path)) = inputs.first().filter(|_| objects.is_empty()) {
         return Err(no_objects(path));
     }
     objects.sort_by_key(Object::tier);
@@ -209,6 +272,13 @@ fn files(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in WalkDir::new(path).sort_by_file_name() {
         let file = entry.with_context(|| format!("cannot read {}", path.display()))?.into_path();
+        if let Some(inner) = file.parent().filter(|_| is_kustomization(&file)) {
+            bail!(
+                "{} has a kustomization below it; name {} itself, or whichever one is meant",
+                path.display(),
+                inner.display()
+            );
+        }
         let extension = file.extension().and_then(|extension| extension.to_str());
         if matches!(extension, Some("yaml" | "yml" | "json")) && !file.is_dir() {
             files.push(file);
@@ -265,7 +335,7 @@ mod tests {
         for (name, content) in files {
             std::fs::write(folder.path().join(name), content).unwrap();
         }
-        let objects = load(&[folder.path().to_owned()]).map_err(|error| error.to_string())?;
+        let objects = load(&[Input::Plain(folder.path())]).map_err(|error| error.to_string())?;
         Ok(objects.iter().map(|object| object.title(None)).collect())
     }
 

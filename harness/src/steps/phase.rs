@@ -63,7 +63,7 @@ pub fn services(phases: &Phases) -> impl Iterator<Item = (Phase, usize, &Service
 
 impl PhaseSpec {
     pub fn parse(cx: &mut Context, phase: &RawPhase, span: Span) -> Checked<Self> {
-        let timeout = limit(&phase.timeout)?.unwrap_or(DEFAULT_TIMEOUT);
+        let timeout = cx.timeout.or(limit(&phase.timeout)?).unwrap_or(DEFAULT_TIMEOUT);
         let slow = phase.slow.as_deref().copied().unwrap_or(Slow::Learned);
         if let (Slow::After(after), Some(key)) = (slow, &phase.slow) {
             if after.is_zero() {

@@ -94,6 +94,21 @@ impl kind::Kind for Wait {
     }
 }
 
+impl Wait {
+    /// Returns when an object of a known kind is ready.
+    pub(super) async fn until_ready(
+        site: &Site<'_>,
+        kind: &Kind,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> anyhow::Result<Instant> {
+        let (word, namespace) = (kind.kind.to_string(), namespace.map(str::to_owned));
+        let wait =
+            &Self { kind: word, namespace, name: name.into(), until: Until::Ready, timeout: None };
+        Poller { api: &site.api().await?, wait, kind: Some(kind.clone()) }.poll(site).await
+    }
+}
+
 fn until(key: &Spanned<String>) -> Checked<Until> {
     let word = key.as_str();
     let condition =

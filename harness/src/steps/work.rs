@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::kind::{Kind, Site};
-use super::{apply, delete, helm, run, service, wait};
+use super::{apply, delete, helm, ready, run, service, wait};
 use crate::settings::{Checked, Context, Key, Slow, Span, Spanned, Table, Time};
 
 /// A kind's key as a step has it.
@@ -108,8 +108,16 @@ kinds! {
     helm => Helm(helm::Helm),
     /// Wait for an object.
     wait => Wait(wait::Wait),
+    /// Wait for the workloads in these manifests.
+    ready => Ready(ready::Ready),
     /// Start a service.
     start => Start(service::Start),
     /// Stop a service.
     stop => Stop(service::Stop),
+}
+
+impl Work {
+    pub fn helm(&self) -> Option<&helm::Helm> {
+        if let Self::Helm(helm) = self { Some(helm) } else { None }
+    }
 }

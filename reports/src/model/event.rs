@@ -48,6 +48,22 @@ pub enum Event {
         /// One phrase for each source, such as `cluster main (212 objects of 58 kinds)`.
         observes: Vec<String>,
     },
+    /// What is being tested, and on what. Each loop says it before its first iteration.
+    Described {
+        /// One line for each chart and each cluster, such as `chart: web 1.2.0`.
+        subject: Vec<String>,
+        /// The variants that the run takes in turn.
+        variants: Vec<String>,
+    },
+    /// The faults that a loop's iterations begin with have changed. They cannot show those again.
+    Standing {
+        /// The loop, as in [`Self::IterationStarted`].
+        worker: Option<usize>,
+        /// The signatures of faults that have stayed.
+        added: Vec<String>,
+        /// Those of faults that have gone.
+        removed: Vec<String>,
+    },
     /// An iteration began.
     IterationStarted {
         /// Its number, from 1.
@@ -55,6 +71,9 @@ pub enum Event {
         /// The loop that runs it, from 1, in a run that has several.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         worker: Option<usize>,
+        /// Its variant, in a run that has any.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        variant: Option<String>,
     },
     /// An iteration is to be provoked. This comes before its first phase.
     Provoked {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::keywords::keywords;
+use super::text::variant_mark;
 use super::{Evidence, Id, Phase, Writer};
 
 keywords! {
@@ -32,6 +33,8 @@ keywords! {
         Churn = "churn",
         /// Crashes, or damage to bystanders, that ended back at the baseline.
         Harm = "harm",
+        /// The world after `test` is not that of the reference iterations.
+        Differs = "differs",
         /// A gauge climbs over the iterations.
         Growth = "growth",
         /// A phase's duration climbs over the iterations.
@@ -47,12 +50,16 @@ impl FindingType {
         matches!(self, Self::Growth | Self::Drift | Self::Blind)
     }
 
+    /// Whether it comes of comparing the world after `settle` with the baseline.
+    pub fn is_about_the_end_state(self) -> bool {
+        matches!(self, Self::Leftover | Self::Stuck | Self::Changed | Self::Lost)
+    }
+
     /// Whether it is a warning unless the scenario names an action for it.
     pub fn warns_by_default(self) -> bool {
         match self {
-            Self::Owner | Self::Race | Self::Churn | Self::Harm | Self::Growth | Self::Drift => {
-                true
-            }
+            Self::Owner | Self::Race | Self::Churn | Self::Harm | Self::Differs => true,
+            Self::Growth | Self::Drift => true,
             Self::Failed | Self::Timeout | Self::Slow | Self::Log | Self::Blind => false,
             Self::Leftover | Self::Stuck | Self::Changed | Self::Lost => false,
         }
@@ -104,6 +111,9 @@ pub struct Consequence {
 /// What stands between the parts of a cause, when several tests failed together.
 pub const BETWEEN_CAUSES: &str = " + ";
 
+/// The rule for what Helm keeps on purpose, which `--allow-kept` adds.
+pub const ALLOW_KEPT: &str = "[[allow]]\nkept = true";
+
 /// What rates are counted by, and what runs are compared by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Fault<'a> {
@@ -111,19 +121,25 @@ pub struct Fault<'a> {
     pub signature: &'a str,
     /// One part of their cause.
     pub cause: Option<&'a str>,
+    /// The variant that they were found in.
+    pub variant: Option<&'a str>,
 }
 
 impl Fault<'_> {
-    /// Earlier releases gave no cause, so a fault without one stands for all of its signature.
+    /// A fault that has no cause, as in earlier releases, stands for any. So does one with no variant.
     pub fn is_like(self, other: Fault<'_>) -> bool {
-        self.signature == other.signature && self.cause.zip(other.cause).is_none_or(|(a, b)| a == b)
+        let agree = |a: Option<&str>, b: Option<&str>| a.zip(b).is_none_or(|(a, b)| a == b);
+        self.signature == other.signature
+            && agree(self.cause, other.cause)
+            && agree(self.variant, other.variant)
     }
 }
 
 impl std::fmt::Display for Fault<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(self.signature)?;
-        self.cause.map_or(Ok(()), |cause| write!(f, " ({cause})"))
+        self.cause.map_or(Ok(()), |cause| write!(f, " ({cause})"))?;
+        f.write_str(&variant_mark(self.variant))
     }
 }
 
@@ -140,6 +156,9 @@ pub struct Finding {
     pub known: bool,
     /// The iteration; absent before the first and after the last.
     pub iteration: Option<u64>,
+    /// The variant of that iteration.
+    #[serde(default)]
+    pub variant: Option<String>,
     /// The later iteration in which it was raised, if it is about an object that came back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seen_in: Option<u64>,
@@ -189,6 +208,9 @@ pub struct Finding {
     pub folded: Vec<Consequence>,
     /// TOML that, pasted into the scenario, accepts this finding.
     pub allow: Option<String>,
+    /// Whether the run has no scenario file, so that the rule has to be passed as a flag.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_by_flag: bool,
 }
 
 impl Finding {
@@ -199,6 +221,7 @@ impl Finding {
             action: Action::Warn,
             known: false,
             iteration: None,
+            variant: None,
             seen_in: None,
             phase,
             step: None,
@@ -220,6 +243,7 @@ impl Finding {
             began_with: Vec::new(),
             folded: Vec::new(),
             allow: None,
+            allow_by_flag: false,
         }
     }
 
@@ -263,7 +287,8 @@ impl Finding {
     pub fn faults(&self) -> impl Iterator<Item = Fault<'_>> {
         let parts = self.cause.iter().flat_map(|cause| cause.split(BETWEEN_CAUSES)).map(Some);
         let causes = parts.chain(self.cause.is_none().then_some(None));
-        causes.map(|cause| Fault { signature: &self.signature, cause })
+        let variant = self.variant.as_deref();
+        causes.map(move |cause| Fault { signature: &self.signature, cause, variant })
     }
 
     /// Whether it says that a phase failed or timed out.

@@ -39,6 +39,8 @@ keywords! {
         Up = "up",
         /// Tests.
         Test = "test",
+        /// Goes back to the version that an iteration was upgraded from.
+        Rollback = "rollback",
         /// Uninstalls.
         Down = "down",
         /// Waits for the world to match the baseline.

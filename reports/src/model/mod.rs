@@ -11,7 +11,7 @@ pub mod text;
 mod workload;
 
 pub use event::{Entry, Event, FORMAT};
-pub use finding::{Action, BETWEEN_CAUSES, Consequence, Fault, Finding, FindingType};
+pub use finding::{ALLOW_KEPT, Action, BETWEEN_CAUSES, Consequence, Fault, Finding, FindingType};
 pub use history::{Edit, Evidence, Record, Writer};
 pub use keywords::{IterationOutcome, Outcome, Phase, State, Verdict};
 pub use lines::Lines;

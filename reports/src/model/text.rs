@@ -93,6 +93,11 @@ pub fn escaped(bytes: &[u8]) -> String {
     chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }
 
+/// What follows the name of anything that belongs to a variant: ` [ha]`.
+pub fn variant_mark(variant: Option<&str>) -> String {
+    variant.map(|name| format!(" [{name}]")).unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -55,7 +55,7 @@ pub fn comparison_json(comparison: &Comparison) -> String {
     let time = |time: &TimeChange| {
         let (low, high) = time.shift.interval.unzip();
         json!({
-            "phase": time.key.phase, "step": time.key.step, "provoked": time.key.provoked,
+            "variant": time.key.variant, "phase": time.key.phase, "step": time.key.step, "provoked": time.key.provoked,
             "before": time.shift.before, "after": time.shift.after,
             "change": time.shift.change(), "low": low, "high": high, "regression": time.is_regression,
         })
@@ -64,7 +64,7 @@ pub fn comparison_json(comparison: &Comparison) -> String {
         let more =
             if let Conclusion::TooEarly(more) = fault.conclusion { Some(more) } else { None };
         json!({
-            "signature": fault.fault.signature, "cause": fault.fault.cause,
+            "signature": fault.fault.signature, "cause": fault.fault.cause, "variant": fault.fault.variant,
             "before": fault.before.map(rate), "after": fault.after.map(rate),
             "conclusion": fault.conclusion.name(), "more_iterations": more, "regression": fault.is_regression,
         })

@@ -1,7 +1,9 @@
 //! The per-iteration table as CSV.
 //!
-//! Cells hold numbers, times and soakloop's own words. No text from a scenario or a cluster gets
-//! in, so nothing needs quoting and a spreadsheet finds no formula.
+//! Cells hold numbers, times, soakloop's own words, and variants' names with only plain characters.
+//! So nothing needs quoting, and a spreadsheet finds no formula.
+
+use std::collections::HashMap;
 
 use super::COLUMNS;
 use crate::iteration::{Iteration, timestamp};
@@ -9,30 +11,50 @@ use crate::model::Phase;
 use crate::run::Run;
 use crate::timings::Percentile;
 
-/// The first line of `iterations.csv`.
-pub(crate) const HEADER: &str = "iteration,started_at,outcome,up_s,test_s,down_s,settle_s,total_s,reset_s,findings,provocations";
+const FIRST_COLUMNS: &str = "iteration,started_at,outcome,up_s,test_s,down_s,settle_s,total_s,reset_s,findings,provocations";
 
-/// The columns of `iterations.csv`, then each phase's percentiles, then the bundles left out.
+/// In both tables these come last, so that scripts which count columns go on working.
+const LAST_COLUMNS: &str = "variant,rollback_s";
+
+/// The columns of `iterations.csv`, with each phase's percentiles and the bundles left out.
 ///
-/// The percentiles repeat on every row, which keeps the output one table that any tool can load.
+/// The percentiles repeat on every row of a variant, which keeps the output one table that any tool can load.
 pub fn csv(run: &Run) -> String {
-    let (mut names, mut values) = (String::new(), String::new());
-    for phase in COLUMNS {
-        let timings = run.tally.timings.get(&phase);
-        for percentile in Percentile::ALL {
-            names += &format!(",{phase}_{}_s", percentile.name);
-            values += &format!(",{}", cell(timings.and_then(|t| t.percentile(percentile))));
-        }
-    }
-    let left_out = run.tally.bundles.left_out_by_iteration();
+    let columns = || COLUMNS.into_iter().flat_map(|phase| Percentile::ALL.map(|it| (phase, it)));
+    let names = String::from_iter(columns().map(|(phase, it)| format!(",{phase}_{}_s", it.name)));
+    let percentiles = |variant| -> String {
+        let times = |phase| run.tally.variants.get(variant)?.timings.get(&(false, phase));
+        let value = |(phase, it)| cell(times(phase).and_then(|times| times.percentile(it)));
+        columns().map(|column| format!(",{}", value(column))).collect()
+    };
+    let (left_out, mut known) = (run.tally.bundles.left_out_by_iteration(), HashMap::new());
     let rows = run.iterations.iter().map(|iteration| {
-        format!("{}{values},{}\n", row(iteration), left_out.get(&iteration.number).unwrap_or(&0))
+        let variant = iteration.variant.as_deref();
+        let values = known.entry(variant).or_insert_with(|| percentiles(variant));
+        let left_out = left_out.get(&iteration.number).unwrap_or(&0);
+        format!("{}{values},{left_out},{}\n", first_cells(iteration), last_cells(iteration))
     });
-    std::iter::once(format!("{HEADER}{names},bundles_left_out\n")).chain(rows).collect()
+    format!("{FIRST_COLUMNS}{names},bundles_left_out,{LAST_COLUMNS}\n") + &String::from_iter(rows)
 }
 
-/// One line of `iterations.csv`, without its line feed.
+/// The first line of `iterations.csv`.
+pub(crate) fn header() -> String {
+    format!("{FIRST_COLUMNS},{LAST_COLUMNS}\n")
+}
+
+/// One line of `iterations.csv`.
 pub(crate) fn row(iteration: &Iteration) -> String {
+    format!("{},{}\n", first_cells(iteration), last_cells(iteration))
+}
+
+fn last_cells(iteration: &Iteration) -> String {
+    let name = iteration.variant.as_deref().unwrap_or_default().chars().enumerate();
+    let is_plain = |at, c: char| c.is_alphanumeric() || (at > 0 && "-_./".contains(c));
+    let name = String::from_iter(name.map(|(at, c)| if is_plain(at, c) { c } else { '_' }));
+    format!("{name},{}", cell(iteration.phase(Phase::Rollback).map(|time| time.seconds)))
+}
+
+fn first_cells(iteration: &Iteration) -> String {
     let time = |phase| cell(iteration.phase(phase).map(|time| time.seconds));
     let found: Vec<_> = iteration.found.iter().map(|type_| type_.name()).collect();
     format!(
@@ -61,11 +83,17 @@ mod tests {
     #[test]
     fn rows_carry_times_and_percentiles_but_no_outside_text() {
         let leak = finding(FindingType::Leftover, "\",=1+1");
-        let run = Script::new().passing(2).begin().found(leak).end(IterationOutcome::Anomaly).run();
+        let run = Script::new()
+            .with_variant("=a,b-c")
+            .passing(2)
+            .begin()
+            .found(leak)
+            .end(IterationOutcome::Anomaly)
+            .run();
         let text = csv(&run);
         let lines: Vec<_> = text.lines().collect();
-        let percentiles = "1.000,,,,2.000,,,,3.000,,,,0.500,,,,0";
-        assert!(lines[0].starts_with(&format!("{HEADER},up_p50_s,up_p90_s,")));
+        let percentiles = "1.000,,,,2.000,,,,3.000,,,,0.500,,,,0,_a_b-c,";
+        assert!(lines[0].starts_with(&format!("{FIRST_COLUMNS},up_p50_s,up_p90_s,")));
         let first = "1,1970-01-01T00:00:01Z,ok,1.000,2.000,3.000,0.500,6.500,,,0";
         assert_eq!(lines[1], format!("{first},{percentiles}"));
         let last = "3,1970-01-01T00:00:23Z,anomaly,,,,,6.500,,leftover,0";

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{labelled, one_line, paragraphs};
-use crate::model::Finding;
 use crate::model::text::{count, shortened};
+use crate::model::{ALLOW_KEPT, Finding};
 
 /// Aligns a finding's further lines with its subject.
 const INDENT: &str = "            ";
@@ -38,11 +38,24 @@ pub(super) fn block(finding: &Finding) -> String {
     for detail in &finding.details {
         out += &labelled(&format!("{INDENT}  "), detail);
     }
-    if let Some(rule) = &finding.allow {
-        out += &labelled(INDENT, "to accept it, add to the scenario:");
-        out += &labelled(&format!("{INDENT}  "), rule);
+    if let Some(rules) = &finding.allow {
+        let (how, what) = match finding.allow_by_flag {
+            true => ("pass", as_flags(rules)),
+            false => ("add to the scenario", rules.clone()),
+        };
+        out += &labelled(INDENT, &format!("to accept it, {how}:"));
+        out += &labelled(&format!("{INDENT}  "), &what);
     }
     out
+}
+
+/// One line for each rule. Each of its keys stays as it is written, which is how redaction knows it.
+fn as_flags(rules: &str) -> String {
+    let flag = |rule: &str| {
+        let keys = Vec::from_iter(rule.lines().skip(1)).join(", ").replace('\'', r"'\''");
+        if rule == ALLOW_KEPT { "--allow-kept".to_owned() } else { format!("--allow '{keys}'") }
+    };
+    Vec::from_iter(rules.split("\n\n").map(flag)).join("\n")
 }
 
 pub(super) fn title(finding: &Finding) -> String {

@@ -3,6 +3,7 @@
 use super::findings::finding_line;
 use super::one_line;
 use super::summary::first_caveats;
+use crate::model::text::variant_mark;
 use crate::tally::Tally;
 
 /// GitHub shows this many of each level for a step.
@@ -14,7 +15,8 @@ pub fn annotations(tally: &Tally) -> String {
     for group in tally.groups() {
         let finding = group.first;
         let cause = group.fault.cause.map(|it| format!("{}: ", one_line(it))).unwrap_or_default();
-        let message = format!("{}\n{cause}{}", finding_line(finding), group.frequency());
+        let variant = one_line(&variant_mark(group.fault.variant));
+        let message = format!("{}\n{cause}{}{variant}", finding_line(finding), group.frequency());
         (if finding.is_warning() { &mut warnings } else { &mut errors }).push(message);
     }
     errors.extend(tally.troubles.iter().map(|trouble| one_line(trouble)));

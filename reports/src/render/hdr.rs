@@ -6,6 +6,7 @@ use hdrhistogram::serialization::V2DeflateSerializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
 
 use super::duration;
+use super::summary::remarks;
 use crate::iteration::seconds_between;
 use crate::run::Run;
 use crate::timings::{Key, Timings};
@@ -24,7 +25,7 @@ pub fn hdr(run: &Run) -> String {
         .with_max_value_divisor(1e6)
         .begin_log_with(&mut bytes, &mut serializer)
         .expect("writing to memory cannot fail");
-    for line in run.tally.caveats.sentences().into_iter().chain(run.tally.bundles.left_out_line()) {
+    for line in remarks(&run.tally) {
         log.write_comment(&line).expect("writing to memory cannot fail");
     }
     let series: Vec<_> = run.series().into_iter().map(|one| (tag(one.key), one)).collect();
@@ -47,7 +48,7 @@ pub fn hdr(run: &Run) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
-/// `up`, `up/helm` or `provoked/up`. A tag may hold no comma and no space, so other bytes are written as in a URL.
+/// `up`, `up/helm`, `provoked/up` or `up@ha`. A tag may hold no comma and no space, so other bytes are written as in a URL.
 fn tag(key: Key) -> String {
     let escaped = |byte: u8| match byte.is_ascii_alphanumeric() || b"-_.".contains(&byte) {
         true => char::from(byte).to_string(),
@@ -55,5 +56,6 @@ fn tag(key: Key) -> String {
     };
     let step = key.step.map(|step| format!("/{}", String::from_iter(step.bytes().map(escaped))));
     let prefix = if key.provoked { "provoked/" } else { "" };
-    format!("{prefix}{}{}", key.phase, step.unwrap_or_default())
+    let variant = key.variant.map(|it| format!("@{}", String::from_iter(it.bytes().map(escaped))));
+    format!("{prefix}{}{}{}", key.phase, step.unwrap_or_default(), variant.unwrap_or_default())
 }

@@ -47,15 +47,16 @@ fn signatures(tally: &Tally) -> Vec<Value> {
     let mut causes = HashMap::<_, Vec<_>>::new();
     for group in tally.groups().iter().filter(|group| group.fault.cause.is_some()) {
         let cause = json!({"cause": group.fault.cause, "iterations": group.iterations, "rate": rate_of(group)});
-        causes.entry(group.fault.signature).or_default().push(cause);
+        causes.entry((group.fault.signature, group.fault.variant)).or_default().push(cause);
     }
     let signature = |group: &Group| {
         json!({
             "signature": group.fault.signature,
+            "variant": group.fault.variant,
             "type": group.first.type_,
             "iterations": group.iterations,
             "rate": rate_of(group),
-            "causes": causes.get(group.fault.signature).map_or(&[][..], Vec::as_slice),
+            "causes": causes.get(&(group.fault.signature, group.fault.variant)).map_or(&[][..], Vec::as_slice),
         })
     };
     tally.groups_by_signature().iter().map(signature).collect()
@@ -73,7 +74,7 @@ fn part(Part { dir, tally, offset, .. }: &Part) -> Value {
         "shard": tally.shard.as_deref(),
         "offset": offset,
         "failures": rate(tally.failure_rate()),
-        "p50": Value::from_iter(tally.timings.iter().map(median)),
+        "p50": Value::from_iter(tally.variants.pooled().iter().map(median)),
     })
 }
 
@@ -89,6 +90,7 @@ pub(crate) fn head(tally: &Tally) -> String {
         field("run", &tally.run_id),
         field("version", &tally.version),
         field("scenario", &tally.scenario),
+        field("subject", &tally.subject),
         field("seed", tally.seed),
         field("shard", tally.shard.as_deref()),
         field("state", tally.state()),
@@ -136,7 +138,7 @@ fn compact(value: impl Serialize) -> String {
 }
 
 fn percentiles(Series { key, timings }: Series) -> Value {
-    let mut value = json!({"phase": key.phase, "step": key.step, "provoked": key.provoked, "count": timings.count()});
+    let mut value = json!({"variant": key.variant, "phase": key.phase, "step": key.step, "provoked": key.provoked, "count": timings.count()});
     let exact = [("min", timings.min()), ("mean", timings.mean()), ("max", timings.max())];
     let ranked = Percentile::ALL.map(|p| (p.name, timings.percentile(p)));
     for (name, seconds) in exact.into_iter().chain(ranked) {

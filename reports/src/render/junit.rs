@@ -1,10 +1,10 @@
-//! JUnit XML, with a test for each phase and one for the run.
+//! JUnit XML, with a test for each phase of each variant, and one for the run.
 //!
 //! Prow calls a test flaky when one name both passes and fails in a file. Jenkins does when a
 //! passing test holds `flakyFailure` elements. A phase that failed only at times gets both.
 //! GitLab keeps one test for each name and status, so a phase's further failures have their own names.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
 
@@ -12,7 +12,7 @@ use super::findings::{block, finding_line};
 use super::summary::{by_iteration, headline, listed, verdict_line};
 use super::text::unfinished_note;
 use super::{duration, one_line, summary};
-use crate::model::text::count;
+use crate::model::text::{count, variant_mark};
 use crate::model::{Outcome, Phase, Verdict};
 use crate::run::Run;
 use crate::tally::Tally;
@@ -31,12 +31,18 @@ pub fn junit(run: &Run) -> String {
     suite.timestamp = tally.started_at.map(Into::into);
     suite.add_property(("verdict", tally.verdict().map_or("none", Verdict::name)));
     suite.add_property(("iterations", tally.iterations_done().to_string().as_str()));
+    for line in &tally.subject {
+        suite.add_property(("subject", one_line(line).as_str()));
+    }
     for caveat in tally.caveats.sentences() {
         suite.add_property(("caveat", caveat.as_str()));
     }
     let class = format!("soakloop.{}", one_line(&tally.scenario));
-    let phases = [Phase::Setup, Phase::Up, Phase::Test, Phase::Down, Phase::Settle, Phase::Reset];
-    for mut case in phases.into_iter().flat_map(|phase| cases(run, phase)).chain([whole(tally)]) {
+    let of_findings = tally.findings.iter().map(|it| it.variant.as_deref());
+    let variants: BTreeSet<_> = tally.variants.all().map(|it| it.0).chain(of_findings).collect();
+    let phases = Phase::ALL.into_iter().filter(|phase| *phase != Phase::Teardown);
+    let tests = variants.into_iter().flat_map(|it| phases.clone().map(move |phase| (it, phase)));
+    for mut case in tests.flat_map(|(it, phase)| cases(run, it, phase)).chain([whole(tally)]) {
         case.set_classname(class.as_str());
         suite.add_test_case(case);
     }
@@ -47,17 +53,20 @@ pub fn junit(run: &Run) -> String {
 }
 
 /// A test for each iteration in which the phase went wrong, and one for all in which it passed.
-fn cases(run: &Run, phase: Phase) -> Vec<TestCase> {
-    let bad =
-        by_iteration(run.tally.findings.iter().filter(|f| f.phase == phase && !f.is_warning()));
+fn cases(run: &Run, variant: Option<&str>, phase: Phase) -> Vec<TestCase> {
+    let test = one_line(&format!("{phase}{}", variant_mark(variant)));
+    let findings = run.tally.findings.iter().filter(|it| it.variant.as_deref() == variant);
+    let bad = by_iteration(findings.filter(|it| it.phase == phase && !it.is_warning()));
     let passed: Vec<f64> = (run.iterations.iter())
+        .filter(|iteration| iteration.variant.as_deref() == variant)
         .filter(|iteration| !bad.contains_key(&Some(iteration.number)))
         .filter_map(|iteration| iteration.phase(phase).filter(|time| time.outcome == Outcome::Ok))
         .map(|time| time.seconds)
         .collect();
     let mut passing = TestCaseStatus::success();
     let (mut cases, mut seen) = (Vec::new(), HashSet::new());
-    let by_number: HashMap<_, _> = run.iterations.iter().map(|one| (one.number, one)).collect();
+    let failed = run.iterations.iter().filter(|one| bad.contains_key(&Some(one.number)));
+    let by_number: HashMap<_, _> = failed.map(|one| (one.number, one)).collect();
     for (iteration, findings) in bad {
         let new =
             findings.iter().flat_map(|it| it.faults()).filter(|fault| seen.insert(*fault)).count();
@@ -78,15 +87,15 @@ fn cases(run: &Run, phase: Phase) -> Vec<TestCase> {
         status.set_message(message).set_type(type_).set_description(text);
         let own = iteration.and_then(|number| by_number.get(&number));
         let name = match iteration.filter(|_| !cases.is_empty()) {
-            Some(number) => format!("{phase} in iteration {number}"),
-            None => phase.to_string(),
+            Some(number) => format!("{test} in iteration {number}"),
+            None => test.clone(),
         };
         let mut case = TestCase::new(name, status);
         case.set_time(duration(own.and_then(|one| one.phase(phase)).map_or(0.0, |t| t.seconds)));
         cases.push(case);
     }
     if !passed.is_empty() {
-        let mut case = TestCase::new(phase.name(), passing);
+        let mut case = TestCase::new(test, passing);
         case.set_time(duration(passed.iter().sum::<f64>() / passed.len() as f64));
         case.set_system_out(format!("passed in {}", count(passed.len(), "iteration")));
         cases.insert(0, case);

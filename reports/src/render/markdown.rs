@@ -24,6 +24,7 @@ pub fn markdown(run: &Run) -> String {
         lead += &format!(" The first bad one is iteration {number}.");
     }
     let mut parts = vec![head, lead + "\n", unfinished_note(tally)];
+    parts.extend((!tally.subject.is_empty()).then(|| fenced(&tally.subject.join("\n"))));
     parts.extend(failure_bound(tally).map(|line| line + "\n"));
     parts.extend(tally.bundles.left_out_line().map(|line| line + "\n"));
     let caveats = first_caveats(tally);
@@ -38,6 +39,7 @@ pub fn markdown(run: &Run) -> String {
     if !tally.troubles.is_empty() {
         parts.extend(["### Troubles\n".to_owned(), fenced(&tally.troubles.join("\n"))]);
     }
+    parts.push(table("Variants", tables::variants(tally), 1));
     parts.push(table("Nights", tables::nights(run), 0));
     parts.push(table("Times", tables::percentiles(run), 1));
     parts.push(table("Gauges", tables::gauges(run), 1));

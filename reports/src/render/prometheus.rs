@@ -29,6 +29,15 @@ pub fn prometheus(run: &Run) -> String {
         let count = tally.outcomes.get(&outcome).copied().unwrap_or(0);
         out.sample("", &[("outcome", outcome.name())], count as f64);
     }
+    if tally.variants.named().next().is_some() {
+        out.family("variant_iterations", "gauge", "Each variant's iterations by outcome");
+    }
+    for (variant, totals) in tally.variants.named() {
+        for outcome in IterationOutcome::ALL {
+            let count = totals.outcomes.get(&outcome).copied().unwrap_or(0);
+            out.sample("", &[("variant", variant), ("outcome", outcome.name())], count as f64);
+        }
+    }
     out.family("bundles", "gauge", "Bundles that are kept, and that the disk budget left out");
     let left_out = tally.bundles.left_out().count();
     out.sample("", &[("state", "kept")], (tally.bundles.all().len() - left_out) as f64);
@@ -36,7 +45,7 @@ pub fn prometheus(run: &Run) -> String {
     out.family("finding_iterations", "gauge", "Iterations that had a finding of this signature");
     for group in tally.groups_by_signature() {
         let labels = [("type", group.first.type_.name()), ("signature", &group.first.signature)];
-        out.sample("", &labels, group.iterations.len() as f64);
+        out.sample("", &with_variant(&labels, group.fault.variant), group.iterations.len() as f64);
     }
     out.family(
         "cause_iterations",
@@ -46,6 +55,7 @@ pub fn prometheus(run: &Run) -> String {
     for group in tally.groups() {
         if let Some(cause) = group.fault.cause {
             let labels = [("signature", group.fault.signature), ("cause", cause)];
+            let labels = with_variant(&labels, group.fault.variant);
             out.sample("", &labels, group.iterations.len() as f64);
         }
     }
@@ -57,6 +67,7 @@ pub fn prometheus(run: &Run) -> String {
                 ("provoked", if series.key.provoked { "true" } else { "false" }),
             ];
             labels.extend(series.key.step.map(|step| ("step", step)));
+            let labels = with_variant(&labels, series.key.variant);
             for percentile in Percentile::ALL {
                 let Some(value) = series.timings.percentile(percentile) else { continue };
                 let quantile = percentile.quantile().to_string();
@@ -74,6 +85,13 @@ pub fn prometheus(run: &Run) -> String {
         }
     }
     out.text
+}
+
+fn with_variant<'a>(
+    labels: &[(&'a str, &'a str)],
+    variant: Option<&'a str>,
+) -> Vec<(&'a str, &'a str)> {
+    labels.iter().copied().chain(variant.map(|name| ("variant", name))).collect()
 }
 
 struct Metrics<'a> {

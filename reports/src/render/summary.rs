@@ -6,7 +6,7 @@ use super::findings::block;
 use super::table::{Table, time};
 use super::tables;
 use super::{labelled, one_line, paragraphs};
-use crate::model::text::{count, seconds};
+use crate::model::text::{count, seconds, variant_mark};
 use crate::model::{Action, Finding, FindingType, Verdict};
 use crate::tally::Tally;
 use crate::timings::Series;
@@ -21,10 +21,12 @@ const CAVEATS_SHOWN: usize = 10;
 pub fn summary(tally: &Tally) -> String {
     paragraphs([
         verdict_line(tally)
+            + &listed("", &tally.subject)
             + &listed("", failure_bound(tally).as_slice())
             + &listed("caveat: ", &first_caveats(tally)),
         grouped_findings(tally, FINDINGS_SHOWN),
         tables::rates(tally).first(FINDINGS_SHOWN).text(),
+        tables::variants(tally).text(),
         reproduction(tally),
         listed("trouble: ", &tally.troubles),
         listed("", tally.bundles.left_out_line().as_slice()),
@@ -73,6 +75,12 @@ pub(super) fn failure_bound(tally: &Tally) -> Option<String> {
     (is_clean && rate.hits == 0 && rate.trials > 0).then(|| {
         format!("failures: {rate} (95%, one-sided), assuming that iterations are independent")
     })
+}
+
+/// What a format with no place for them has as comments, each on one line.
+pub(super) fn remarks(tally: &Tally) -> impl Iterator<Item = String> {
+    let subject = tally.subject.iter().map(|line| one_line(line));
+    subject.chain(tally.caveats.sentences()).chain(tally.bundles.left_out_line())
 }
 
 /// The caveats, or the first of them and the number of the rest.
@@ -162,12 +170,13 @@ pub(super) fn headline(tally: &Tally, iteration: Option<u64>, findings: &[&Findi
         Some(1) => " (clean in the one before)".to_owned(),
         Some(clean) => format!(" (clean in the {clean} before)"),
     };
-    format!("iteration {number}: {what}{before}\n")
+    let variant = one_line(&variant_mark(findings.first().and_then(|it| it.variant.as_deref())));
+    format!("iteration {number}{variant}: {what}{before}\n")
 }
 
 fn what_happened(findings: &[&Finding]) -> String {
     let mut parts = Vec::new();
-    let (mut left, mut changed, mut lost, mut unread, mut other) = (0, 0, 0, 0, 0);
+    let [mut left, mut changed, mut lost, mut differing, mut unread, mut other] = [0; 6];
     for finding in findings {
         let phase = finding.phase;
         match finding.type_ {
@@ -190,6 +199,7 @@ fn what_happened(findings: &[&Finding]) -> String {
             FindingType::Leftover | FindingType::Stuck => left += 1,
             FindingType::Changed => changed += 1,
             FindingType::Lost => lost += 1,
+            FindingType::Differs => differing += 1,
             FindingType::Blind => unread += 1,
             FindingType::Log
             | FindingType::Owner
@@ -203,6 +213,7 @@ fn what_happened(findings: &[&Finding]) -> String {
         (left, format!("uninstall left {} behind", count(left, "thing"))),
         (changed, format!("{} stayed changed", count(changed, "field"))),
         (lost, format!("{} went missing", count(lost, "thing"))),
+        (differing, format!("{} from the reference iterations", count(differing, "difference"))),
         (unread, format!("{} could not be read", count(unread, "thing"))),
         (other, count(other, if other == findings.len() { "finding" } else { "other finding" })),
     ];
@@ -211,10 +222,13 @@ fn what_happened(findings: &[&Finding]) -> String {
 }
 
 fn phase_times(tally: &Tally) -> String {
-    let rows = tally.series().map(|Series { key, timings }| {
-        let times = [timings.min(), timings.median(), timings.max()].map(time);
-        [key.to_string(), timings.count().to_string()].into_iter().chain(times).collect()
-    });
+    // Variants have a table of their own.
+    let rows = tally.variants.series().filter(|it| it.key.variant.is_none()).map(
+        |Series { key, timings }| {
+            let times = [timings.min(), timings.median(), timings.max()].map(time);
+            [key.to_string(), timings.count().to_string()].into_iter().chain(times).collect()
+        },
+    );
     Table::new(["phase", "passed", "min", "median", "max"], 1, rows).text()
 }
 

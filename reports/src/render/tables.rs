@@ -1,18 +1,20 @@
 //! The tables that the text, Markdown and HTML reports share.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use chrono::TimeDelta;
 
 use super::COLUMNS;
 use super::table::{Table, time};
 use crate::iteration::timestamp;
-use crate::model::Finding;
 use crate::model::text::amount;
+use crate::model::{Finding, IterationOutcome};
 use crate::run::{Part, Run};
 use crate::stats::Rate;
 use crate::tally::Tally;
 use crate::timings::{Percentile, Timings};
+
+const MEDIANS: [&str; 4] = ["up p50", "test p50", "down p50", "settle p50"];
 
 /// Each fault with its rate.
 pub fn rates(tally: &Tally) -> Table {
@@ -27,6 +29,25 @@ pub fn rates(tally: &Tally) -> Table {
         vec![group.fault.to_string(), first, frequency]
     });
     Table::new(["signature", "first", "rate (95% interval)"], 3, rows)
+}
+
+/// Each variant with its outcomes, the types of its findings and its median times.
+pub fn variants(tally: &Tally) -> Table {
+    let mut found = HashMap::<_, BTreeSet<_>>::new();
+    for finding in &tally.findings {
+        found.entry(finding.variant.as_deref()).or_default().insert(finding.type_.name());
+    }
+    let rows = tally.variants.named().map(|(name, totals)| {
+        let types = found.get(&Some(name)).map(|all| Vec::from_iter(all.iter().copied()).join(" "));
+        let passed = totals.outcomes.get(&IterationOutcome::Ok).unwrap_or(&0);
+        let passed = format!("{passed} of {}", totals.outcomes.values().sum::<u64>());
+        let median = |phase| time(totals.timings.get(&(false, phase)).and_then(Timings::median));
+        [name.to_owned(), types.unwrap_or("-".into()), passed]
+            .into_iter()
+            .chain(COLUMNS.map(median))
+            .collect()
+    });
+    Table::new(["variant", "findings", "passed"].into_iter().chain(MEDIANS), 2, rows)
 }
 
 /// Each phase and step, with the percentiles that any of them supports.
@@ -92,9 +113,10 @@ pub fn nights(run: &Run) -> Table {
             .flat_map(Finding::faults)
             .filter(|it| seen.insert(*it))
             .count();
+        let pooled = Vec::from_iter(tallies().map(|tally| tally.variants.pooled()));
         let median = |phase| {
             let mut all = Timings::default();
-            tallies().filter_map(|tally| tally.timings.get(&phase)).for_each(|one| all.add(one));
+            pooled.iter().filter_map(|times| times.get(&phase)).for_each(|one| all.add(one));
             time(all.percentile(Percentile::P50))
         };
         let mut row = vec![timestamp(start(night[0])), Rate { hits, trials }.to_string()];
@@ -102,6 +124,5 @@ pub fn nights(run: &Run) -> Table {
         row.extend(COLUMNS.map(median));
         row
     });
-    let medians = ["up p50", "test p50", "down p50", "settle p50"];
-    Table::new(["night", "failures", "runs", "new signatures"].into_iter().chain(medians), 2, rows)
+    Table::new(["night", "failures", "runs", "new signatures"].into_iter().chain(MEDIANS), 2, rows)
 }

@@ -4,7 +4,7 @@ use super::summary::{failure_bound, grouped_findings, listed, reproduction, verd
 use super::table::{Table, time};
 use super::{COLUMNS, paragraphs, tables};
 use crate::iteration::{Iteration, PhaseTime, timestamp};
-use crate::model::text::seconds;
+use crate::model::text::{seconds, variant_mark};
 use crate::model::{Outcome, Phase, State};
 use crate::run::Run;
 use crate::tally::Tally;
@@ -14,12 +14,14 @@ pub fn text(run: &Run) -> String {
     let tally = &run.tally;
     paragraphs([
         verdict_line(tally)
+            + &listed("", &tally.subject)
             + &listed("", failure_bound(tally).as_slice())
             + &unfinished_note(tally)
             + &listed("caveat: ", &tally.caveats.sentences())
             + &listed("observed: ", &tally.observes),
         tables::parts(run).text(),
         tables::nights(run).text(),
+        tables::variants(tally).text(),
         iterations(run).text(),
         tables::percentiles(run).text(),
         tables::gauges(run).text(),
@@ -50,9 +52,9 @@ pub(super) fn unfinished_note(tally: &Tally) -> String {
 
 pub(super) fn iterations(run: &Run) -> Table {
     let mut phases = COLUMNS.to_vec();
-    if run.iterations.iter().any(|iteration| iteration.phase(Phase::Reset).is_some()) {
-        phases.push(Phase::Reset);
-    }
+    let has_run = |phase: &Phase| run.iterations.iter().any(|it| it.phase(*phase).is_some());
+    phases.extend([Phase::Rollback, Phase::Reset].into_iter().filter(has_run));
+    phases.sort();
     let names = phases.iter().map(|phase| phase.name());
     let header = ["iteration", "started", "outcome"].into_iter().chain(names).chain(["total"]);
     Table::new(header, 3, run.iterations.iter().map(|iteration| iteration_row(iteration, &phases)))
@@ -60,7 +62,7 @@ pub(super) fn iterations(run: &Run) -> Table {
 
 fn iteration_row(iteration: &Iteration, phases: &[Phase]) -> Vec<String> {
     let mut row = vec![
-        iteration.number.to_string(),
+        iteration.number.to_string() + &variant_mark(iteration.variant.as_deref()),
         timestamp(iteration.started_at),
         iteration.outcome.to_string()
             + if iteration.provocations.is_empty() { "" } else { ", provoked" },

@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 
 use super::findings::finding_line;
 use super::one_line;
+use super::summary::remarks;
 use crate::iteration::seconds_between;
+use crate::model::text::variant_mark;
 use crate::run::Run;
 
 /// Slices on one track must nest exactly, which times from two clocks do not. So each level has its own.
@@ -34,7 +36,8 @@ pub fn trace(run: &Run) -> String {
     }
     let mut ends = HashMap::new();
     for iteration in &run.iterations {
-        let (pid, name) = (process(iteration.number), format!("iteration {}", iteration.number));
+        let (number, variant) = (iteration.number, variant_mark(iteration.variant.as_deref()));
+        let (pid, name) = (process(number), one_line(&format!("iteration {number}{variant}")));
         let from = micros(iteration.started_at);
         let end = trace.slice((pid, 0), &name, from, iteration.seconds, iteration.outcome.name());
         ends.insert(iteration.number, end);
@@ -60,9 +63,7 @@ pub fn trace(run: &Run) -> String {
             Some(json!({"ph": "C", "pid": pid, "ts": at, "name": name, "args": {"value": value}}))
         }));
     }
-    let remarks =
-        run.tally.caveats.sentences().into_iter().chain(run.tally.bundles.left_out_line());
-    trace.events.extend(remarks.map(|line| {
+    trace.events.extend(remarks(&run.tally).map(|line| {
         let (tid, at) = (thread(1, 3), micros(run.tally.latest));
         json!({"ph": "i", "s": "g", "pid": 1, "tid": tid, "ts": at, "name": line})
     }));

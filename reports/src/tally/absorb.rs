@@ -24,13 +24,9 @@ impl Tally {
         }
         self.unjudged.extend(other.unjudged.iter().chain(other.open.keys()).map(|n| shift(*n)));
         self.clean_before.extend(other.clean_before.iter().map(|(n, c)| (shift(*n), *c)));
-        for (phase, timings) in &other.timings {
-            self.timings.entry(*phase).or_default().add(timings);
-        }
-        for (phase, timings) in &other.provoked_timings {
-            self.provoked_timings.entry(*phase).or_default().add(timings);
-        }
-        self.slow_limits.extend(&other.slow_limits);
+        self.variants.absorb(&other.variants);
+        self.standing.absorb(&other.standing);
+        other.subject.iter().for_each(|line| add_once(&mut self.subject, line));
         self.observes.clone_from(&other.observes);
         self.findings.extend(other.findings.iter().map(|finding| Finding {
             iteration: finding.iteration.map(&shift),

@@ -84,6 +84,7 @@ impl RunWriter {
         let is_within_iteration = matches!(
             entry.event,
             Event::IterationStarted { .. }
+                | Event::Standing { .. }
                 | Event::Provoked { .. }
                 | Event::PhaseStarted { .. }
                 | Event::StepEnded { .. }

@@ -20,17 +20,17 @@ pub struct TableFile {
 
 impl TableFile {
     pub fn new(dir: &Path) -> Self {
-        let pending = format!("{}\n", csv::HEADER);
+        let pending = csv::header();
         Self { path: dir.join("iterations.csv"), file: None, settled: 0, pending }
     }
 
     pub fn add(&mut self, iteration: &Iteration) {
-        self.pending += &line(iteration);
+        self.pending += &csv::row(iteration);
     }
 
     /// Writes the new rows. Those of `cut_short` are overwritten the next time.
     pub fn publish(&mut self, cut_short: &[Iteration]) -> io::Result<()> {
-        let text = self.pending.clone() + &cut_short.iter().map(line).collect::<String>();
+        let text = self.pending.clone() + &cut_short.iter().map(csv::row).collect::<String>();
         self.replace_end(&text).map_err(writing(&self.path))?;
         self.settled += std::mem::take(&mut self.pending).len() as u64;
         Ok(())
@@ -47,8 +47,4 @@ impl TableFile {
         }
         file.write_all(text.as_bytes())
     }
-}
-
-fn line(iteration: &Iteration) -> String {
-    csv::row(iteration) + "\n"
 }

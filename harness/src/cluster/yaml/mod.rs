@@ -37,7 +37,11 @@ pub struct Document {
 /// may hold credentials.
 pub fn read(path: &Path) -> anyhow::Result<Vec<Document>> {
     let text = read_text(path, LARGEST_MIB)?;
-    parse(&text, LARGEST_OBJECT_MIB).map_err(|error| anyhow!("{}: {error}", path.display()))
+    documents(&text).map_err(|error| anyhow!("{}: {error}", path.display()))
+}
+
+pub fn documents(text: &str) -> anyhow::Result<Vec<Document>> {
+    parse(text, LARGEST_OBJECT_MIB)
 }
 
 /// Reads the first document of a file; null if there is none.

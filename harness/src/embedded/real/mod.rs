@@ -10,6 +10,7 @@ mod from_outside;
 mod inside;
 pub mod layout;
 pub mod outward;
+pub mod own_files;
 pub mod readiness;
 pub mod sandbox_image;
 pub mod system;
@@ -17,8 +18,9 @@ mod tunnel;
 
 use std::fs;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use self::credentials::{FRONT_PROXY, FRONT_PROXY_CLIENT, KUBELET_CLIENT};
@@ -26,14 +28,15 @@ pub use self::from_outside::{RealNode, nodes};
 #[cfg(target_os = "linux")]
 pub use self::inside::serve;
 use self::layout::{INWARD_SOCKET, Node, SANDBOX_ARCHIVE, VOLUMES};
-use super::component::Component;
+use super::component::{Component, death_mark, marked_dead, recorded_pid};
 use crate::net::tls::CA_CERT;
-use crate::process::{as_namespace_root, control_groups, remove_tree};
+use crate::process::{Process, as_namespace_root, control_groups, remove_tree};
 
 /// The hidden subcommand that runs a [`Part`].
 pub const ARGUMENT: &str = "__node";
 /// The component that holds the nodes and their network.
 pub const NETWORK: &str = "network";
+const LONGEST_STOP: Duration = Duration::from_secs(60);
 const EGRESS_SETTINGS: &str = "egress.json";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -63,6 +66,19 @@ pub fn start(dir: &Path, count: u32, is_new: bool) -> Result<Component> {
     command.args(["--net", "--pid", "--kill-child", "--mount-proc", "--propagation=slave"]);
     command.arg(std::env::current_exe()?).args([ARGUMENT, "network"]);
     Component::start(dir, NETWORK, command)
+}
+
+/// Ends the network, and returns when every process of the nodes has gone with it.
+pub fn stop(dir: &Path, components: &mut Vec<Component>) -> Result<()> {
+    let network = Vec::from_iter(recorded_pid(dir, NETWORK).and_then(Process::find));
+    let (all, began) = (Process::descendants(&network), Instant::now());
+    components.retain(|component| component.name != NETWORK);
+    while all.iter().any(|it| it.process.is_alive()) {
+        ensure!(began.elapsed() < LONGEST_STOP, "the processes of its nodes do not end");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    // One may have seen another die first.
+    Ok(marked_dead(dir)?.iter().try_for_each(|name| fs::remove_file(death_mark(dir, name)))?)
 }
 
 fn create_files(dir: &Path, count: u32, has_limits: bool) -> Result<()> {

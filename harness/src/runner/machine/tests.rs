@@ -24,9 +24,11 @@ fn check(during: &str, inputs: &[Input], expected: &str) {
             Task::Settle(_) => "judge".into(),
             Task::End(_, outcome) => format!("[{outcome}]"),
             Task::Begin(number) => number.to_string(),
-            other @ (Task::Baseline | Task::Recover | Task::Freeze | Task::Finish) => {
-                format!("{other:?}").to_lowercase()
-            }
+            other @ (Task::Baseline
+            | Task::Recover
+            | Task::Compare
+            | Task::Freeze
+            | Task::Finish) => format!("{other:?}").to_lowercase(),
         };
         machine.hear(Input::Ended(Outcome::Ok));
         if word == during && !trace.contains(&word) {

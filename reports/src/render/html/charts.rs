@@ -1,16 +1,19 @@
 //! The geometry of the charts. Lengths are percentages of a chart's box, from its bottom left.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::iteration::Iteration;
 use crate::model::text::one_line;
-use crate::model::text::{amount, seconds};
+use crate::model::text::{amount, seconds, variant_mark};
 use crate::model::{IterationOutcome, Phase};
 use crate::run::Run;
 use crate::timings::{Percentile, Series};
 
 /// The most columns of the stack, and points of a gauge: about what a phone can show.
 const COLUMNS: usize = 400;
+
+/// The most cells in a row of the grid.
+const CELLS: usize = 50;
 
 const BINS: usize = 40;
 
@@ -40,40 +43,88 @@ pub struct Column {
 impl StackedChart {
     /// `linked` are the iterations that have a section.
     pub fn new(run: &Run, linked: &[u64]) -> Option<Self> {
-        let total = |one: &Iteration| one.phases.iter().map(|phase| phase.seconds).sum::<f64>();
         let mut all: Vec<&Iteration> = run.iterations.iter().collect();
         all.sort_by_key(|one| one.number);
         let top = all.iter().map(|one| total(one)).reduce(f64::max)?.max(1e-6);
         let each = all.len().div_ceil(COLUMNS);
-        // The worst of its iterations stands for a column, so that no anomaly and no spike is lost.
-        let rank = |one: &Iteration| {
-            let is_bad = one.outcome == IterationOutcome::Anomaly;
-            (is_bad, one.outcome != IterationOutcome::Ok, linked.contains(&one.number))
-        };
-        let worse = |a: &&&Iteration, b: &&&Iteration| {
-            rank(a).cmp(&rank(b)).then(total(a).total_cmp(&total(b)))
-        };
         let column = |one: &&Iteration| {
             let times = one.phases.iter().map(|p| format!(", {} {}", p.name, seconds(p.seconds)));
             let times = String::from_iter(times);
+            let variant = one_line(&variant_mark(one.variant.as_deref()));
             Column {
-                label: format!("iteration {}: {}{times}", one.number, one.outcome),
+                label: format!("iteration {}{variant}: {}{times}", one.number, one.outcome),
                 parts: one.phases.iter().map(|p| (p.name, 100.0 * p.seconds / top)).collect(),
-                mark: match one.outcome {
-                    IterationOutcome::Anomaly => Some("bad"),
-                    IterationOutcome::Ok if one.found.is_empty() => None,
-                    IterationOutcome::Ok
-                    | IterationOutcome::Unknown
-                    | IterationOutcome::Interrupted => Some("doubt"),
-                },
+                mark: mark(one),
                 link: linked.contains(&one.number).then_some(one.number),
             }
         };
-        let columns: Vec<Column> =
-            all.chunks(each).filter_map(|chunk| chunk.iter().max_by(worse)).map(column).collect();
+        let columns: Vec<Column> = worst_of_each(&all, each, linked).map(column).collect();
         let phases = columns.iter().flat_map(|c| &c.parts).map(|p| p.0).collect();
         let (first, last) = (all.first()?.number, all.last()?.number);
         Some(Self { columns, each, top: seconds(top), first, last, phases })
+    }
+}
+
+fn total(iteration: &Iteration) -> f64 {
+    iteration.phases.iter().map(|phase| phase.seconds).sum()
+}
+
+/// The class of an iteration that did not pass, or had a finding.
+fn mark(iteration: &Iteration) -> Option<&'static str> {
+    match iteration.outcome {
+        IterationOutcome::Anomaly => Some("bad"),
+        IterationOutcome::Ok if iteration.found.is_empty() => None,
+        IterationOutcome::Ok | IterationOutcome::Unknown | IterationOutcome::Interrupted => {
+            Some("doubt")
+        }
+    }
+}
+
+/// The worst of each so many iterations stands for them, so that no anomaly and no spike is lost.
+fn worst_of_each<'a>(
+    all: &'a [&'a Iteration],
+    each: usize,
+    linked: &'a [u64],
+) -> impl Iterator<Item = &'a &'a Iteration> {
+    let rank = |one: &Iteration| {
+        let is_bad = one.outcome == IterationOutcome::Anomaly;
+        (is_bad, one.outcome != IterationOutcome::Ok, linked.contains(&one.number))
+    };
+    all.chunks(each).filter_map(move |chunk| {
+        chunk.iter().max_by(|a, b| rank(a).cmp(&rank(b)).then(total(a).total_cmp(&total(b))))
+    })
+}
+
+/// One row of the grid of variants.
+pub struct VariantRow {
+    pub name: String,
+    pub cells: Vec<Cell>,
+}
+
+/// One iteration in the grid.
+pub struct Cell {
+    pub label: String,
+    pub tone: &'static str,
+    pub link: Option<u64>,
+}
+
+impl VariantRow {
+    /// `linked` are the iterations that have a section.
+    pub fn all(run: &Run, linked: &[u64]) -> Vec<Self> {
+        let mut by_variant = BTreeMap::<_, Vec<_>>::new();
+        for one in &run.iterations {
+            one.variant.iter().for_each(|name| by_variant.entry(name).or_default().push(one));
+        }
+        let cell = |one: &&Iteration| Cell {
+            label: format!("iteration {}: {}", one.number, one.outcome),
+            tone: mark(one).unwrap_or("good"),
+            link: linked.contains(&one.number).then_some(one.number),
+        };
+        let row = |(name, all): (&String, Vec<&Iteration>)| {
+            let cells = worst_of_each(&all, all.len().div_ceil(CELLS), linked).map(cell).collect();
+            Self { name: one_line(name), cells }
+        };
+        by_variant.into_iter().map(row).collect()
     }
 }
 
@@ -93,8 +144,8 @@ pub struct Histogram {
 impl Histogram {
     pub fn new(run: &Run, &Series { key, timings }: &Series) -> Option<Self> {
         let (shortest, longest) = (timings.min()?, timings.max()?);
-        let limit =
-            run.tally.slow_limits.get(&key.phase).filter(|_| key.step.is_none() && !key.provoked);
+        let limits = &run.tally.variants.get(key.variant)?.slow_limits;
+        let limit = limits.get(&key.phase).filter(|_| key.step.is_none() && !key.provoked);
         let drawn_limit = limit.copied().filter(|limit| *limit <= longest * FARTHEST_LIMIT);
         let from = shortest.min(drawn_limit.unwrap_or(shortest)) * 0.95;
         let to = (longest.max(drawn_limit.unwrap_or(0.0)) * 1.05).max(from + 1e-3);

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use askama::Template;
 
-use self::charts::{Gauge, Histogram, StackedChart};
+use self::charts::{Gauge, Histogram, StackedChart, VariantRow};
 use self::incident::Incident;
 use super::findings::{block, title};
 use super::summary::{
@@ -39,11 +39,14 @@ struct Page {
     /// The class that colours the verdict.
     tone: &'static str,
     facts: String,
+    subject: Vec<String>,
     /// The first bad iteration, and what happened in it.
     first_bad: Option<(u64, String)>,
     remarks: Vec<String>,
     cards: Vec<Card>,
     cards_left_out: usize,
+    grid: Vec<VariantRow>,
+    variants: Table,
     parts: Table,
     nights: Table,
     stack: Option<StackedChart>,
@@ -96,10 +99,13 @@ pub fn html(run: &Run, timeline: impl Fn(u64, &[&Finding]) -> Timeline) -> Strin
             Some(Verdict::Unknown | Verdict::Interrupted) | None => "doubt",
         },
         facts: format!("{}, from {started}", extent(tally)),
+        subject: tally.subject.iter().map(|line| one_line(line)).collect(),
         first_bad: first_bad.map(|n| (n, headline(tally, Some(n), &found[&Some(n)]))),
         remarks: remarks.chain(troubles).filter(|remark| !remark.is_empty()).collect(),
         cards: groups.iter().take(GROUPS_SHOWN).map(|group| Card::new(group, &shown)).collect(),
         cards_left_out: groups.len().saturating_sub(GROUPS_SHOWN),
+        grid: VariantRow::all(run, &shown),
+        variants: tables::variants(tally),
         parts: tables::parts(run),
         nights: tables::nights(run),
         stack: StackedChart::new(run, &shown),
@@ -139,16 +145,15 @@ impl Card {
             (None, _) if finding.uid.is_some() => "unknown".to_owned(),
             (None, _) => String::new(),
         };
+        let apart = [("variant", group.fault.variant), ("cause", group.fault.cause)]
+            .map(|(label, text)| text.map(|text| format!(" · {label}: {}", one_line(text))));
         Self {
             type_: finding.type_,
             tone: if finding.is_anomaly() { "bad" } else { "doubt" },
             title: title(finding),
             message: one_line(&shortened(&finding.message, MESSAGE_CHARACTERS)),
             writer,
-            frequency: match group.fault.cause {
-                Some(cause) => format!("{} · cause: {}", group.frequency(), one_line(cause)),
-                None => group.frequency(),
-            },
+            frequency: group.frequency() + &String::from_iter(apart.into_iter().flatten()),
             link: finding.iteration.filter(|number| shown.contains(number)),
             whole: format!("{}\n  signature {}", block(finding), one_line(&finding.signature)),
         }

@@ -1,0 +1,124 @@
+//! Looks at the world after `test`, and keeps it as a reference or compares it with those.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use soakloop_reports::model::{Action, Finding, Phase};
+use tokio::time::{Instant, sleep};
+
+use super::settling::LEAST_STILLNESS;
+use super::{Role, Runner};
+use crate::judge::{Installed, Movement, References};
+use crate::observe::Look;
+
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+
+/// The references that a run's loops share.
+#[derive(Default)]
+pub struct SharedReferences(Mutex<HashMap<Key, References>>);
+
+/// A family of variants, and whether its references were only glimpsed.
+type Key = (String, bool);
+
+impl Runner<'_> {
+    pub(super) async fn compare(&mut self) {
+        let Some(role) = self.iteration.plan.role else { return };
+        if role == Role::Glimpsed {
+            return self.glimpse().await;
+        }
+        let Some(mut findings) =
+            self.worker.interrupt.clone().unless(self.look_until_still(role)).await
+        else {
+            return;
+        };
+        let phase = if self.phases().contains_key(&Phase::Test) { Phase::Test } else { Phase::Up };
+        // A reinstall comes here twice.
+        findings.retain(|new| {
+            self.iteration.review.findings.iter().all(|old| old.signature != new.signature)
+        });
+        findings.iter_mut().for_each(|finding| finding.phase = phase);
+        let action = self.raise_alarms(phase).max(self.raise(findings, false));
+        if self.capture_for(action).await == Action::Freeze {
+            self.hold(&[]);
+        }
+    }
+
+    async fn look_until_still(&mut self, role: Role) -> Vec<Finding> {
+        let (worker, untouched) = (self.worker.clone(), self.observer.judge.untouched());
+        let (settle, began, mut movement) =
+            (worker.scenario.settle, Instant::now(), Movement::default());
+        let least = if self.clusters.all().is_empty() { Duration::ZERO } else { LEAST_STILLNESS };
+        let quiet = settle.quiet.max(least);
+        let (mut last, mut still_since) =
+            (untouched.installed(&self.observer.look(Look::Confirmed).await), began);
+        loop {
+            let findings =
+                (role != Role::Reference).then(|| self.differences(&last, &movement)).flatten();
+            let needed = match (role, findings.as_ref().and_then(|all| all.first())) {
+                (Role::Disturbed, Some(_)) => settle.timeout,
+                (_, Some(_)) => settle.watch.max(quiet),
+                (_, None) if last.has_deletions() => settle.watch.max(quiet),
+                (_, None) => quiet,
+            };
+            if still_since.elapsed() >= needed || began.elapsed() >= settle.timeout {
+                worker.journal.show_waiting(None);
+                if role == Role::Reference {
+                    self.add_reference(last, &movement, false);
+                } else if findings.is_none() {
+                    worker.journal.note("an iteration was not compared with a fresh install, since none had passed its test yet");
+                }
+                return findings.unwrap_or_default();
+            }
+            let awaited = findings
+                .iter()
+                .flatten()
+                .next()
+                .map(|it| format!("for {} to become as in the references", it.subject()));
+            worker.journal.show_waiting(awaited.or(Some("for the world to hold still".into())));
+            sleep(LOOK_EVERY.min(needed)).await;
+            let next = untouched.installed(&self.observer.look(Look::Confirmed).await);
+            if movement.see(&last, &next) {
+                still_since = Instant::now();
+            }
+            last = next;
+        }
+    }
+
+    /// The first calm glimpse stands in until there is a real reference.
+    async fn glimpse(&mut self) {
+        let installed =
+            self.observer.judge.untouched().installed(&self.observer.look(Look::Glance).await);
+        let movement = &Movement::default();
+        match self.iteration.plan.provocations.is_empty() {
+            true => self.add_reference(installed, movement, true),
+            false => {
+                let found = self.differences(&installed, movement).unwrap_or_default();
+                self.iteration.review.suspicions.extend(found.into_iter().map(|it| it.signature));
+            }
+        }
+    }
+
+    fn key(&self, is_glimpsed: bool) -> Key {
+        (
+            self.iteration.plan.variant.as_ref().map(|it| it.family.clone()).unwrap_or_default(),
+            is_glimpsed,
+        )
+    }
+
+    fn add_reference(&self, installed: Installed, movement: &Movement, is_glimpsed: bool) {
+        let mut all = self.worker.references.0.lock();
+        let known = all.entry(self.key(is_glimpsed)).and_modify(|it| it.add(&installed, self.life));
+        known.or_insert_with(|| References::new(installed, self.life)).ignore(movement);
+    }
+
+    /// Absent if there is no reference.
+    fn differences(&mut self, installed: &Installed, movement: &Movement) -> Option<Vec<Finding>> {
+        let mut all = self.worker.references.0.lock();
+        let is_glimpsed =
+            self.iteration.plan.role == Some(Role::Glimpsed) && !all.contains_key(&self.key(false));
+        let references = all.get_mut(&self.key(is_glimpsed))?;
+        references.ignore(movement);
+        Some(self.observer.judge.differences(references, installed, self.life))
+    }
+}
