@@ -9,11 +9,14 @@ use crate::scenario::{Scenario, UpgradePath};
 pub struct Soak {
     scenario: Arc<Scenario>,
     seed: u64,
+    /// The calm iterations that are still to come before any provocation.
+    references_due: u32,
 }
 
 impl Soak {
     pub fn new(session: &Session) -> Self {
-        Self { scenario: Arc::clone(&session.scenario), seed: session.seed }
+        let references_due = if session.scenario.compares_provoked { Role::REFERENCES } else { 0 };
+        Self { scenario: Arc::clone(&session.scenario), seed: session.seed, references_due }
     }
 }
 
@@ -24,6 +27,10 @@ impl Planner for Soak {
 
     fn plan(&mut self, iteration: u64) -> Plan {
         let variant = self.scenario.variant_of(iteration).cloned();
+        if self.references_due > 0 {
+            self.references_due -= 1;
+            return Plan { variant, provocations: Vec::new(), role: Some(Role::Reference) };
+        }
         let provocations = provoke::choose(&self.scenario.provoke, self.seed, iteration);
         let role = variant.as_ref().and_then(|it| it.path).and_then(|path| {
             match (path, provocations.is_empty()) {
@@ -32,7 +39,11 @@ impl Planner for Soak {
                 (UpgradePath::Upgrade, false) => Some(Role::Disturbed),
             }
         });
-        Plan { variant, provocations, role }
+        Plan {
+            variant,
+            provocations,
+            role: self.scenario.compares_provoked.then_some(Role::Disturbed).or(role),
+        }
     }
 
     fn review(&mut self, _: u64, _: Review) -> Then {

@@ -1,4 +1,4 @@
-//! What a run did not try: the pods of simulated nodes, and variants that it did not get to.
+//! What a run did not try: the pods of simulated nodes, variants that it did not get to, and the like.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,6 +19,7 @@ pub struct Caveats {
     workloads: Vec<Workload>,
     /// Whether each variant has had an iteration.
     variants: BTreeMap<String, bool>,
+    others: BTreeSet<String>,
 }
 
 impl Caveats {
@@ -47,6 +48,10 @@ impl Caveats {
         self.workloads.extend(workloads.iter().take(room).cloned());
     }
 
+    pub(crate) fn add_sentence(&mut self, text: &str) {
+        self.others.insert(text.to_owned());
+    }
+
     pub(crate) fn plan(&mut self, variants: &[String]) {
         for name in variants {
             self.variants.entry(name.clone()).or_default();
@@ -59,6 +64,7 @@ impl Caveats {
 
     /// Adds those of another run of the same scenario.
     pub(crate) fn absorb(&mut self, other: &Self) {
+        self.others.extend(other.others.iter().cloned());
         for (name, is_tried) in &other.variants {
             *self.variants.entry(name.clone()).or_default() |= is_tried;
         }
@@ -81,6 +87,7 @@ impl Caveats {
         if all.is_empty() && self.is_simulated {
             all.push("the nodes were simulated, and no pod was placed on them".to_owned());
         }
+        all.splice(..0, self.others.iter().cloned());
         let untried = Vec::from_iter(self.variants.iter().filter(|it| !it.1).map(|it| &**it.0));
         if !untried.is_empty() {
             let (number, names) = (count(untried.len(), "variant"), untried.join(", "));

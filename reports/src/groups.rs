@@ -1,6 +1,6 @@
 //! Findings by signature, cause and variant, so that a frequent fault does not hide a rare one.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::model::{Fault, Finding, FindingType};
 use crate::stats::Rate;
@@ -72,10 +72,15 @@ impl Tally {
         groups
     }
 
-    /// How many iterations failed, or would have but for `--known`.
+    /// How many iterations failed, or would have but for `--known`. One that began with all the run's
+    /// faults already there could not.
     pub fn failure_rate(&self) -> Rate {
         let failures = self.findings.iter().filter(|finding| finding.is_failure());
-        self.rate_among(self.judged(), &failures.filter_map(|finding| finding.iteration).collect())
+        let faults: HashSet<_> = failures.clone().flat_map(Finding::faults).collect();
+        let began_with = |fault| self.standing.iterations_with(Fault { variant: None, ..fault });
+        let judged =
+            self.judged().saturating_sub(faults.into_iter().map(began_with).min().unwrap_or(0));
+        self.rate_among(judged, &failures.filter_map(|finding| finding.iteration).collect())
     }
 
     /// The rate of a fault that these iterations had, among those of its variant that began without it.
@@ -128,6 +133,7 @@ mod tests {
         let script = script.then(Event::Standing { worker: None, added: it(), removed: vec![] });
         let script = script.passing(2);
         assert_eq!(rates(&script), [(1, 1), (1, 3)]);
+        assert_eq!(script.tally().failure_rate().trials, 3);
         let script = script.then(Event::Standing { worker: None, added: vec![], removed: it() });
         assert_eq!(rates(&script.passing(4)), [(1, 5), (1, 7)]);
     }

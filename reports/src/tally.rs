@@ -173,6 +173,7 @@ impl Tally {
             }
             Event::BundleLeftOut { path, budget_mib } => self.bundles.leave_out(path, *budget_mib),
             Event::Simulated { workloads } => self.caveats.add(workloads),
+            Event::Caveat { text } => self.caveats.add_sentence(text),
             Event::Note { text } => self.notes.add(text),
             Event::Trouble { text } => {
                 self.troubles.add(text);
@@ -329,6 +330,11 @@ impl Tally {
     /// The latest iterations of a variant that ended `ok`.
     pub fn latest_passed(&self, variant: Option<&str>) -> Vec<u64> {
         self.variants.get(variant).iter().flat_map(|it| &it.passed).copied().collect()
+    }
+
+    /// Whether an iteration of this variant has begun and not ended.
+    pub fn is_under_way(&self, variant: &str) -> bool {
+        self.open.values().any(|open| open.variant.as_deref() == Some(variant))
     }
 
     /// The signatures of the faults that a loop's iterations begin with.

@@ -1,6 +1,7 @@
 //! Helpers for the end-to-end tests, which drive the built `soakloop` binary as a user would.
 
 mod case_book;
+mod chart;
 mod cluster;
 mod each_failure;
 mod faulty_proxy;
@@ -21,6 +22,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use case_book::Case;
+pub use chart::{config_map, widgets};
 pub use cluster::{Cluster, kubectl, tool};
 pub use each_failure::{fail_file_reads, fail_requests};
 pub use faulty_proxy::FaultyProxy;

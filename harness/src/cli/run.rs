@@ -64,6 +64,7 @@ pub async fn hunt(args: HuntArgs) -> anyhow::Result<Exit> {
             first.name
         ));
     }
+    loaded.scenario.on_anomaly.count_differs_as_anomaly();
     let session = Session::prepare(loaded, options(&args.common)?).await?;
     let hunt = || Hunt::new(&session, (args.scenario.clone(), flags.clone()), args.trials);
     Ok(run_to_end(&session, hunt).await)

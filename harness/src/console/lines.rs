@@ -83,6 +83,7 @@ impl Lines {
             }
             Event::Described { .. }
             | Event::Standing { .. }
+            | Event::Caveat { .. }
             | Event::Provoked { .. }
             | Event::Reproduced { .. }
             | Event::StepEnded { .. }

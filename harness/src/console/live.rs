@@ -63,6 +63,7 @@ impl LiveLine {
             Event::BaselineTaken { .. }
             | Event::Described { .. }
             | Event::Standing { .. }
+            | Event::Caveat { .. }
             | Event::Provoked { .. }
             | Event::Reproduced { .. }
             | Event::StepEnded { .. }

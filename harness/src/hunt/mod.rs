@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use soakloop_reports::model::text::count;
-use soakloop_reports::model::{Event, Finding, IterationOutcome};
+use soakloop_reports::model::{Event, Finding, FindingType, IterationOutcome};
 
 use self::search::Search;
 use self::shrink::Shrink;
@@ -32,6 +32,8 @@ pub struct Hunt {
     trials: u64,
     stage: Stage,
     suspects: Suspects,
+    /// Whether the failure that is being shrunk is that the world `differs`.
+    compares: bool,
     /// The iteration under way.
     planned: Plan,
 }
@@ -52,6 +54,7 @@ impl Hunt {
             trials,
             stage: Stage::Calm,
             suspects: Suspects::default(),
+            compares: false,
             planned: Plan::default(),
         }
     }
@@ -75,7 +78,7 @@ impl Hunt {
         {
             text += &format!("# It also needs --env {}=...\n", name.escape_debug());
         }
-        text += &scenario::write_overlay(base, &flags, provocations);
+        text += &scenario::write_overlay(base, &flags, provocations, self.compares);
         let journal = &self.session.journal;
         let text = redactor.prose(text.as_bytes());
         match pages::replace(&journal.dir().join(REPRO), &String::from_utf8_lossy(&text)) {
@@ -104,7 +107,9 @@ impl Planner for Hunt {
                     suspect.unwrap_or_else(|| (search.next(), Role::Glimpsed));
                 (provocations, Some(role))
             }
-            Stage::Shrinking(shrink, _) => (shrink.next(), None),
+            Stage::Shrinking(shrink, _) => {
+                (shrink.next(), self.compares.then_some(Role::Disturbed))
+            }
         };
         let variant = self.session.scenario.variant_of(iteration).cloned();
         self.planned = Plan { variant, provocations, role };
@@ -124,6 +129,10 @@ impl Planner for Hunt {
         match &mut self.stage {
             Stage::Shrinking(shrink, wanted) => shrink.hear(!wanted.is_disjoint(&failures)),
             Stage::Calm | Stage::Searching(_) if !failures.is_empty() => {
+                self.compares = review
+                    .findings
+                    .iter()
+                    .any(|it| it.type_ == FindingType::Differs && it.is_anomaly());
                 let with = count(self.planned.provocations.len(), "provocation");
                 journal.note(format!(
                     "iteration {iteration} failed with {with}; trying fewer, and again"

@@ -8,9 +8,6 @@ use std::collections::{HashMap, VecDeque};
 use crate::provoke::Provocation;
 use crate::runner::Role;
 
-/// Two show what varies by itself.
-const REFERENCES: u32 = 2;
-
 /// Most differences pass by themselves, so each is followed up only this often.
 const TRIES: u32 = 2;
 
@@ -32,7 +29,7 @@ impl Suspects {
 
     /// The iteration that is due, if one is.
     pub fn next(&mut self) -> Option<(Vec<Provocation>, Role)> {
-        if !self.waiting.is_empty() && self.references < REFERENCES {
+        if !self.waiting.is_empty() && self.references < Role::REFERENCES {
             self.references += 1;
             return Some((Vec::new(), Role::Reference));
         }

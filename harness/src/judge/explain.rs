@@ -191,6 +191,11 @@ pub fn kept(
         false => format!("{} stays too: {}", it.resource.id, kept.reason(&it.resource)),
     };
     finding.details = first_lines(others.iter().map(line).collect(), MEMBERS_SHOWN);
+    let signature_of = |(it, _): &(&Deviation, _)| {
+        let alone = Finding::new(it.type_, Phase::Settle, String::new()).about(&it.resource.id);
+        signature(&alone, Some(&stable_name(&it.resource)))
+    };
+    finding.also = others.iter().map(signature_of).collect();
     if why.is_chosen() {
         finding.allow = Some(ALLOW_KEPT.into());
     } else if !others.is_empty() {

@@ -247,9 +247,12 @@ impl Judge {
     ///
     /// A name with a random part, or with the iteration's number, is not used by the next install.
     pub fn still_stands(&self, finding: &Finding) -> bool {
-        let Some(id) = finding.id().filter(|_| finding.type_.is_about_the_end_state()) else {
-            return false;
-        };
+        let Some(id) = finding.id() else { return false };
+        if !finding.type_.is_about_the_end_state() {
+            // A leftover is not compared again.
+            return finding.type_ == FindingType::Differs
+                && (self.allowed.contains(&id) || self.baseline.has_reported(&id, None));
+        }
         let number = finding.iteration.unwrap_or(0).to_string();
         let words = [id.namespace.as_deref().unwrap_or_default(), &id.name];
         let mut words = words.into_iter().flat_map(|it| it.split(|c: char| !c.is_alphanumeric()));

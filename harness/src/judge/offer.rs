@@ -13,6 +13,9 @@ use super::signature::{stable, stable_name};
 /// With more rules than this for what is folded, a rule covers a whole namespace or kind.
 const MOST_EXACT: usize = 3;
 
+/// One rule for more objects than this covers their kinds, whatever the name.
+const MOST_NAMES: usize = 12;
+
 /// The numbers in these names are addresses and ports, which are not random.
 const MADE_OF_NUMBERS: [&str; 3] = ["Route", "RoutingRule", "FirewallRule"];
 
@@ -78,7 +81,7 @@ pub fn rule_for_all(type_: FindingType, objects: &[&Resource]) -> String {
     let keys = [
         ("kind", all(|it| Some(it.id.kind.to_string()))),
         ("namespace", all(|it| it.id.namespace.as_deref().map(stable))),
-        ("name", all(|it| Some(stable_name(it)))),
+        ("name", all(|it| Some(stable_name(it))).filter(|names| names.len() <= MOST_NAMES)),
     ];
     let line = |(key, values): (&str, Option<BTreeSet<String>>)| {
         Some(match &Vec::from_iter(values?)[..] {

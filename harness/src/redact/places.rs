@@ -114,7 +114,7 @@ impl Place {
             | (Journal, "variants" | "added" | "removed")
             | (Journal | Finding, "phase" | "step" | "outcome" | "variant")
             | (Finding, "type" | "action" | "evidence" | "source" | "group" | "kind")
-            | (Finding, "namespace" | "uid" | "writer" | "held_up")
+            | (Finding, "namespace" | "uid" | "writer" | "held_up" | "also")
             // These three have a rule of their own.
             | (Finding, "name" | "signature" | "allow")
             | (Table, "columnDefinitions")

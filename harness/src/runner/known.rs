@@ -110,6 +110,13 @@ impl KnownFaults {
         let entries: Option<Vec<&Entry>> =
             finding.faults().map(|fault| self.entry_for(fault)).collect();
         let Some(entries) = entries.filter(|_| finding.is_anomaly()) else { return };
+        let variant = finding.variant.as_deref();
+        let is_new = |signature: &&String| {
+            self.entry_for(Fault { signature, cause: None, variant }).is_none()
+        };
+        if let Some(new) = finding.also.iter().find(is_new) {
+            return finding.details.insert(0, format!("this is known, but {new} is not"));
+        }
         let mut risen = entries.iter().filter_map(|entry| {
             let (was, is) = (entry.rate?.0, self.rate_now(entry, finding.iteration?, tally));
             (was.chance_of_being_below(is) <= CHANCE_OF_FALSE_RISE).then(|| {
@@ -169,7 +176,7 @@ fn entries(tally: &Tally, is_wanted: fn(FindingType) -> bool) -> Vec<Entry> {
         .groups()
         .into_iter()
         .filter(|it| it.fails || (is_wanted(it.first.type_) && !it.first.by_neighbour));
-    let entry = |group: Group<'_>| Entry {
+    let entry = |group: &Group<'_>| Entry {
         signature: group.fault.signature.into(),
         cause: group.fault.cause.map(str::to_owned),
         variant: group.fault.variant.map(str::to_owned),
@@ -180,7 +187,13 @@ fn entries(tally: &Tally, is_wanted: fn(FindingType) -> bool) -> Vec<Entry> {
             shortened(&group.first.message, 120)
         )),
     };
-    groups.map(entry).collect()
+    let with_those_beside = |group: Group<'_>| {
+        let own = entry(&group);
+        let beside =
+            |signature: &String| Entry { signature: signature.clone(), rate: None, ..own.clone() };
+        Vec::from_iter([own.clone()].into_iter().chain(group.first.also.iter().map(beside)))
+    };
+    groups.flat_map(with_those_beside).collect()
 }
 
 impl Entry {

@@ -218,14 +218,14 @@ impl Observer {
     pub async fn watch_longer(&self, settled: Settled) -> Settled {
         let settle = self.worker.scenario.settle;
         let rest = settle.watch.saturating_sub(settle.quiet);
-        let Some(since) = settled.clean_since.filter(|_| !rest.is_zero() && !self.world.is_inert())
-        else {
+        if !settled.is_final || rest.is_zero() || self.world.is_inert() {
             return settled;
-        };
+        }
+        let since = settled.clean_since;
         drop(settled);
-        sleep_until(since + rest).await;
+        sleep_until(since.unwrap_or_else(Instant::now) + rest).await;
         let again = self.wait_for_baseline(Patience::Full).await;
-        Settled { clean_since: again.clean_since.and(Some(since)), ..again }
+        Settled { clean_since: again.clean_since.map(|later| since.unwrap_or(later)), ..again }
     }
 
     fn compare(&self, now: &Snapshot, look: Look) -> Difference {

@@ -39,6 +39,11 @@ pub struct Plan {
     pub role: Option<Role>,
 }
 
+impl Role {
+    /// So many references show what varies by itself.
+    pub const REFERENCES: u32 = 2;
+}
+
 impl Plan {
     pub fn variant_name(&self) -> Option<&str> {
         self.variant.as_ref().map(|variant| variant.name.as_str())

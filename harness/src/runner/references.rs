@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use soakloop_reports::model::{Action, Finding, Phase};
+use soakloop_reports::model::{Action, Event, Finding, Phase};
 use tokio::time::{Instant, sleep};
 
 use super::settling::LEAST_STILLNESS;
@@ -61,12 +61,16 @@ impl Runner<'_> {
                 (_, None) if last.has_deletions() => settle.watch.max(quiet),
                 (_, None) => quiet,
             };
-            if still_since.elapsed() >= needed || began.elapsed() >= settle.timeout {
+            let is_over = still_since.elapsed() >= needed || began.elapsed() >= settle.timeout;
+            if is_over
+                && (role == Role::Reference || findings.is_some() || !self.is_reference_coming())
+            {
                 worker.journal.show_waiting(None);
-                if role == Role::Reference {
-                    self.add_reference(last, &movement, false);
-                } else if findings.is_none() {
-                    worker.journal.note("an iteration was not compared with a fresh install, since none had passed its test yet");
+                match role {
+                    Role::Reference => self.add_reference(last, &movement, false),
+                    Role::Compared | Role::Disturbed | Role::Glimpsed => {
+                        self.say_what_is_not_compared(findings.is_some())
+                    }
                 }
                 return findings.unwrap_or_default();
             }
@@ -76,13 +80,36 @@ impl Runner<'_> {
                 .next()
                 .map(|it| format!("for {} to become as in the references", it.subject()));
             worker.journal.show_waiting(awaited.or(Some("for the world to hold still".into())));
-            sleep(LOOK_EVERY.min(needed)).await;
+            sleep(if is_over { LOOK_EVERY } else { LOOK_EVERY.min(needed) }).await;
             let next = untouched.installed(&self.observer.look(Look::Confirmed).await);
             if movement.see(&last, &next) {
                 still_since = Instant::now();
             }
             last = next;
         }
+    }
+
+    /// Whether another loop is running the fresh install that this upgrade is to be compared with.
+    fn is_reference_coming(&self) -> bool {
+        let Some(own) = self.iteration.plan.variant.as_ref() else { return false };
+        let mut others = self
+            .worker
+            .scenario
+            .variants
+            .iter()
+            .filter(|it| it.family == own.family && it.name != own.name);
+        others.any(|it| self.worker.journal.read(|tally| tally.is_under_way(&it.name)))
+    }
+
+    fn say_what_is_not_compared(&self, has_reference: bool) {
+        let text = if !has_reference {
+            "an iteration was not compared, since no fresh install had passed its test before it"
+        } else if !self.observer.judge.leftovers().is_empty() {
+            "what earlier iterations left, such as CRDs, was not compared; that takes an embedded cluster that starts fresh"
+        } else {
+            return;
+        };
+        self.worker.journal.emit(Event::Caveat { text: text.into() });
     }
 
     /// The first calm glimpse stands in until there is a real reference.

@@ -75,6 +75,8 @@ impl Runner<'_> {
             let settled = self.observer.wait_for_baseline(patience).await;
             let number = self.machine.iteration().unwrap_or(0);
             let is_watched = is_watched_longer(number) || !self.worker.has_iterations_left();
+            // What Helm keeps is told at once, the first time.
+            let is_watched = is_watched && (number > 1 || settled.difference.is_empty());
             match is_watched && patience == Patience::Full && !self.machine.is_stopping() {
                 true => self.observer.watch_longer(settled).await,
                 false => settled,

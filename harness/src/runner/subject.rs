@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use soakloop_reports::model::json::non_empty;
-use soakloop_reports::model::text::shortened;
 use soakloop_reports::model::{Event, Phase};
 
 use super::Runner;
@@ -53,16 +52,23 @@ impl Runner<'_> {
                 describe(cluster).await
             ));
         }
-        // A line is redacted before it is cut, since half a secret would not be found.
-        let short = |line: &String| {
-            shortened(&self.worker.redactor.text(line), LINE_CHARACTERS).into_owned()
-        };
         let variants = Vec::from_iter(scenario.variants.iter().map(|it| it.name.clone()));
         if !lines.is_empty() || !variants.is_empty() {
-            journal.emit(Event::Described { subject: lines.iter().map(short).collect(), variants });
+            journal.emit(Event::Described {
+                subject: lines.iter().map(|line| first_words(line)).collect(),
+                variants,
+            });
         }
         self.commands.charts = Arc::new(charts);
         Ok(())
+    }
+}
+
+/// A word is left whole, since half a secret would not be redacted.
+fn first_words(line: &str) -> String {
+    match line.match_indices(' ').find(|(at, _)| *at > LINE_CHARACTERS) {
+        Some((at, _)) => format!("{} …", &line[..at]),
+        None => line.to_owned(),
     }
 }
 

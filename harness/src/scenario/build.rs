@@ -70,6 +70,7 @@ fn scenario(cx: &mut Context, file: &RawScenario, flags: &Overrides) -> Checked<
         bundle_budget_mib: collect::budget(&file.bundle, flags.bundle_budget_mib)?,
         redact: redact::settings(file.redact.as_ref(), flags.no_redact)?,
         provoke: provoke::parse(&file.provoke, &clusters, &phases)?,
+        compares_provoked: false,
         phases: Arc::new(phases),
         upgrade,
         variants,

@@ -39,6 +39,15 @@ pub struct Chart {
     pub args: Vec<String>,
 }
 
+impl Chart {
+    /// `--repo` holds whichever of the new chart and the old has a bare name.
+    fn repo_of(&self, name: &str) -> Option<&String> {
+        self.repo
+            .as_ref()
+            .filter(|_| !name.contains('/') && !name.starts_with('.') && !name.ends_with(".tgz"))
+    }
+}
+
 pub fn from_flags(subject: &Subject, flags: &Overrides) -> Result<Loaded, ScenarioError> {
     let folder = std::env::current_dir()
         .map_err(|error| Problem::new(format!("cannot use the current folder: {error}")))?;
@@ -79,6 +88,7 @@ impl Subject {
     }
 
     pub(super) fn phases(&self, flags: &Overrides, paths: &Paths) -> Checked<String> {
+        self.chart.iter().try_for_each(|chart| self.check_versions(chart))?;
         let mut phases = match &self.chart {
             Some(chart) => self.of_chart(chart, paths),
             None => self.of_manifests(paths),
@@ -105,13 +115,30 @@ impl Subject {
         Ok(phases.into_iter().map(table).collect())
     }
 
+    /// Helm would ignore the version of a chart on disk.
+    fn check_versions(&self, chart: &Chart) -> Checked {
+        let old = self.upgrade_from.as_ref().unwrap_or(&chart.name);
+        let versions = [
+            ("--version", &chart.name, &chart.version),
+            ("--upgrade-from-version", old, &chart.old_version),
+        ];
+        for (flag, name, version) in versions {
+            if version.is_some() && chart.repo_of(name).is_none() && Path::new(name).exists() {
+                let problem =
+                    Problem::new(format!("{flag} has no effect on {name}, which is on disk"));
+                return Err(
+                    problem.help("remove it, or name a chart of a repository or a registry")
+                );
+            }
+        }
+        Ok(())
+    }
+
     fn of_chart(&self, chart: &Chart, paths: &Paths) -> Vec<Entry> {
         let namespace = || self.namespace.clone().map(Value::from);
         let call = |verb| given([(verb, Some(self.name().into())), ("namespace", namespace())]);
         let install = |name: &str, version: &Option<String>| -> Table {
-            // With `--repo`, helm takes a bare name for one of its charts. An old chart may lie elsewhere.
-            let repo =
-                chart.repo.as_ref().filter(|_| name == chart.name || !name.contains(['/', '.']));
+            let repo = chart.repo_of(name);
             let mut args = chart.args.clone();
             args.extend(repo.map(|url| format!("--repo={url}")));
             args.extend(version.iter().map(|version| format!("--version={version}")));

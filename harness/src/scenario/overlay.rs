@@ -25,6 +25,9 @@ pub struct Overlay {
     /// Run that scenario, with the provocations in this file.
     base: Spanned<String>,
     iterations: Key<u64>,
+    /// Beside `base` only: begin with calm iterations, and compare the provoked ones with them.
+    #[serde(default)]
+    compare: bool,
     /// Beside `base` only: the flags --variant, --each-values, --allow, --timeout and --settle.
     flags: Option<Table<Flags>>,
     #[serde(default)]
@@ -37,7 +40,7 @@ pub struct Overlay {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Flags {
-    /// The variants to take.
+    /// The variant that was hunted.
     variant: Vec<String>,
     /// Values files that make a variant each.
     each_values: Vec<String>,
@@ -83,6 +86,10 @@ pub fn build(source: &Source, flags: &Overrides) -> Result<Loaded, ScenarioError
     let scenario = &mut loaded.scenario;
     scenario.provoke =
         provoke::parse(&overlay.provoke, &scenario.clusters, &scenario.phases).map_err(render)?;
+    scenario.compares_provoked = overlay.compare;
+    if overlay.compare {
+        scenario.on_anomaly.count_differs_as_anomaly();
+    }
     Ok(loaded)
 }
 
@@ -101,6 +108,7 @@ fn with_overlay(flags: &Overrides, overlay: &Overlay, source: &Source) -> Checke
         if flags.each_values.is_empty() && flags.selection.names.is_empty() {
             merged.each_values = own.each_values.iter().map(|it| source.folder.join(it)).collect();
             merged.selection.names.clone_from(&own.variant);
+            merged.selection.only_first = own.variant.len() == 1;
         }
     }
     if let Some(Table(cluster)) = overlay.cluster.as_ref().filter(|_| !flags.redirects()) {
@@ -128,12 +136,18 @@ fn anchored(image: &str, folder: &std::path::Path) -> String {
 }
 
 /// The text of an overlay on the scenario at `base`, as it ran with `flags`.
-pub fn write(base: &std::path::Path, flags: &Overrides, provocations: &[Provocation]) -> String {
+pub fn write(
+    base: &std::path::Path,
+    flags: &Overrides,
+    provocations: &[Provocation],
+    compares: bool,
+) -> String {
     let path = |path: &std::path::Path| {
         toml::Value::from(&*std::path::absolute(path).unwrap_or(path.into()).to_string_lossy())
     };
     let mut top =
         toml::Table::from_iter([("base".to_owned(), path(base)), ("iterations".into(), 10.into())]);
+    top.extend(compares.then(|| ("compare".to_owned(), true.into())));
     let images = Vec::from_iter(flags.images.iter().map(|it| anchored(it, "".as_ref())));
     let cluster = [
         ("embedded", flags.embedded.then_some(true.into())),

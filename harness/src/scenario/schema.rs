@@ -15,8 +15,9 @@ pub fn schema() -> String {
     schema["title"] = "soakloop scenario".into();
     // One schema serves overlays too, so that an editor can name a misspelt key in either.
     schema["anyOf"] = json!([{"required": ["up", "down"]}, {"required": ["base"]}]);
-    schema["properties"]["base"] = overlay["properties"]["base"].clone();
-    schema["properties"]["flags"] = overlay["properties"]["flags"].clone();
+    for key in ["base", "compare", "flags"] {
+        schema["properties"][key] = overlay["properties"][key].clone();
+    }
     schema["definitions"]["Flags"] = overlay["definitions"]["Flags"].clone();
     schema["definitions"]["RawCluster"]["properties"]["none"] =
         overlay["definitions"]["Redirect"]["properties"]["none"].clone();

@@ -55,6 +55,8 @@ pub struct Scenario {
     pub notify: Option<Notify>,
     pub on_anomaly: OnAnomaly,
     pub provoke: Vec<Provoke>,
+    /// Whether provoked iterations are compared with calm ones, which come first.
+    pub compares_provoked: bool,
     pub redact: Redact,
 }
 

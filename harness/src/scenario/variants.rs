@@ -15,7 +15,7 @@ use crate::settings::{
     Checked, Context, Key, Overrides, Problem, Selection, Spanned, Strings, Table, plain_name,
     variables,
 };
-use crate::steps::{Phases, Work};
+use crate::steps::{Phases, Step, Work};
 
 /// Each has histograms of its own, and a row in every report.
 const MOST_VARIANTS: usize = 500;
@@ -68,6 +68,15 @@ pub fn build(
 ) -> Checked<Vec<Arc<Variant>>> {
     let mut families = of_tables(cx, tables)?;
     if !flags.each_values.is_empty() {
+        let takes_values =
+            |step: &Step| matches!(step.work, Work::Helm(_) | Work::Run(_) | Work::Start(_));
+        if !phases[&Phase::Up].steps.iter().any(takes_values) {
+            let problem =
+                Problem::new("--each-values has no effect, since nothing here takes values files");
+            return Err(
+                problem.help("use it with --helm, or with a command that reads SOAKLOOP_VALUES")
+            );
+        }
         families = of_files(&flags.each_values)?;
     }
     if families.len() > MOST_VARIANTS {
@@ -181,7 +190,11 @@ fn select(mut families: Vec<Vec<Variant>>, selection: &Selection) -> Checked<Vec
         }
     }
     for family in families.iter_mut().filter(|_| !selection.names.is_empty()) {
-        family.retain(|it| selection.names.iter().any(|name| is_called(it, name)));
+        let last =
+            family.iter().rposition(|it| selection.names.iter().any(|name| is_called(it, name)));
+        // An upgrade needs the install before it, except in a hunt.
+        family.truncate(last.map_or(0, |last| last + 1));
+        family.drain(..last.filter(|_| selection.only_first).unwrap_or(0));
     }
     families.retain(|family| !family.is_empty());
     let (index, count) = selection.shard.unwrap_or((1, 1));

@@ -18,6 +18,11 @@ pub struct OnAnomaly {
 }
 
 impl OnAnomaly {
+    /// Where provocations are what makes the world differ, that is a fault like any other.
+    pub fn count_differs_as_anomaly(&mut self) {
+        self.by_type.entry(FindingType::Differs).or_insert(self.default.unwrap_or(Action::Freeze));
+    }
+
     /// The action for a type of finding. `learned` marks a `slow` whose limit nobody wrote down.
     pub fn action(&self, type_: FindingType, learned: bool) -> Action {
         let unnamed = if type_.warns_by_default() {

@@ -178,6 +178,11 @@ pub enum Event {
         /// The workloads that no earlier line accounts for.
         workloads: Vec<Workload>,
     },
+    /// Something else that the run did not try.
+    Caveat {
+        /// One sentence.
+        text: String,
+    },
     /// Something that the user should know, with no effect on the verdict.
     Note {
         /// What to say.

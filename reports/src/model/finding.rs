@@ -192,6 +192,9 @@ pub struct Finding {
     pub details: Vec<String>,
     /// Equal for the same fault across iterations, runs and releases.
     pub signature: String,
+    /// The signatures of the other objects that Helm keeps, where it stands for several.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also: Vec<String>,
     /// What tells failures of one signature apart, such as the name of the failing test.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
@@ -237,6 +240,7 @@ impl Finding {
             message,
             details: Vec::new(),
             signature: String::new(),
+            also: Vec::new(),
             cause: None,
             by_neighbour: false,
             held_up: None,

@@ -148,7 +148,15 @@ fn lines(mismatch: &Mismatch) -> Vec<String> {
             let mut told = HashSet::new();
             let firsts =
                 changes.iter().filter(|it| it.within.as_ref().is_none_or(|it| told.insert(it)));
-            firsts.map(field_line).collect()
+            let is_definition = &*mismatch.resource.id.kind == "CustomResourceDefinition";
+            // In a schema, each level has a word that says nothing.
+            let brief = |line: String| {
+                line.replace(".schema.openAPIV3Schema", "").replace(".properties.", ".")
+            };
+            firsts
+                .map(field_line)
+                .map(|line| if is_definition { brief(line) } else { line })
+                .collect()
         }
     }
 }

@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use soakloop_reports::model::{Id, Resource};
-use wildmatch::WildMatch;
 
 use super::super::fields::{self, FieldChange};
 use super::super::noise;
-use super::super::signature::{stable, stable_name, stable_source};
+use super::super::signature::{is_random, stable, stable_name, stable_source};
 use super::installed::{Installed, comparable};
 
 /// The last way of pairing tries every two, so it is left out for more objects than this.
@@ -39,10 +38,30 @@ fn masked_place(resource: &Resource) -> Id {
     Id { source: stable_source(&id.source).into(), namespace, ..id.clone() }
 }
 
-/// Whether two are of one kind and place, with names that are equally long.
+/// Whether two are of one kind and place, and their names differ in one word of the same length.
 pub fn has_same_shape(a: &Resource, b: &Resource) -> bool {
     let unnamed = |it| Id { name: "".into(), ..masked_place(it) };
-    a.id.name.len() == b.id.name.len() && a.id.kind == b.id.kind && unnamed(a) == unnamed(b)
+    a.id.name.len() == b.id.name.len()
+        && a.id.kind == b.id.kind
+        && differing_words(a, b).filter(|(a, b)| a.len() == b.len()).count() == 1
+        && differing_words(a, b).count() == 1
+        && unnamed(a) == unnamed(b)
+}
+
+fn differing_words<'a>(
+    a: &'a Resource,
+    b: &'a Resource,
+) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let words = |it: &'a Resource| it.id.name.split(|c: char| !c.is_alphanumeric());
+    words(a).zip(words(b)).filter(|(a, b)| a != b)
+}
+
+/// Whether two names that are masked alike differ by chance, or by the count of revisions, which is
+/// 1 in a fresh install. Any other number may be a version.
+fn is_renamed(reference: &Resource, other: &Resource) -> bool {
+    !reference.field(&["metadata", "generateName"]).is_null()
+        || differing_words(reference, other).any(|(a, b)| is_random(a) || is_random(b))
+        || differing_words(reference, other).all(|(a, _)| a == "1")
 }
 
 pub fn mismatches(reference: &Installed, other: &Installed) -> Vec<Mismatch> {
@@ -53,17 +72,16 @@ pub fn mismatches(reference: &Installed, other: &Installed) -> Vec<Mismatch> {
         let mut waiting = BTreeMap::<Id, VecDeque<_>>::new();
         missing.into_iter().for_each(|it| waiting.entry(key(&it)).or_default().push_back(it));
         extra.retain(|is| {
-            let was = waiting.get_mut(&key(is)).and_then(VecDeque::pop_front);
+            let alike = waiting.get_mut(&key(is));
+            let was = alike.and_then(|alike| alike.pop_front_if(|was| is_renamed(was, is)));
             was.map(|was| pairs.push((was, Arc::clone(is)))).is_none()
         });
         missing = waiting.into_values().flatten().collect();
     }
     if missing.len().max(extra.len()) <= MOST_TRIED_IN_PAIRS {
         // Now and then a random word can be pronounced, so that only one of two names is masked.
-        let fits = |a: &Resource, b: &Resource| WildMatch::new(&stable_name(a)).matches(&b.id.name);
         extra.retain(|is| {
-            let is_twin =
-                |was: &Arc<Resource>| has_same_shape(was, is) && (fits(was, is) || fits(is, was));
+            let is_twin = |was: &Arc<Resource>| has_same_shape(was, is) && is_renamed(was, is);
             let was = missing.iter().position(is_twin).map(|at| missing.remove(at));
             was.map(|was| pairs.push((was, Arc::clone(is)))).is_none()
         });

@@ -28,7 +28,7 @@ pub struct References {
     /// The lives of clusters that they come from. Each has keys and ports of its own.
     origins: HashSet<u64>,
     varying: HashSet<Place>,
-    /// Examples of the objects that not all of them have.
+    /// Examples of the objects with random names that not all of them have.
     passing: Vec<Arc<Resource>>,
 }
 
@@ -41,8 +41,10 @@ impl References {
     pub fn add(&mut self, another: &Installed, origin: u64) {
         for mismatch in mismatches(&self.first, another) {
             self.varying.extend(places(&mismatch));
+            let has_random_name = masked(&mismatch.resource).name != mismatch.resource.id.name;
             let is_known = self.passing.iter().any(|it| has_same_shape(it, &mismatch.resource));
             if !matches!(mismatch.how, How::Fields(_))
+                && has_random_name
                 && !is_known
                 && self.passing.len() < MOST_SHAPES
             {

@@ -56,7 +56,8 @@ fn the_definitions_that_helm_did_not_upgrade_are_one_finding() {
         &[&[crd("a", new.clone()), crd("b", new)]],
         &[crd("a", json!({"size": {"type": "integer"}}))],
     );
-    let expected = "CustomResourceDefinition a +1 lacks spec.properties.colour, which the references have; helm installs";
+    let expected =
+        "CustomResourceDefinition a +1 lacks spec.colour, which the references have; helm installs";
     assert!(found.len() == 1 && found[0].starts_with(expected), "{found:?}");
 }
 
@@ -110,6 +111,22 @@ fn what_varies_among_the_references_hides_nothing_else() {
     assert_eq!(
         found,
         [r#"ConfigMap ns/settings +0 has data.mode = "old" where the references have "new""#]
+    );
+}
+
+#[test]
+fn a_version_in_a_name_is_not_random_and_an_object_that_varies_hides_no_other() {
+    let (fresh, first) = ([plain("Secret ns/schema-42")], plain("Secret ns/first-start"));
+    let upgraded = [plain("Secret ns/schema-17"), plain("Secret ns/legacy-conf")];
+    let found = judged(&[&[fresh[0].clone(), first], &fresh], &upgraded);
+    let starts = [
+        "Secret ns/legacy-conf +0 is extra",
+        "Secret ns/schema-17 +0 is extra",
+        "Secret ns/schema-42 +0 is missing",
+    ];
+    assert!(
+        found.len() == 3 && found.iter().zip(starts).all(|(it, start)| it.starts_with(start)),
+        "{found:?}"
     );
 }
 

@@ -5,6 +5,12 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 
+#[test]
+fn only_an_iteration_that_asks_for_it_is_compared_and_rolled_back() {
+    let asked = [Input::Compare, Input::RollBack];
+    check("1", &asked, "up test compare rollback down settle [ok] again teardown finish");
+}
+
 /// Runs two iterations. `inputs` arrive during the first task called `during`.
 #[track_caller]
 fn check(during: &str, inputs: &[Input], expected: &str) {
@@ -110,7 +116,15 @@ fn input() -> impl Strategy<Value = Input> {
         .prop_map(|action| Input::Found { action, anomaly: action != Action::Warn });
     let outcomes = select(&[Outcome::Failed, Outcome::Timeout, Outcome::Interrupted][..]);
     let rest = select(
-        &[Input::Blind, Input::Reinstall, Input::Interrupt, Input::Halt, Input::Abandon][..],
+        &[
+            Input::Blind,
+            Input::Reinstall,
+            Input::Compare,
+            Input::RollBack,
+            Input::Interrupt,
+            Input::Halt,
+            Input::Abandon,
+        ][..],
     );
     prop_oneof![30 => Just(Input::Ended(Outcome::Ok)), 3 => found, 3 => outcomes.prop_map(Input::Ended), 2 => rest]
 }
@@ -143,14 +157,15 @@ proptest! {
                 }
                 Task::Run(phase) => {
                     prop_assert!(!frozen && open.is_some() != matches!(phase, Setup | Teardown));
-                    installed = matches!(phase, Up | Test);
+                    installed = matches!(phase, Up | Test | Rollback);
                 }
                 Task::Settle(_) => judged = true,
                 Task::Freeze | Task::Finish => {
                     prop_assert!(open.is_none() && frozen == (task == Task::Freeze) && (frozen || !installed));
                     break;
                 }
-                Task::Baseline | Task::Recover => {}
+                Task::Compare => prop_assert!(installed && !frozen),
+ Task::Baseline | Task::Recover => {}
             }
             // Findings come only from within an iteration.
             let input = inputs.next().filter(|it| open.is_some() || !matches!(it, Input::Found { .. }));

@@ -7,7 +7,7 @@ use super::{USERS, testing};
 const PODMAN: &str = "scenarios/reference/scratch-podman.sh $PWD/podman";
 
 /// Starts a registry on port 5000 that has the image as `team/app:1`.
-fn registry(machine: &Machine) -> Running {
+pub fn registry(machine: &Machine) -> Running {
     let settings = "{version: 0.1, storage: {filesystem: {rootdirectory: registry}}, http: {addr: '127.0.0.1:5000'}}";
     machine.sandbox.write("registry.yml", settings);
     let mut registry =

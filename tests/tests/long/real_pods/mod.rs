@@ -1,6 +1,8 @@
 //! Real nodes, as root and as an ordinary user.
 
+mod charts;
 mod diagnosis;
+mod fresh;
 mod images;
 mod indexed_job;
 mod left_alone;
