@@ -10,6 +10,7 @@ use soakloop_reports::model::{FindingType, Gap, Id, Lines, Resource, Snapshot};
 
 use super::allow::Subject;
 use super::fields::{FieldChange, overlap};
+use super::kept::Kept;
 use super::lines::{self, Departure, JudgedLines, SavedLines};
 use super::routine::{Comparison, PodCounts};
 use super::{injected, noise, ownership};
@@ -34,6 +35,12 @@ impl Deviation {
 
     fn changed(resource: &Arc<Resource>, change: FieldChange) -> Self {
         Self { type_: FindingType::Changed, resource: Arc::clone(resource), change: Some(change) }
+    }
+
+    /// Why Helm keeps it, if it is such a leftover.
+    pub fn kept(&self, original: &Snapshot, now: &Snapshot) -> Option<Kept> {
+        (self.type_ == FindingType::Leftover)
+            .then(|| Kept::behind(&self.resource, original, now))?
     }
 
     /// What allow rules are matched against.

@@ -2,9 +2,8 @@
 
 use soakloop_reports::model::json::text;
 use soakloop_reports::model::text::shortened;
-use soakloop_reports::model::{FindingType, Resource, Snapshot};
+use soakloop_reports::model::{Resource, Snapshot};
 
-use super::baseline::Deviation;
 use super::{managed, ownership};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,11 +44,10 @@ impl Kept {
     }
 
     /// Why a leftover stays: for its own sake, or for that of a new object that it belongs to.
-    pub fn behind(leftover: &Deviation, original: &Snapshot, now: &Snapshot) -> Option<Self> {
-        let resource = (leftover.type_ == FindingType::Leftover).then_some(&leftover.resource)?;
+    pub fn behind(resource: &Resource, original: &Snapshot, now: &Snapshot) -> Option<Self> {
         let new_ancestors = ownership::ancestors(resource, now)
             .take_while(|it| !original.resources.contains_key(&it.id));
-        [resource].into_iter().chain(new_ancestors).find_map(|it| Self::of(it))
+        [resource].into_iter().chain(new_ancestors.map(|it| &**it)).find_map(Self::of)
     }
 
     /// Whether a chart's author chose it, which is what `kept = true` accepts. A hook is rarely meant to stay.

@@ -34,7 +34,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use chrono::{DateTime, Utc};
 use soakloop_reports::model::text::one_line;
-use soakloop_reports::model::{Finding, FindingType, Gap, Id, Snapshot};
+use soakloop_reports::model::{ALLOW_KEPT, Finding, FindingType, Gap, Id, Snapshot};
 
 use self::allow::Subject;
 pub use self::allow::{AllowRule, Patterns, rule_for};
@@ -43,7 +43,6 @@ use self::baseline::{Baseline, Deviation, SavedBaseline};
 pub use self::differs::{Installed, Movement, References};
 pub use self::fields::{FieldChange, changed_fields, overlap, with_readable_marks};
 pub use self::history::{AttributedChange, Attribution, IterationHistory, KindKey, Obstacle};
-use self::kept::Kept;
 pub use self::managed::{BUILT_IN, managed_writer, spelled};
 pub use self::noise::{is_heartbeat, is_timestamp};
 pub use self::ownership::{defined_by, owner_ids};
@@ -206,13 +205,13 @@ impl Judge {
 
     /// Whether waiting cannot make the difference any smaller: it is empty, or Helm keeps all of it.
     pub fn is_final(&self, difference: &Difference, now: &Snapshot) -> bool {
-        let is_kept = |it| Kept::behind(it, &self.baseline.original, now).is_some();
+        let is_kept = |it: &Deviation| it.kept(&self.baseline.original, now).is_some();
         !difference.has_new_gap && difference.deviations.iter().all(is_kept)
     }
 
     /// What `settle` is waiting for, in a few words.
     pub fn awaited(&self, difference: &Difference, now: &Snapshot) -> Option<String> {
-        let is_awaited = |it: &&Deviation| Kept::behind(it, &self.baseline.original, now).is_none();
+        let is_awaited = |it: &&Deviation| it.kept(&self.baseline.original, now).is_none();
         let all = difference.deviations.iter().filter(is_awaited);
         let rank = |it: &&Deviation| (!it.resource.id.is_namespace(), it.resource.owners.len());
         let Some(first) = all.clone().min_by_key(rank) else {
@@ -254,14 +253,16 @@ impl Judge {
                 && (self.allowed.contains(&id) || self.baseline.has_reported(&id, None));
         }
         let number = finding.iteration.unwrap_or(0).to_string();
-        let words = [id.namespace.as_deref().unwrap_or_default(), &id.name];
-        let mut words = words.into_iter().flat_map(|it| it.split(|c: char| !c.is_alphanumeric()));
+        // If its folder or its namespace were new, the finding would be about that.
+        let own_name = id.name.rsplit('/').next().unwrap_or_default();
+        let mut words = own_name.split(|c: char| !c.is_alphanumeric());
         let is_own = |word: &str| {
             let is_numbered = word.trim_start_matches(char::is_alphabetic) == number;
             signature::is_random(word) || (is_numbered && stable(word) != word)
         };
         let is_fixed = self.baseline.original.resources.contains_key(&id)
-            || &*id.kind == "CustomResourceDefinition";
+            || &*id.kind == "CustomResourceDefinition"
+            || finding.allow.as_deref() == Some(ALLOW_KEPT);
         (is_fixed || !words.any(is_own))
             && self.baseline.has_reported(&id, finding.field.as_deref())
     }
@@ -287,7 +288,7 @@ impl Judge {
         };
         let (mut plain, mut kept) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for one in difference.deviations.iter().cloned() {
-            match Kept::behind(&one, original, now) {
+            match one.kept(original, now) {
                 Some(why) => {
                     kept.entry((one.resource.id.source.clone(), why.is_chosen())).or_default()
                 }

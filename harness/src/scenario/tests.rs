@@ -105,7 +105,7 @@ full: 1h 30m
   allow     1 rule
   abort     on failed, timeout, slow, log, leftover, stuck, changed, lost
   capture   on churn, blind
-  warn      on owner, race, harm, growth, drift
+  warn      on owner, race, harm, differs, growth, drift
 ";
     assert_eq!(describe(&scenario), expected);
     assert_eq!(warnings, [""; 0]);

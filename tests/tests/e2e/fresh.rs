@@ -24,7 +24,7 @@ kubectl create configmap replaced
 """
 "#;
 
-const REST: &str = "
+const REST: &str = "---
 {apiVersion: example.com/v1, kind: Widget, metadata: {name: held, finalizers: [example.com/never]}}
 ---
 {apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: NodePort, clusterIP: 127.96.0.77, ports: [{port: 80, nodePort: 30077}]}}
