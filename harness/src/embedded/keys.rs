@@ -84,10 +84,13 @@ pub async fn put_back() -> Result<()> {
 /// What to delete, and then the keys to write, each with whether that creates it. Owners come first in both.
 fn difference(saved: &Keys, now: Keys, values: bool) -> (Vec<Entry>, Vec<(String, bool)>) {
     let is_same_object = |key: &String| {
-        saved
-            .get(key)
-            .zip(now.get(key))
-            .is_some_and(|(was, is)| was.create_revision == is.create_revision)
+        saved.get(key).zip(now.get(key)).is_some_and(|(was, is)| {
+            // Their controller takes a generation that went back for a stale cache, and waits for ever.
+            let must_be_replaced = values
+                && was.mod_revision != is.mod_revision
+                && key.starts_with("/registry/endpointslices/");
+            was.create_revision == is.create_revision && !must_be_replaced
+        })
     };
     // A Lease's holder would lose it over an old renewal time.
     let is_rewritten = |key: &String| {
@@ -216,5 +219,7 @@ mod tests {
             expected.map(|(name, is_created)| (format!("/registry/{name}"), is_created))
         );
         assert_eq!(difference(&saved, now, false).1.len(), 2);
+        let [was, is] = [1, 2].map(|written| keys(&[("endpointslices/web", 1, written)]));
+        assert_eq!(difference(&was, is, true).0.len(), 1);
     }
 }

@@ -1,6 +1,7 @@
 //! From a baseline and a snapshot to findings. No I/O and no clock.
 
 mod allow;
+mod awaited;
 mod baseline;
 #[cfg(test)]
 mod blame_tests;
@@ -27,6 +28,7 @@ mod properties;
 pub mod readiness;
 mod routine;
 mod signature;
+mod standing;
 #[cfg(test)]
 mod tests;
 
@@ -34,7 +36,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use chrono::{DateTime, Utc};
 use soakloop_reports::model::text::one_line;
-use soakloop_reports::model::{ALLOW_KEPT, Finding, FindingType, Gap, Id, Snapshot};
+use soakloop_reports::model::{Finding, FindingType, Gap, Id, Snapshot};
 
 use self::allow::Subject;
 pub use self::allow::{AllowRule, Patterns, rule_for};
@@ -203,35 +205,6 @@ impl Judge {
         difference
     }
 
-    /// Whether waiting cannot make the difference any smaller: it is empty, or Helm keeps all of it.
-    pub fn is_final(&self, difference: &Difference, now: &Snapshot) -> bool {
-        let is_kept = |it: &Deviation| it.kept(&self.baseline.original, now).is_some();
-        !difference.has_new_gap && difference.deviations.iter().all(is_kept)
-    }
-
-    /// What `settle` is waiting for, in a few words.
-    pub fn awaited(&self, difference: &Difference, now: &Snapshot) -> Option<String> {
-        let is_awaited = |it: &&Deviation| it.kept(&self.baseline.original, now).is_none();
-        let all = difference.deviations.iter().filter(is_awaited);
-        let rank = |it: &&Deviation| (!it.resource.id.is_namespace(), it.resource.owners.len());
-        let Some(first) = all.clone().min_by_key(rank) else {
-            return difference
-                .gaps
-                .first()
-                .map(|gap| format!("a source to answer: {}", gap.reason));
-        };
-        let id = &first.resource.id;
-        let what = match &first.change {
-            Some(change) => format!("{} of {id} to be put back", change.field),
-            None if first.type_ == FindingType::Lost => format!("{id} to be as it was"),
-            None => format!("{id} to go"),
-        };
-        Some(match all.count() - 1 {
-            0 => what,
-            more => format!("{what}, and {more} more"),
-        })
-    }
-
     /// A judge with no rules, whose baseline is this one's as it was taken.
     pub fn untouched(&self) -> Self {
         Self { baseline: self.baseline.as_taken(), ..Self::default() }
@@ -240,31 +213,6 @@ impl Judge {
     /// One line for each departure from the baseline as it was taken, reported or allowed or not.
     pub fn since_baseline(&self, now: &Snapshot) -> Vec<String> {
         self.untouched().compare(now).lines().iter().map(|line| one_line(line)).collect()
-    }
-
-    /// Whether a reported fault is still there, in a place that keeps it from being found again.
-    ///
-    /// A name with a random part, or with the iteration's number, is not used by the next install.
-    pub fn still_stands(&self, finding: &Finding) -> bool {
-        let Some(id) = finding.id() else { return false };
-        if !finding.type_.is_about_the_end_state() {
-            // A leftover is not compared again.
-            return finding.type_ == FindingType::Differs
-                && (self.allowed.contains(&id) || self.baseline.has_reported(&id, None));
-        }
-        let number = finding.iteration.unwrap_or(0).to_string();
-        // If its folder or its namespace were new, the finding would be about that.
-        let own_name = id.name.rsplit('/').next().unwrap_or_default();
-        let mut words = own_name.split(|c: char| !c.is_alphanumeric());
-        let is_own = |word: &str| {
-            let is_numbered = word.trim_start_matches(char::is_alphabetic) == number;
-            signature::is_random(word) || (is_numbered && stable(word) != word)
-        };
-        let is_fixed = self.baseline.original.resources.contains_key(&id)
-            || &*id.kind == "CustomResourceDefinition"
-            || finding.allow.as_deref() == Some(ALLOW_KEPT);
-        (is_fixed || !words.any(is_own))
-            && self.baseline.has_reported(&id, finding.field.as_deref())
     }
 
     /// How this one resource departs from the baseline.

@@ -16,7 +16,7 @@ kubectl create deployment web --image reference:1 -- httpd -f -h /app
 kubectl expose deployment web --port 80; kubectl rollout status deployment/web"""
 
 [up]
-timeout = "3m"
+timeout = "2m"
 run = """
 kubectl create -f installer.yaml
 kubectl wait pod/installer --for condition=Ready --timeout 2m
