@@ -29,6 +29,9 @@ use crate::process::{awake, limits, own_trouble};
 use crate::settings::Overrides;
 use crate::{embedded, keeper, pages, provoke, scenario};
 
+/// As for a main thread. The deepest manifest that is taken nearly fills the usual quarter of this.
+const STACK_BYTES: usize = 8 << 20;
+
 pub fn main() -> ExitCode {
     own_trouble::report_panics();
     let result = std::panic::catch_unwind(execute).unwrap_or(Ok(Exit::Unknown));
@@ -42,7 +45,11 @@ fn execute() -> anyhow::Result<Exit> {
     }
     let command = Cli::parse().command;
     limits::raise_open_files();
-    let runtime = runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let runtime = runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .thread_stack_size(STACK_BYTES)
+        .enable_all()
+        .build()?;
     let result = runtime.block_on(dispatch(command));
     // Dropping the tasks ends a credential plugin, which takes a while on a busy machine. Only a
     // download that is still blocking a thread uses all of this time.

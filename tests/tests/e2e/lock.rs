@@ -24,7 +24,7 @@ fn however_a_freeze_is_cut_short_its_lock_is_on_record_and_stop_lifts_it() {
         let sandbox = Sandbox::new();
         let collect = "[[collect]]\nname = 'slow'\nrun = 'sleep 5'";
         let run = sandbox.start(&(failing(&cluster, "true") + collect), &[]);
-        let is_freezing = || sandbox.read("out/result.json").contains("soakloop-main");
+        let is_freezing = || sandbox.read("out/result.json").contains(r#"["soakloop-main"]"#);
         eventually("the lock is recorded", || is_freezing().then_some(()));
         for one in signals {
             signal(run.pid(), *one);
