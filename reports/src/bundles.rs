@@ -149,9 +149,8 @@ mod tests {
         let json: serde_json::Value = render::json(&run).parse().unwrap();
         assert_eq!(json["bundles"][1], "bundles/iteration-4.tar.gz");
         assert_eq!(json["bundles_left_out"][2], "bundles/iteration-5.tar.gz");
-        let last_cells = String::from_iter(
-            render::csv(&run).lines().filter_map(|row| row.rsplit(',').nth(2)?.chars().last()),
-        );
+        let last_cells =
+            String::from_iter(render::csv(&run).lines().filter_map(|row| row.chars().last()));
         assert_eq!(last_cells, "t011010");
         assert!(render::prometheus(&run).contains("state=\"left_out\"} 3\n"));
     }

@@ -11,12 +11,12 @@ use crate::model::Phase;
 use crate::run::Run;
 use crate::timings::Percentile;
 
-const FIRST_COLUMNS: &str = "iteration,started_at,outcome,up_s,test_s,down_s,settle_s,total_s,reset_s,findings,provocations";
+const COLUMN_NAMES: &str = "iteration,started_at,outcome,up_s,test_s,down_s,settle_s,total_s,reset_s,findings,provocations";
 
-/// In both tables these come last, so that scripts which count columns go on working.
-const LAST_COLUMNS: &str = "variant,rollback_s";
+/// Only a run that begins with a variant has these. Any other keeps the positions that scripts count on.
+const VARIANT_COLUMNS: &str = ",variant,rollback_s";
 
-/// The columns of `iterations.csv`, with each phase's percentiles and the bundles left out.
+/// The columns of `iterations.csv`, then each phase's percentiles, then the bundles left out.
 ///
 /// The percentiles repeat on every row of a variant, which keeps the output one table that any tool can load.
 pub fn csv(run: &Run) -> String {
@@ -28,33 +28,34 @@ pub fn csv(run: &Run) -> String {
         columns().map(|column| format!(",{}", value(column))).collect()
     };
     let (left_out, mut known) = (run.tally.bundles.left_out_by_iteration(), HashMap::new());
+    let has_variants = run.iterations.first().is_some_and(|first| first.variant.is_some());
     let rows = run.iterations.iter().map(|iteration| {
         let variant = iteration.variant.as_deref();
         let values = known.entry(variant).or_insert_with(|| percentiles(variant));
         let left_out = left_out.get(&iteration.number).unwrap_or(&0);
-        format!("{}{values},{left_out},{}\n", first_cells(iteration), last_cells(iteration))
+        format!("{}{values},{left_out}\n", row(iteration, has_variants))
     });
-    format!("{FIRST_COLUMNS}{names},bundles_left_out,{LAST_COLUMNS}\n") + &String::from_iter(rows)
+    format!("{}{names},bundles_left_out\n", header(has_variants)) + &String::from_iter(rows)
 }
 
-/// The first line of `iterations.csv`.
-pub(crate) fn header() -> String {
-    format!("{FIRST_COLUMNS},{LAST_COLUMNS}\n")
+/// The first line of `iterations.csv`, without its line feed.
+pub(crate) fn header(has_variants: bool) -> String {
+    COLUMN_NAMES.to_owned() + if has_variants { VARIANT_COLUMNS } else { "" }
 }
 
-/// One line of `iterations.csv`.
-pub(crate) fn row(iteration: &Iteration) -> String {
-    format!("{},{}\n", first_cells(iteration), last_cells(iteration))
+/// One more line of it.
+pub(crate) fn row(iteration: &Iteration, has_variants: bool) -> String {
+    cells(iteration) + &if has_variants { variant_cells(iteration) } else { String::new() }
 }
 
-fn last_cells(iteration: &Iteration) -> String {
+fn variant_cells(iteration: &Iteration) -> String {
     let name = iteration.variant.as_deref().unwrap_or_default().chars().enumerate();
     let is_plain = |at, c: char| c.is_alphanumeric() || (at > 0 && "-_./".contains(c));
     let name = String::from_iter(name.map(|(at, c)| if is_plain(at, c) { c } else { '_' }));
-    format!("{name},{}", cell(iteration.phase(Phase::Rollback).map(|time| time.seconds)))
+    format!(",{name},{}", cell(iteration.phase(Phase::Rollback).map(|time| time.seconds)))
 }
 
-fn first_cells(iteration: &Iteration) -> String {
+fn cells(iteration: &Iteration) -> String {
     let time = |phase| cell(iteration.phase(phase).map(|time| time.seconds));
     let found: Vec<_> = iteration.found.iter().map(|type_| type_.name()).collect();
     format!(
@@ -92,11 +93,13 @@ mod tests {
             .run();
         let text = csv(&run);
         let lines: Vec<_> = text.lines().collect();
-        let percentiles = "1.000,,,,2.000,,,,3.000,,,,0.500,,,,0,_a_b-c,";
-        assert!(lines[0].starts_with(&format!("{FIRST_COLUMNS},up_p50_s,up_p90_s,")));
-        let first = "1,1970-01-01T00:00:01Z,ok,1.000,2.000,3.000,0.500,6.500,,,0";
+        let percentiles = "1.000,,,,2.000,,,,3.000,,,,0.500,,,,0";
+        assert!(
+            lines[0].starts_with(&format!("{COLUMN_NAMES}{VARIANT_COLUMNS},up_p50_s,up_p90_s,"))
+        );
+        let first = "1,1970-01-01T00:00:01Z,ok,1.000,2.000,3.000,0.500,6.500,,,0,_a_b-c,";
         assert_eq!(lines[1], format!("{first},{percentiles}"));
-        let last = "3,1970-01-01T00:00:23Z,anomaly,,,,,6.500,,leftover,0";
+        let last = "3,1970-01-01T00:00:23Z,anomaly,,,,,6.500,,leftover,0,_a_b-c,";
         assert_eq!(lines[3], format!("{last},{percentiles}"));
         assert_eq!(lines[0].split(',').count(), lines[3].split(',').count());
     }

@@ -9,9 +9,9 @@ use crate::script::{Script, bundle, finding, frozen};
 fn assert_files_follow_from_the_journal(dir: &Path) {
     let run = Run::load(dir).unwrap();
     assert_eq!(fs::read_to_string(dir.join("result.json")).unwrap(), json::document(&run, ""));
-    let rows: String = run.iterations.iter().map(csv::row).collect();
+    let rows: String = run.iterations.iter().map(|row| csv::row(row, false) + "\n").collect();
     let table = fs::read_to_string(dir.join("iterations.csv")).unwrap();
-    assert_eq!(table, csv::header() + &rows);
+    assert_eq!(table, format!("{}\n{rows}", csv::header(false)));
 }
 
 fn captured(type_: FindingType, name: &str) -> Finding {

@@ -19,7 +19,8 @@ fn traced(up: &str) -> String {
 #[test]
 fn a_keeper_that_is_killed_makes_the_verdict_unknown() {
     for up in [
-        "up.run = 'echo $$ > pid; kill -9 $PPID; exec sleep 600'",
+        // Once its output arrives, the keeper has told the run of the command.
+        "up.run = 'echo $$ | tee pid; until [ -s out/iterations/1/up.log ]; do sleep 0.05; done; kill -9 $PPID; exec sleep 600'",
         "up.steps = [{ start = { name = 'a', run = 'echo $$ > pid; sleep 1; kill -9 $PPID; exec sleep 600' } }, { run = 'sleep 600' }]",
     ] {
         let sandbox = Sandbox::new();

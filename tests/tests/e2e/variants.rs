@@ -39,6 +39,12 @@ fn each_has_its_own_variables_times_rates_and_tests() {
         ["plain ha =<b> plain ha =<b>", "ha ha"]
     );
     let report = |format| sandbox.soakloop(&["report", "out", "--format", format]).exits(0).stdout;
+    let (csv, table) = (report("csv"), sandbox.read("out/iterations.csv"));
+    assert!(
+        table.lines().count() == 7
+            && csv.lines().zip(table.lines()).all(|(long, short)| long.starts_with(short)),
+        "{table}"
+    );
     let json: Value = serde_json::from_str(&report("json")).unwrap();
     let ups = json["percentiles"].as_array().unwrap().iter().filter(|it| it["phase"] == "up");
     assert_eq!(Vec::from_iter(ups.map(|it| &it["count"])), [2, 2, 2]);
