@@ -14,6 +14,7 @@ pub struct Iteration {
     /// Its number, from 1.
     pub number: u64,
     /// Its variant, in a run that has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub variant: Option<String>,
     /// When it began.
     #[serde(serialize_with = "as_timestamp")]

@@ -157,7 +157,7 @@ pub struct Finding {
     /// The iteration; absent before the first and after the last.
     pub iteration: Option<u64>,
     /// The variant of that iteration.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub variant: Option<String>,
     /// The later iteration in which it was raised, if it is about an object that came back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
