@@ -46,9 +46,7 @@ pub struct Tally {
     pub(crate) unjudged: BTreeSet<u64>,
     /// The iterations that ended other than `ok`, or are to blame for a failure, even a known one.
     not_passed: BTreeSet<u64>,
-    /// How many of the latest iterations passed in a row.
-    streak: u64,
-    /// For each iteration with a finding, the streak that came before it.
+    /// For each iteration with a finding, the streak of its variant that came before it.
     pub(crate) clean_before: BTreeMap<u64, u64>,
     pub(crate) open: BTreeMap<u64, OpenIteration>,
     outside: Phases,
@@ -241,7 +239,8 @@ impl Tally {
         }
         if let Some(open) = finding.raised_in().and_then(|number| self.open.get_mut(&number)) {
             open.found.insert(finding.type_);
-            self.clean_before.entry(open.number).or_insert(self.streak);
+            let streak = self.variants.get(open.variant.as_deref()).map_or(0, |it| it.streak);
+            self.clean_before.entry(open.number).or_insert(streak);
             if finding.ended_its_phase() && finding.phase == Phase::Up {
                 self.failed_ups.insert(open.number, self.findings.len());
             }
@@ -272,7 +271,7 @@ impl Tally {
             self.unjudged.insert(number);
         }
         self.not_passed.extend((outcome != IterationOutcome::Ok).then_some(number));
-        self.streak = if self.not_passed.contains(&number) { 0 } else { self.streak + 1 };
+        totals.streak = if self.not_passed.contains(&number) { 0 } else { totals.streak + 1 };
         match outcome {
             IterationOutcome::Anomaly => self.worsen_to(Verdict::Anomaly),
             IterationOutcome::Unknown => self.worsen_to(Verdict::Unknown),

@@ -19,6 +19,8 @@ pub(crate) struct Totals {
     pub timings: BTreeMap<(bool, Phase), Timings>,
     /// The latest slow limit of each phase that had one.
     pub slow_limits: BTreeMap<Phase, f64>,
+    /// How many of the latest iterations passed in a row.
+    pub streak: u64,
     /// The latest iterations that passed, the oldest first.
     pub passed: VecDeque<u64>,
 }

@@ -33,11 +33,17 @@ fn each_has_its_own_variables_times_rates_and_tests() {
         .exits(1)
         .finds(&["2 failed test", "5 failed test"])
         .says("2 in 2");
+    assert!(ran.stdout.contains("iteration 2 [ha]: test failed\n"), "{}", ran.stdout);
     assert_eq!(sandbox.read("seen"), "plain small\nha 3 ha.yaml\n=<b> small\n".repeat(2));
     assert_eq!(
         [variants(&ran, "iterations"), variants(&ran, "findings")],
         ["plain ha =<b> plain ha =<b>", "ha ha"]
     );
+    let journal = sandbox.read("out/journal.jsonl");
+    let events = journal.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let ups = events.filter(|it| it["event"] == "phase_started" && it["phase"] == "up");
+    let samples_needed = Vec::from_iter(ups.map(|it| it["learning"].clone()));
+    assert_eq!(samples_needed, [10, 10, 10, 9, 9, 9], "each learns a slow limit of its own");
     let report = |format| sandbox.soakloop(&["report", "out", "--format", format]).exits(0).stdout;
     let (csv, table) = (report("csv"), sandbox.read("out/iterations.csv"));
     assert!(
