@@ -58,7 +58,7 @@ impl Runner<'_> {
             let needed = match (role, findings.as_ref().and_then(|all| all.first())) {
                 (Role::Disturbed, Some(_)) => settle.timeout,
                 (_, Some(_)) => settle.watch.max(quiet),
-                (_, None) if last.has_deletions() => settle.watch.max(quiet),
+                (_, None) if last.has_deletions() || last.has_new_gap => settle.watch.max(quiet),
                 (_, None) => quiet,
             };
             let is_over = still_since.elapsed() >= needed || began.elapsed() >= settle.timeout;
@@ -66,6 +66,11 @@ impl Runner<'_> {
                 && (role == Role::Reference || findings.is_some() || !self.is_reference_coming())
             {
                 worker.journal.show_waiting(None);
+                if last.has_new_gap {
+                    let text =
+                        "something could not be read after `test`, and so was not compared".into();
+                    worker.journal.emit(Event::Caveat { text });
+                }
                 match role {
                     Role::Reference => self.add_reference(last, &movement, false),
                     Role::Compared | Role::Disturbed | Role::Glimpsed => {

@@ -139,6 +139,22 @@ fn an_upgrade_gets_an_install_to_be_compared_with_or_is_a_caveat() {
 }
 
 #[test]
+fn what_cannot_be_read_after_the_test_is_a_caveat() {
+    let scenario = r#"
+        iterations = 2
+        settle.quiet = "0s"
+        probe = [{ name = "list", run = "test ! -e broken" }]
+        up.run = "true"
+        down.run = "rm -f broken"
+        upgrade.from.run = "touch broken"
+    "#;
+    Sandbox::new()
+        .run(scenario, &[])
+        .exits(0)
+        .says("caveat: something could not be read after `test`");
+}
+
+#[test]
 fn a_hunt_finds_a_wrong_state_that_no_test_looks_at() {
     let scenario = r#"
         iterations = 30

@@ -24,6 +24,8 @@ pub struct Installed {
     /// The baseline's resources that were changed, with how.
     pub(super) changed: BTreeMap<Id, (Arc<Resource>, Vec<FieldChange>)>,
     pub(super) gaps: Vec<Gap>,
+    /// Whether the baseline lacked one of those.
+    pub has_new_gap: bool,
 }
 
 impl Installed {

@@ -20,14 +20,15 @@ use super::explain::{MEMBERS_SHOWN, first_lines};
 use super::fields::{FieldChange, QUOTED};
 use super::kept::Kept;
 use super::signature::{signature, stable_name};
-use super::{Judge, offer, ownership};
+use super::{Difference, Judge, offer, ownership};
 
 const DIFFERS: FindingType = FindingType::Differs;
 
 impl Judge {
     /// What has become of the world. Ask a judge that is [untouched](Self::untouched).
     pub fn installed(&self, now: &Snapshot) -> Installed {
-        Installed::new(self.compare(now).deviations, now)
+        let Difference { deviations, has_new_gap, .. } = self.compare(now);
+        Installed { has_new_gap, ..Installed::new(deviations, now) }
     }
 
     /// One finding for each object that is not as in the references, and one for all of `crds/`.
