@@ -15,9 +15,9 @@ impl Judge {
     /// What `settle` is waiting for, in a few words.
     pub fn awaited(&self, difference: &Difference, now: &Snapshot) -> Option<String> {
         let is_awaited = |it: &&Deviation| it.kept(&self.baseline.original, now).is_none();
-        let all = difference.deviations.iter().filter(is_awaited);
+        let all: Vec<_> = difference.deviations.iter().filter(is_awaited).collect();
         let rank = |it: &&Deviation| (!it.resource.id.is_namespace(), it.resource.owners.len());
-        let Some(first) = all.clone().min_by_key(rank) else {
+        let Some(first) = all.iter().copied().min_by_key(rank) else {
             return difference
                 .gaps
                 .first()
@@ -29,7 +29,7 @@ impl Judge {
             None if first.type_ == FindingType::Lost => format!("{id} to be as it was"),
             None => format!("{id} to go"),
         };
-        Some(match all.count() - 1 {
+        Some(match all.len() - 1 {
             0 => what,
             more => format!("{what}, and {more} more"),
         })

@@ -10,7 +10,7 @@ use tokio::sync::broadcast::Receiver;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::machine::Patience;
-use super::settling::{LEAST_STILLNESS, Looked, Settling};
+use super::settling::{Looked, Settling, stillness};
 use super::{Session, Worker, reported};
 use crate::attach::{self, Attached, Attacher, Cluster};
 use crate::judge::{Difference, IterationHistory, Judge, is_starting_node};
@@ -138,8 +138,7 @@ impl Observer {
     pub async fn wait_for_stillness(&mut self) -> Snapshot {
         let Session { scenario, journal, .. } = &*self.worker;
         let settle = scenario.settle;
-        let least = if scenario.clusters.is_empty() { Duration::ZERO } else { LEAST_STILLNESS };
-        let quiet = settle.quiet.max(least);
+        let quiet = stillness(settle, !scenario.clusters.is_empty());
         let deadline = Instant::now() + settle.timeout;
         let mut now = self.world.look(Look::Confirmed).await;
         while !self.world.is_inert() {

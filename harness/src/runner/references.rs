@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use soakloop_reports::model::{Action, Event, Finding, Phase};
 use tokio::time::{Instant, sleep};
 
-use super::settling::LEAST_STILLNESS;
+use super::settling::stillness;
 use super::{Role, Runner};
 use crate::judge::{Installed, Movement, References};
 use crate::observe::Look;
@@ -48,8 +48,7 @@ impl Runner<'_> {
         let (worker, untouched) = (self.worker.clone(), self.observer.judge.untouched());
         let (settle, began, mut movement) =
             (worker.scenario.settle, Instant::now(), Movement::default());
-        let least = if self.clusters.all().is_empty() { Duration::ZERO } else { LEAST_STILLNESS };
-        let quiet = settle.quiet.max(least);
+        let quiet = stillness(settle, !self.clusters.all().is_empty());
         let (mut last, mut still_since) =
             (untouched.installed(&self.observer.look(Look::Confirmed).await), began);
         loop {

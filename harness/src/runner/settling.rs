@@ -11,7 +11,7 @@ use super::machine::Patience;
 use crate::scenario::Settle;
 
 /// A cluster's controllers need a moment to react to `setup`, however short `quiet` is.
-pub const LEAST_STILLNESS: Duration = Duration::from_secs(1);
+const LEAST_STILLNESS: Duration = Duration::from_secs(1);
 
 /// How long a freeze waits for removals that a failed `down` began. An empty namespace takes 5 s.
 const BRIEF: Duration = Duration::from_secs(15);
@@ -24,6 +24,11 @@ const CONFIRM_EVERY: Duration = Duration::from_secs(2);
 
 /// How long a watch may take to deliver what it had missed.
 const BURST: Duration = Duration::from_secs(3);
+
+/// How long the world must stay unchanged to count as still.
+pub fn stillness(settle: Settle, has_clusters: bool) -> Duration {
+    if has_clusters { settle.quiet.max(LEAST_STILLNESS) } else { settle.quiet }
+}
 
 /// Iterations 1, 4, 16, 64 and so on get the longer watch, as the last one does.
 pub fn is_watched_longer(iteration: u64) -> bool {

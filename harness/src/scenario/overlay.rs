@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::flag_tables::given;
+use super::flag_tables::{given, time};
 use super::types::Loaded;
 use super::{build, file};
 use crate::provoke::{self, Provocation, RawProvoke};
@@ -159,7 +159,6 @@ pub fn write(
         ("images", (!images.is_empty()).then(|| images.into())),
         ("kubernetes", flags.kubernetes.map(Into::into)),
     ];
-    let time = |time| humantime::format_duration(time).to_string().into();
     let list = |items: Vec<toml::Value>| (!items.is_empty()).then_some(items.into());
     let texts = |texts: &[String]| list(texts.iter().map(|it| it.as_str().into()).collect());
     let others = [
