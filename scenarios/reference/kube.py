@@ -10,6 +10,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NoReturn
 from urllib.parse import urlencode, urlsplit
@@ -201,6 +202,28 @@ class Client:
             finally:
                 connection.close()
             time.sleep(0.2)
+
+    def events(self, collection: str, version: str) -> Iterator[tuple[str, Object]]:
+        """Yields the events after `version` until one connection ends. Raises if it fails."""
+        query = urlencode(
+            {
+                "watch": 1,
+                "resourceVersion": version,
+                "allowWatchBookmarks": "true",
+                "timeoutSeconds": WATCH_SECONDS,
+            }
+        )
+        url = f"{self._server.path.rstrip('/')}{collection}?{query}"
+        with closing(self._connect()) as connection:
+            connection.request("GET", url, headers=self._headers)
+            response = connection.getresponse()
+            if response.status != 200:
+                raise ApiError(response.status, f"GET {url}")
+            for line in response:
+                event = json.loads(line)
+                if event["type"] == "ERROR":
+                    raise ApiError(event["object"]["code"], f"GET {url}")
+                yield event["type"], event["object"]
 
     def list(self, collection: str, labels: str = "") -> list[Object]:
         """The objects that match a label selector, each with its `apiVersion` and `kind`."""

@@ -52,6 +52,7 @@ fn every_shipped_scenario_passes_check_without_a_warning() {
     let sandbox = Sandbox::new();
     sandbox.copy_scenarios();
     sandbox.write("scenarios/reference/a-daemonset/image.tar", "");
+    sandbox.write("scenarios/races/image.tar", "");
     let files = walkdir::WalkDir::new(sandbox.path("scenarios")).into_iter().map(Result::unwrap);
     let paths = files.map(|file| file.path().display().to_string());
     let scenarios: Vec<String> = paths.filter(|path| path.ends_with(".toml")).collect();

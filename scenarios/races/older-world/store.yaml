@@ -1,0 +1,4 @@
+apiVersion: example.com/v1
+kind: Store
+metadata: {name: orders, namespace: default}
+spec: {shards: 1}

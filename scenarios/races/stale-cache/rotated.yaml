@@ -1,0 +1,4 @@
+apiVersion: example.com/v1
+kind: Credential
+metadata: {name: billing, namespace: default}
+spec: {rotation: 2}
