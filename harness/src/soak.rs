@@ -11,12 +11,19 @@ pub struct Soak {
     seed: u64,
     /// The calm iterations that are still to come before any provocation.
     references_due: u32,
+    /// The latest iteration that passed with no provocation acting.
+    calm: Option<Arc<Review>>,
 }
 
 impl Soak {
     pub fn new(session: &Session) -> Self {
         let references_due = if session.scenario.compares_provoked { Role::REFERENCES } else { 0 };
-        Self { scenario: Arc::clone(&session.scenario), seed: session.seed, references_due }
+        Self {
+            scenario: Arc::clone(&session.scenario),
+            seed: session.seed,
+            references_due,
+            calm: None,
+        }
     }
 }
 
@@ -29,7 +36,7 @@ impl Planner for Soak {
         let variant = self.scenario.variant_of(iteration).cloned();
         if self.references_due > 0 {
             self.references_due -= 1;
-            return Plan { variant, provocations: Vec::new(), role: Some(Role::Reference) };
+            return Plan { variant, role: Some(Role::Reference), ..Plan::default() };
         }
         let provocations = provoke::choose(&self.scenario.provoke, self.seed, iteration);
         let role = variant.as_ref().and_then(|it| it.path).and_then(|path| {
@@ -43,10 +50,15 @@ impl Planner for Soak {
             variant,
             provocations,
             role: self.scenario.compares_provoked.then_some(Role::Disturbed).or(role),
+            calm: self.calm.clone().filter(|_| self.scenario.variants.len() <= 1),
+            ..Plan::default()
         }
     }
 
-    fn review(&mut self, _: u64, _: Review) -> Then {
+    fn review(&mut self, _: u64, review: Review) -> Then {
+        if review.has_passed() && review.traffic.iter().all(|it| it.provocation().is_none()) {
+            self.calm = Some(Arc::new(review));
+        }
         Then::GoOn
     }
 

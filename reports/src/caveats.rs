@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::hunt::Hunt;
 use crate::model::Workload;
 use crate::model::text::{count, one_line, shortened};
 
@@ -20,6 +21,10 @@ pub struct Caveats {
     /// Whether each variant has had an iteration.
     variants: BTreeMap<String, bool>,
     others: BTreeSet<String>,
+    /// How many provocations there were, and how many of them matched nothing.
+    provocations: (usize, usize),
+    /// A hunt tries again what has missed, so its own sentence, if it has one, takes the place of those counts.
+    of_hunt: Option<Option<String>>,
 }
 
 impl Caveats {
@@ -52,6 +57,23 @@ impl Caveats {
         self.others.insert(text.to_owned());
     }
 
+    pub(crate) fn count_provocations(&mut self, all: usize, missed: usize) {
+        self.provocations = (self.provocations.0 + all, self.provocations.1 + missed);
+    }
+
+    pub(crate) fn follow(&mut self, hunt: &Hunt) {
+        self.of_hunt = hunt.patterns.is_some().then(|| hunt.caveat());
+    }
+
+    fn of_provocations(&self) -> Option<String> {
+        let (all, missed) = self.provocations;
+        self.of_hunt.clone().unwrap_or_else(|| {
+            (missed > 0).then(|| {
+                format!("{missed} of {} missed, having matched nothing", count(all, "provocation"))
+            })
+        })
+    }
+
     pub(crate) fn plan(&mut self, variants: &[String]) {
         for name in variants {
             self.variants.entry(name.clone()).or_default();
@@ -65,6 +87,7 @@ impl Caveats {
     /// Adds those of another run of the same scenario.
     pub(crate) fn absorb(&mut self, other: &Self) {
         self.others.extend(other.others.iter().cloned());
+        self.count_provocations(other.provocations.0, other.provocations.1);
         for (name, is_tried) in &other.variants {
             *self.variants.entry(name.clone()).or_default() |= is_tried;
         }
@@ -87,7 +110,7 @@ impl Caveats {
         if all.is_empty() && self.is_simulated {
             all.push("the nodes were simulated, and no pod was placed on them".to_owned());
         }
-        all.splice(..0, self.others.iter().cloned());
+        all.splice(..0, self.others.iter().cloned().chain(self.of_provocations()));
         let untried = Vec::from_iter(self.variants.iter().filter(|it| !it.1).map(|it| &**it.0));
         if !untried.is_empty() {
             let (number, names) = (count(untried.len(), "variant"), untried.join(", "));

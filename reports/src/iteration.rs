@@ -32,6 +32,9 @@ pub struct Iteration {
     /// What was done to it on purpose.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub provocations: Vec<String>,
+    /// Those of them that matched nothing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub missed: Vec<String>,
     /// The types of its findings.
     #[serde(skip)]
     pub found: BTreeSet<FindingType>,
@@ -112,13 +115,14 @@ pub(crate) struct OpenIteration {
     pub phases: Phases,
     pub worker: Option<usize>,
     pub provocations: Vec<String>,
+    pub missed: Vec<String>,
     pub found: BTreeSet<FindingType>,
 }
 
 impl OpenIteration {
     pub fn new(number: u64, started_at: DateTime<Utc>, worker: Option<usize>) -> Self {
-        let (variant, phases, provocations, found) = Default::default();
-        Self { number, variant, started_at, phases, worker, provocations, found }
+        let (variant, phases, provocations, missed, found) = Default::default();
+        Self { number, variant, started_at, phases, worker, provocations, missed, found }
     }
 
     /// Ends the phase that is still running, if there is one, as interrupted.
@@ -131,7 +135,8 @@ impl OpenIteration {
     /// Ends the iteration at `now`.
     pub fn end(mut self, now: DateTime<Utc>, seconds: f64, outcome: IterationOutcome) -> Iteration {
         self.cut_off(now);
-        let Self { number, variant, started_at, phases, worker, provocations, found } = self;
+        let Self { number, variant, started_at, phases, worker, provocations, missed, found } =
+            self;
         let phases = phases.ended;
         Iteration {
             number,
@@ -142,6 +147,7 @@ impl OpenIteration {
             phases,
             worker,
             provocations,
+            missed,
             found,
         }
     }

@@ -7,6 +7,7 @@ pub mod caveats;
 pub mod compare;
 mod distinct;
 pub mod groups;
+pub mod hunt;
 pub mod iteration;
 pub mod journal;
 pub mod merge;

@@ -22,7 +22,10 @@ fn journal(seed: u64) -> Vec<Entry> {
         .end(IterationOutcome::Anomaly)
         .then(frozen())
         .then(Event::Resumed { iterations: None, duration_s: None })
-        .then(Event::Reproduced { provocations: Vec::new(), hits: 1, trials: 2 })
+        .then(
+            serde_json::from_str(r#"{"event":"reproduced","provocations":[],"hits":1,"trials":2}"#)
+                .unwrap(),
+        )
         .then(Event::Interrupted)
         .then(Event::Finished);
     let rng = &mut SmallRng::seed_from_u64(seed);

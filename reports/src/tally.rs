@@ -12,6 +12,7 @@ use chrono::{DateTime, Utc};
 use crate::bundles::{Bundle, Bundles};
 use crate::caveats::Caveats;
 use crate::distinct::Distinct;
+use crate::hunt::Hunt;
 use crate::iteration::{Iteration, OpenIteration, PhaseTime, Phases, StepTime, seconds_between};
 use crate::journal;
 use crate::model::{
@@ -19,7 +20,6 @@ use crate::model::{
     Verdict,
 };
 use crate::standing::Standing;
-use crate::stats::Rate;
 use crate::variants::Variants;
 
 /// The running totals of a run. It grows only with findings, bundles and distinct notes.
@@ -54,8 +54,8 @@ pub struct Tally {
     pub(crate) standing: Standing,
     /// What is tested, and on what.
     pub subject: Vec<String>,
-    /// What a hunt has found to bring its failure on, and how often that did.
-    pub reproduction: Option<(Vec<String>, Rate)>,
+    /// What a hunt has covered and found.
+    pub hunt: Hunt,
     /// The seed of every random choice in the run. A merged run has none.
     pub seed: Option<u64>,
     /// Which shard of how many it is.
@@ -120,9 +120,14 @@ impl Tally {
             Event::Provoked { iteration, provocations } => {
                 self.open.get_mut(iteration)?.provocations.clone_from(provocations);
             }
-            Event::Reproduced { provocations, hits, trials } => {
-                self.reproduction =
-                    Some((provocations.clone(), Rate { hits: *hits.min(trials), trials: *trials }));
+            Event::Missed { iteration, provocations } => {
+                self.open.get_mut(iteration)?.missed.clone_from(provocations);
+            }
+            Event::Reproduced(reproduction) => self.hunt.add(reproduction),
+            Event::Covered { patterns, dropped, done } => {
+                (self.hunt.patterns, self.hunt.dropped) = (Some(patterns.clone()), *dropped);
+                self.hunt.done.extend(done.iter().copied());
+                self.caveats.follow(&self.hunt);
             }
             Event::PhaseStarted { iteration, phase, slow_s, .. } => {
                 let open = iteration.and_then(|number| self.open.get(&number));
@@ -163,6 +168,7 @@ impl Tally {
                     .remove(number)
                     .unwrap_or_else(|| OpenIteration::new(*number, at, None));
                 self.count_iteration(&open, *outcome);
+                self.caveats.count_provocations(open.provocations.len(), open.missed.len());
                 return Some(open.end(at, *seconds, *outcome));
             }
             Event::BundleWritten { path, iteration, pinned } => {

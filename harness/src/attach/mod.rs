@@ -3,7 +3,7 @@
 mod attacher;
 
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use soakloop_reports::model::{Gap, Id, Resource, Snapshot};
 
 pub use self::attacher::{Attached, Attacher, answering, claimant};
+use crate::cluster::stand_in;
 use crate::cluster::{Api, ApiError, kubeconfig};
 use crate::drivers::{self, Driver};
 use crate::keeper::StateDir;
@@ -64,6 +65,17 @@ impl Cluster {
         if let Some(own) = shell.env.get(&self.variable()).cloned() {
             kubeconfig::make_current(shell, own);
         }
+    }
+
+    /// If its variable leads through an API proxy, gives the service a token of its own there.
+    pub fn identify(&self, service: &str, shell: &mut Shell) -> anyhow::Result<()> {
+        let proxy = self.dir.join(stand_in::PROXY);
+        if let Some(file) =
+            shell.env.get_mut(&self.variable()).filter(|it| Path::new(it).starts_with(&proxy))
+        {
+            *file = stand_in::for_service(file.as_ref(), service)?.into();
+        }
+        Ok(())
     }
 
     pub fn attached(&self) -> Option<Arc<Attached>> {

@@ -33,9 +33,6 @@ pub struct InitArgs {
 
 #[derive(Args)]
 pub struct RunFlags {
-    /// Run this many loops side by side, each with embedded clusters of its own
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
-    pub jobs: u16,
     /// What to do about the findings that freeze by default
     #[arg(long, value_name = "ACTION", value_parser = action())]
     pub on_anomaly: Option<Action>,
@@ -55,6 +52,12 @@ pub struct HuntArgs {
     /// How often to try the final provocations, for the rate at which they reproduce
     #[arg(long, value_name = "N", default_value_t = 5)]
     pub trials: u64,
+    /// Go on after the first fault, and write a reproduction for each distinct one
+    #[arg(long)]
+    pub keep_going: bool,
+    /// Skip the candidates that this earlier hunt has been through
+    #[arg(long = "continue", value_name = "RUN")]
+    pub continue_from: Option<PathBuf>,
     #[command(flatten)]
     pub common: LoopArgs,
 }
@@ -74,10 +77,13 @@ pub struct LoopArgs {
     /// The run directory, new or empty [default: a new folder under $ARTIFACTS or soakloop-runs]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
+    /// Run this many loops side by side, each with embedded clusters of its own
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
+    pub jobs: u16,
     /// Decides the provocations; commands get it as SOAKLOOP_SEED [default: a random one]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
-    /// Be shard I of N: derive a seed of its own from --seed, take its share of the variants, and do all of --iterations
+    /// Be shard I of N: derive a seed of its own from --seed, take its share of the variants or of a hunt's candidates, and do all of --iterations
     #[arg(long, value_name = "I/N", value_parser = parse_shard)]
     pub shard: Option<(u32, u32)>,
     /// Set a variable for every command; may be repeated
@@ -150,7 +156,7 @@ impl RunFlags {
         let single = [
             ("--out", common.out.clone()),
             ("--seed", common.seed.map(|seed| seed.to_string().into())),
-            ("--jobs", (self.jobs > 1).then(|| self.jobs.to_string().into())),
+            ("--jobs", (common.jobs > 1).then(|| common.jobs.to_string().into())),
             ("--shard", common.shard.map(|(index, count)| format!("{index}/{count}").into())),
             ("--prove-fixed", self.prove_fixed.clone()),
         ];

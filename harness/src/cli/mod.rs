@@ -5,6 +5,7 @@ mod capture;
 mod exit;
 mod github;
 mod history;
+mod hunt;
 mod init;
 mod logging;
 mod loop_args;
@@ -62,7 +63,7 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
     awake::start()?;
     match command {
         Command::Run(args) => return run::run(*args).await,
-        Command::Hunt(args) => return run::hunt(*args).await,
+        Command::Hunt(args) => return hunt::hunt(*args).await,
         Command::Resume(args) => return resume::resume(args).await,
         Command::Completions { shell } => manuals::completions(shell)?,
         Command::Man => manuals::man()?,

@@ -120,6 +120,10 @@ pub fn diverge(run: &Path, iteration: Option<u64>, against: Option<&Path>) -> an
         Some(number) => {
             let divergence = examine(run, number, &tally, against.zip(other.as_ref()));
             print(&divergence.map_err(bad_input)?.to_string());
+            let own = tally.findings.iter().filter(|it| it.iteration == Some(number));
+            if let Some(told) = own.rev().find(|it| !it.story.is_empty()) {
+                print(&format!("\n{}", render::story(&told.story, "")));
+            }
         }
         None => print("nothing to compare: no iteration has both findings and a kept history\n"),
     }

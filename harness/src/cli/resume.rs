@@ -5,7 +5,7 @@ use clap::Parser;
 
 use super::args::{Cli, Command, ResumeArgs};
 use super::release::{find, run_dir};
-use super::{Exit, bad_input, quoted, run};
+use super::{Exit, bad_input, hunt, quoted, run};
 use crate::freeze;
 use crate::runner::{Changes, Origin, Refusal, Session};
 use crate::soak::Soak;
@@ -25,23 +25,29 @@ pub async fn resume(args: ResumeArgs) -> anyhow::Result<Exit> {
         return Err(refuse(&why).into());
     }
     let origin: Origin = (state.load(Origin::FILE).context("cannot resume")?)
-        .ok_or_else(|| refuse("it has ended, or is a hunt; start a new run"))?;
+        .ok_or_else(|| refuse("it has ended; start a new run"))?;
     let dir = run_dir(&args.run, record)
         .ok_or_else(|| refuse("its journal is gone or empty; end it with `soakloop stop`"))?;
     let dir = std::path::absolute(dir)?;
     freeze::scrub(&dir, &loops)?;
 
-    let Command::Run(first) = Cli::try_parse_from(&origin.arguments).map_err(bad_input)?.command
-    else {
-        return Err(refuse("it was not started by `run`").into());
-    };
+    let first = Cli::try_parse_from(&origin.arguments).map_err(bad_input)?.command;
     std::env::set_current_dir(&origin.folder)
         .with_context(|| {
             format!("cannot enter {}, where the run was started", origin.folder.display())
         })
         .map_err(bad_input)?;
-    let scenario = run::load(&first)?.scenario;
+    let (scenario, brief) = if let Command::Run(first) = &first {
+        (run::load(first)?.scenario, None)
+    } else if let Command::Hunt(first) = &first {
+        hunt::load(first).map(|(loaded, brief)| (loaded.scenario, Some(brief)))?
+    } else {
+        return Err(refuse("it was started by neither `run` nor `hunt`").into());
+    };
     let changes = Changes { iterations: args.iterations, duration: args.duration, wait: args.wait };
     let session = Session::resume(&dir, loops, (origin, scenario), changes, run::exit_now).await?;
-    Ok(run::run_to_end(&session, || Soak::new(&session)).await)
+    Ok(match brief {
+        Some(brief) => hunt::run_to_end(&session, brief).await,
+        None => run::run_to_end(&session, || Soak::new(&session)).await,
+    })
 }

@@ -1,4 +1,4 @@
-//! `run` and `hunt`.
+//! `run`, and what `hunt` and `resume` share with it.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,21 +8,17 @@ use soakloop_reports::model::{Finding, State};
 use soakloop_reports::render::{self, one_line};
 use soakloop_reports::tally::Tally;
 
-use super::loop_args::{HuntArgs, LoopArgs, RunArgs};
+use super::loop_args::{LoopArgs, RunArgs};
 use super::{Exit, bad_input, github, logging, print, quoted, tell};
-use crate::hunt::{Hunt, REPRO};
 use crate::keeper::StateDir;
 use crate::record::playback;
 use crate::runner::{self, KnownFaults, Options, Planner, Proof, Refusal, Session};
 use crate::scenario::{self, Loaded};
-use crate::settings::{Overrides, ScenarioError};
+use crate::settings::ScenarioError;
 use crate::soak::Soak;
 
 /// One iteration may have a bundle for `up`, for `down` and for `settle`.
 const BUNDLES_SHOWN: usize = 3;
-
-/// Enough to try each candidate provocation for a small operator, and then to shrink the set.
-const HUNT_ITERATIONS: u64 = 200;
 
 pub async fn run(args: RunArgs) -> anyhow::Result<Exit> {
     let (mut loaded, args) = (load(&args)?, args.flags);
@@ -34,40 +30,9 @@ pub async fn run(args: RunArgs) -> anyhow::Result<Exit> {
         loaded.scenario.duration = args.common.duration;
     }
     let fresh_release = args.subject.subject().is_some_and(|it| it.chart.is_some());
-    let options = Options {
-        proof,
-        jobs: args.jobs.into(),
-        is_resumable: true,
-        fresh_release,
-        ..options(&args.common)?
-    };
+    let options = Options { proof, fresh_release, ..options(&args.common)? };
     let session = Session::prepare(loaded, options).await?;
     Ok(run_to_end(&session, || Soak::new(&session)).await)
-}
-
-pub async fn hunt(args: HuntArgs) -> anyhow::Result<Exit> {
-    let mut flags =
-        Overrides { default_iterations: Some(HUNT_ITERATIONS), ..args.common.overrides() };
-    flags.selection.only_first = true;
-    if let Some(base) = scenario::base_of(&args.scenario) {
-        let base = quoted(&base);
-        bail!(Refusal(format!(
-            "this file only adds provocations to {base}; hunt that, or run this"
-        )));
-    }
-    let mut loaded = scenario::load(&args.scenario, &flags)?;
-    if let Some(first) =
-        loaded.scenario.variants.first().filter(|it| args.common.variant != [&*it.name])
-    {
-        loaded.warnings.push(format!(
-            "a hunt takes one variant, here {}; --variant names another",
-            first.name
-        ));
-    }
-    loaded.scenario.on_anomaly.count_differs_as_anomaly();
-    let session = Session::prepare(loaded, options(&args.common)?).await?;
-    let hunt = || Hunt::new(&session, (args.scenario.clone(), flags.clone()), args.trials);
-    Ok(run_to_end(&session, hunt).await)
 }
 
 /// Runs the loops with the log open, and ends the run.
@@ -83,7 +48,7 @@ pub async fn run_to_end<P: Planner + 'static>(
     conclude(session)
 }
 
-fn options(args: &LoopArgs) -> anyhow::Result<Options> {
+pub fn options(args: &LoopArgs) -> anyhow::Result<Options> {
     let mut known = KnownFaults::default();
     for path in &args.known {
         if path.is_file() {
@@ -95,12 +60,11 @@ fn options(args: &LoopArgs) -> anyhow::Result<Options> {
     Ok(Options {
         out: args.out.clone(),
         seed: args.seed,
-        jobs: 1,
+        jobs: args.jobs.into(),
         shard: args.shard,
         known,
         proof: None,
         fresh_release: false,
-        is_resumable: false,
         exit: exit_now,
     })
 }
@@ -152,8 +116,8 @@ fn next_steps(tally: &Tally, dir: &Path) -> String {
     let mut rows: Vec<_> = latest.iter().map(|path| ("bundle", quoted(&dir.join(path)))).collect();
     rows.push(("report", format!("soakloop report {run}")));
     rows.push(("page", quoted(&dir.join("report.html"))));
-    if tally.reproduction.is_some() {
-        rows.push(("repeat", format!("soakloop run {}", quoted(&dir.join(REPRO)))));
+    for reproduction in &tally.hunt.reproductions {
+        rows.push(("repeat", format!("soakloop run {}", quoted(&dir.join(&reproduction.file)))));
     }
     let last = tally.findings.last().and_then(Finding::raised_in);
     let recorded = last.filter(|number| playback::kept(dir).contains_key(number));

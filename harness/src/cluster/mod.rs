@@ -8,6 +8,7 @@ pub mod kubeconfig;
 mod lease;
 pub mod lock;
 pub mod safety;
+pub mod stand_in;
 pub mod yaml;
 
 pub use api::{Api, ApiError, Written, parse};

@@ -76,6 +76,7 @@ impl Lines {
                 let why = format!("{path}, to stay within the disk budget of {budget_mib} MiB");
                 Some(labelled("left out ", &why))
             }
+            Event::Covered { .. } => self.tally.hunt.coverage().map(|line| labelled("", &line)),
             Event::Note { text } => Some(labelled("note: ", text)),
             Event::Trouble { text } => Some(labelled("trouble: ", text)),
             Event::Interrupted => {
@@ -85,7 +86,8 @@ impl Lines {
             | Event::Standing { .. }
             | Event::Caveat { .. }
             | Event::Provoked { .. }
-            | Event::Reproduced { .. }
+            | Event::Missed { .. }
+            | Event::Reproduced(_)
             | Event::StepEnded { .. }
             | Event::Measured { .. }
             | Event::Simulated { .. }
@@ -108,7 +110,15 @@ impl Lines {
             }
         }
         if !iteration.provocations.is_empty() {
-            line += &format!("  (provoked: {})", one_line(&iteration.provocations.join("; ")));
+            let (missed, acted): (Vec<&str>, Vec<&str>) =
+                (iteration.provocations.iter().map(String::as_str))
+                    .partition(|one| iteration.missed.iter().any(|it| it == one));
+            for (label, all) in [("provoked", acted), ("missed", missed)] {
+                line.extend(
+                    (!all.is_empty())
+                        .then(|| format!("  ({label}: {})", one_line(&all.join("; ")))),
+                );
+            }
         } else if self.learning {
             line += "  (slow limit not yet learned)";
         }

@@ -65,7 +65,9 @@ impl LiveLine {
             | Event::Standing { .. }
             | Event::Caveat { .. }
             | Event::Provoked { .. }
-            | Event::Reproduced { .. }
+            | Event::Missed { .. }
+            | Event::Covered { .. }
+            | Event::Reproduced(_)
             | Event::StepEnded { .. }
             | Event::Measured { .. }
             | Event::Simulated { .. }

@@ -52,14 +52,17 @@ impl Driver for Embedded {
 
     fn prepare<'a>(&'a self, start: Start<'a>) -> BoxFuture<'a, Result<Vec<PathBuf>>> {
         Box::pin(async move {
-            let (Start { name, dir, is_fresh, controllers_in, shell }, cluster) =
-                (start, self.clone());
+            let Start { name, dir, is_fresh, controllers_in, shell, restarts_quickly } = start;
+            let (cluster, mut own) = (self.clone(), self.clone());
+            // Earlier kubelets lack the setting, and those in a folder of the user's may be any.
+            let can = self.kubernetes >= "1.32" && self.assets.is_none();
+            own.real.iter_mut().for_each(|pods| pods.restarts_quickly = restarts_quickly && can);
             let assets =
                 tokio::task::spawn_blocking(move || embedded::find_or_download(&cluster)).await??;
             if is_fresh {
                 control_groups::remove(dir).and_then(|()| remove_tree(dir))?;
                 let context = format!("soakloop-{name}");
-                let authority = embedded::prepare(dir, &context, &assets, self, controllers_in)?;
+                let authority = embedded::prepare(dir, &context, &assets, &own, controllers_in)?;
                 if let Some(pods) = &self.real {
                     real::credentials::create(dir, &authority, self.nodes)?;
                     images::prepare(dir, &pods.images, shell).await?;

@@ -51,6 +51,8 @@ pub struct Start<'a> {
     pub is_fresh: bool,
     /// Where its controllers find their kubeconfigs, from `dir`.
     pub controllers_in: &'a Path,
+    /// Whether its kubelets are to start a container again after a second, however often it has ended.
+    pub restarts_quickly: bool,
     /// For the tools that it asks for images.
     pub shell: &'a Shell,
 }

@@ -125,7 +125,7 @@ impl ControlPlane {
                 blocking(|| real::stop(&dir, &mut self.components))?;
                 keys::put_back().await?;
                 blocking(|| real::own_files::put_back(&dir, real_nodes))?;
-                self.components.push(blocking(|| real::start(&dir, real_nodes, false))?);
+                self.components.push(blocking(|| real::start(&dir, &self.spec, false))?);
                 let api = kubeconfig::connect(&dir.join(kubeconfig_name(NODES))).await?.api;
                 self.await_kubelets(&api).await?;
                 self.await_services().await?;
@@ -179,7 +179,7 @@ impl ControlPlane {
         let (earlier, began) = (self.spec.ports, Utc::now());
         images::serve(&self.dir)?;
         let api_port = real::outward::open(has_network)?;
-        let network = blocking(|| real::start(&self.dir, self.spec.nodes, earlier.is_none()))?;
+        let network = blocking(|| real::start(&self.dir, &self.spec, earlier.is_none()))?;
         self.components.push(network);
         let (api, port) = self.start_api_server(earlier.map(|ports| ports.api)).await?;
         api_port.send_replace(Some(port));

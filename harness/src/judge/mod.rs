@@ -112,6 +112,16 @@ impl Difference {
         self.deviations.iter().map(|it| &it.resource.id)
     }
 
+    /// Each departure in a form that is the same from one iteration to the next.
+    pub fn marks(&self) -> BTreeSet<String> {
+        let mark = |Deviation { type_, resource, change }: &Deviation| {
+            let (Id { source, kind, .. }, name) = (&resource.id, signature::stable_name(resource));
+            let field = change.as_ref().map(|it| stable(&it.field)).unwrap_or_default();
+            format!("{type_} {} {kind} {name} {field}", signature::stable_source(source))
+        };
+        self.deviations.iter().map(mark).collect()
+    }
+
     /// One line for each departure.
     pub fn lines(&self) -> Vec<String> {
         self.deviations.iter().map(ToString::to_string).collect()

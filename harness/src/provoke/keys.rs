@@ -6,25 +6,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::call::Target;
-use crate::settings::shapes::{Strings, Time, Times, words};
+use super::trigger::{RawTrigger, VERBS};
+use crate::settings::shapes::{Strings, Table, Time, Times, words};
 use crate::settings::{Checked, Cluster, Key, Problem, Span, Spanned, in_range};
 use crate::steps::{self, Phases};
 
 /// An API server gives up on a request after this long, so no real one is held for longer.
 pub const LONGEST: Duration = Duration::from_secs(60);
-
-const VERBS: [&str; 10] = [
-    "get",
-    "list",
-    "watch",
-    "create",
-    "update",
-    "patch",
-    "delete",
-    "deletecollection",
-    "read",
-    "write",
-];
 
 macro_rules! table {
     ($($(#[$about:meta])* $key:ident: $type:ty,)*) => {
@@ -57,6 +45,8 @@ table! {
     cluster: String,
     /// A pattern for the start of the User-Agent.
     client: String,
+    /// A pattern for a service's name, or for a pod's NAMESPACE/ACCOUNT.
+    sender: String,
     /// A verb of RBAC, or read or write.
     verb: String,
     /// A pattern for the plural, such as pods or pods/status.
@@ -71,7 +61,9 @@ table! {
     container: String,
     /// The service.
     service: String,
-    /// From the start of the phase; a list is a range.
+    /// The request that sets it off.
+    on: Table<RawTrigger>,
+    /// From the start of the phase, or from that request; a list is a range.
     after: Times,
     /// How long; a list is a range.
     time: Times,
@@ -80,11 +72,14 @@ table! {
     /// How many requests, pods or CPU workers.
     #[schemars(range(min = 1))]
     count: i64,
+    /// How many writes or events go by untouched first.
+    #[schemars(range(min = 0))]
+    skip: i64,
     /// How much memory or disk.
     #[schemars(range(min = 1))]
     mib: i64,
-    /// The answer to a refused request.
-    #[schemars(extend("enum" = [409, 429, 500]))]
+    /// The answer to a refused request, or in place of a lost reply.
+    #[schemars(extend("enum" = [409, 429, 500, 504]))]
     status: i64,
 }
 
@@ -115,11 +110,11 @@ impl Keys<'_> {
     }
 
     pub fn target(&self) -> Checked<Target> {
-        let RawProvoke { client, verb, resource, namespace, name, .. } = self.raw;
+        let RawProvoke { client, sender, verb, resource, namespace, name, .. } = self.raw;
         verb.as_ref().map(|key| key.position("verb", &VERBS)).transpose()?;
-        let [client, verb, resource, namespace, name] =
-            [client, verb, resource, namespace, name].map(|key| key.as_deref().cloned());
-        Ok(Target { client, verb, resource, namespace, name })
+        let [client, sender, verb, resource, namespace, name] =
+            [client, sender, verb, resource, namespace, name].map(|key| key.as_deref().cloned());
+        Ok(Target { client, sender, verb, resource, namespace, name })
     }
 
     /// The lower end of `time`.
@@ -131,6 +126,10 @@ impl Keys<'_> {
                 .help("an API server, or a supervisor, would have given up by then"));
         }
         Ok(key.get_ref().0)
+    }
+
+    pub fn skip(&self) -> Checked<u32> {
+        Ok(in_range(&self.raw.skip, "`skip`", 0..=1_000_000)?.unwrap_or(0))
     }
 
     pub fn count_or(&self, default: u32) -> Checked<u32> {

@@ -41,7 +41,7 @@ impl Pods {
         fit: impl Fn(&Value) -> bool,
     ) -> Result<Vec<Value>, ApiError> {
         let selector = escape(self.selector.as_deref().unwrap_or_default());
-        let path = format!("{}?labelSelector={selector}", self.collection());
+        let path = format!("{}?labelSelector={selector}", collection(&self.namespace));
         let pattern = WildMatch::new(self.name.as_deref().unwrap_or("*"));
         loop {
             let list = api.get_object(&path).await?;
@@ -58,12 +58,16 @@ impl Pods {
     }
 
     pub fn path_of(&self, pod: &Value) -> String {
-        format!("{}/{}", self.collection(), escape(text(&pod["metadata"]["name"])))
+        path_of(&self.namespace, text(&pod["metadata"]["name"]))
     }
+}
 
-    fn collection(&self) -> String {
-        format!("/api/v1/namespaces/{}/pods", escape(&self.namespace))
-    }
+pub fn path_of(namespace: &str, name: &str) -> String {
+    format!("{}/{}", collection(namespace), escape(name))
+}
+
+fn collection(namespace: &str) -> String {
+    format!("/api/v1/namespaces/{}/pods", escape(namespace))
 }
 
 pub fn is_running(pod: &Value) -> bool {

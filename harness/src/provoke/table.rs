@@ -54,7 +54,8 @@ pub fn parse(
     let mut all = Vec::new();
     for Table(raw) in tables {
         let (type_, keys) = (type_of(raw)?, Keys { raw, clusters, phases });
-        let needs_cluster = type_.takes("cluster") && !type_.takes("service");
+        let on = raw.on.as_ref().map(|table| table.parse()).transpose()?;
+        let needs_cluster = on.is_some() || type_.takes("cluster") && !type_.takes("service");
         if needs_cluster && drivers::of(keys.cluster()?).capabilities().comes_and_goes {
             return Err(keys.lacks("a cluster that is not transient"));
         }
@@ -64,10 +65,12 @@ pub fn parse(
             return Err(key.problem("`chance` must be from 0 to 1"));
         }
         let cluster = raw.cluster.as_deref().cloned();
-        let after = raw.after.as_ref().map_or(type_.after, |key| key.get_ref().0);
+        let default_after = if on.is_some() { Duration::ZERO } else { type_.after };
+        let after = raw.after.as_ref().map_or(default_after, |key| key.get_ref().0);
         let most = [&raw.after, &raw.time].map(|key: &Key<Times>| Some(key.as_ref()?.get_ref().1));
         for phase in phases_of(&keys, type_)? {
-            let least = Provocation { act: act.clone(), phase, cluster: cluster.clone(), after };
+            let (act, cluster, on) = (act.clone(), cluster.clone(), on.clone());
+            let least = Provocation { act, phase, cluster, on, after };
             all.push(Provoke { chance, least, most });
         }
     }
@@ -85,11 +88,14 @@ fn type_of(raw: &RawProvoke) -> Checked<&'static Type> {
         .help(format!("it takes {}", taken.join(", "))))
 }
 
-/// By default, every phase in which it can happen.
+/// By default, every phase in which it can happen; or the first, if it waits through the others.
 fn phases_of(keys: &Keys, type_: &Type) -> Checked<Vec<Phase>> {
     let mut possible = type_.phases.to_vec();
     possible.retain(|phase| keys.phases.contains_key(phase));
-    let Some(key) = &keys.raw.phase else { return Ok(possible) };
+    let Some(key) = &keys.raw.phase else {
+        possible.truncate(if keys.raw.on.is_some() || type_.lasts { 1 } else { usize::MAX });
+        return Ok(possible);
+    };
     let named = |word: &String| possible.iter().copied().find(|phase| phase.name() == word);
     let phases: Option<Vec<Phase>> = key.get_ref().0.iter().map(named).collect();
     phases.filter(|phases| !phases.is_empty()).ok_or_else(|| {

@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use soakloop_reports::model::json::{items, text};
 
+use super::call::Sender;
 use super::keys::Keys;
-use super::kind::Site;
-use super::pods::{POLL, Pods, is_running};
+use super::kind::{Deed, Site};
+use super::pods::{POLL, Pods, is_running, path_of};
 use crate::drivers;
 use crate::process::{Process, blocking};
 use crate::settings::{Checked, Problem};
@@ -15,8 +16,19 @@ use crate::settings::{Checked, Problem};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Victim {
-    Service { service: String },
+    Service {
+        service: String,
+    },
     Container(Container),
+    /// Whatever sent the request that set the provocation off.
+    Sender {},
+}
+
+/// A victim that was running a moment ago.
+pub enum Found {
+    Service(String),
+    /// Of one pod. Nothing tells which of its containers sent a request, so a sender is all of them.
+    Containers(Vec<Running>),
 }
 
 /// One container of one of the named pods.
@@ -28,17 +40,21 @@ pub struct Container {
     container: Option<String>,
 }
 
-/// A container that was running a moment ago.
 pub struct Running {
     pub process: Process,
     pub pod: Value,
+    name: String,
     id: String,
 }
 
 impl Victim {
     pub fn parse(keys: &Keys) -> Checked<Self> {
         let of_pods = ["cluster", "namespace", "name", "selector", "container"];
-        match (&keys.raw.service, keys.raw.keys().find(|(key, _)| of_pods.contains(key))) {
+        // Beside `on`, `cluster` says where the request goes.
+        let has_trigger = keys.raw.on.is_some();
+        let is_of_pods = |key| of_pods.contains(&key) && !(has_trigger && key == "cluster");
+        match (&keys.raw.service, keys.raw.keys().find(|(key, _)| is_of_pods(*key))) {
+            (None, None) if has_trigger => Ok(Self::Sender {}),
             (_, None) => Ok(Self::Service { service: keys.service()? }),
             (Some(_), Some((key, span))) => {
                 Err(Problem::at(span, format!("`{key}` is for a pod's container"))
@@ -55,61 +71,123 @@ impl Victim {
             }
         }
     }
+
+    /// Waits until it runs. Nothing if it does not in time.
+    pub async fn find(&self, site: &Site) -> Result<Option<Found>> {
+        let sender = site.cause.as_ref().and_then(|call| call.sender.as_ref());
+        let containers = match (self, sender) {
+            (Self::Service { service }, _) | (Self::Sender {}, Some(Sender::Service(service))) => {
+                return Ok(site
+                    .await_service(service)
+                    .await
+                    .then(|| Found::Service(service.clone())));
+            }
+            (Self::Sender {}, None) => return Ok(None),
+            (Self::Sender {}, Some(Sender::Pod { namespace, name, .. })) => {
+                site.find(containers_of(namespace, name, site)).await
+            }
+            (Self::Container(container), _) => site.find(container.find(site)).await,
+        };
+        Ok(containers.transpose()?.filter(|all| !all.is_empty()).map(Found::Containers))
+    }
+}
+
+impl Found {
+    /// Says that this was done to it, as in `killed`.
+    pub fn report(&self, done: &str, is_fatal: bool, site: &Site) {
+        let (whom, to) = match self {
+            Self::Service(name) => (format!("service {name}"), Sender::Service(name.clone())),
+            Self::Containers(all) => {
+                let field =
+                    |pointer| all[0].pod.pointer(pointer).map(text).unwrap_or_default().to_owned();
+                let [namespace, name, account] =
+                    ["/metadata/namespace", "/metadata/name", "/spec/serviceAccountName"]
+                        .map(field);
+                let names = Vec::from_iter(all.iter().map(|it| &*it.name)).join(" and ");
+                (
+                    format!("container {names} of pod {namespace}/{name}"),
+                    Sender::Pod { namespace, account, name },
+                )
+            }
+        };
+        site.tell(Deed { words: format!("{done} {whom}"), to: Some(to), is_fatal });
+    }
 }
 
 impl Container {
-    /// Waits until it runs. Nothing if the phase is over first.
-    pub async fn find(&self, site: &Site) -> Result<Option<Running>> {
-        let cluster = &site.job.clusters[site.cluster];
-        let (api, nodes) = (cluster.api().await?, cluster.driver().real_nodes(&cluster.dir));
-        let found = async {
-            loop {
-                let pod = self
-                    .pods
-                    .running(&api, site.seed, |pod| self.id_in(pod).is_some())
-                    .await?
-                    .swap_remove(0);
-                let id = self.id_in(&pod).unwrap_or_default().to_owned();
-                let node = nodes.iter().find(|node| pod["spec"]["nodeName"] == node.name);
-                // The status lags behind a container that has just ended.
-                if let Some(process) =
-                    node.and_then(|node| blocking(|| node.containers()).remove(&id))
-                {
-                    return Ok(Running { process, pod, id });
-                }
-                tokio::time::sleep(POLL).await;
-            }
+    async fn find(&self, site: &Site) -> Result<Vec<Running>> {
+        let api = site.job.clusters[site.cluster].api().await?;
+        let name_in = |pod: &Value| {
+            self.container
+                .as_deref()
+                .unwrap_or(text(&pod["spec"]["containers"][0]["name"]))
+                .to_owned()
         };
-        site.in_phase(found).await.transpose()
+        loop {
+            let runs = |pod: &Value| id_in(pod, &name_in(pod)).is_some();
+            let pod = self.pods.running(&api, site.seed, runs).await?.swap_remove(0);
+            if let Some(running) = Running::of(&pod, &name_in(&pod), site) {
+                return Ok(vec![running]);
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+}
+
+/// None of a pod that is going, or that the kubelet would not start again.
+async fn containers_of(namespace: &str, name: &str, site: &Site) -> Result<Vec<Running>> {
+    let api = site.job.clusters[site.cluster].api().await?;
+    let stays = |pod: &Value| {
+        pod["metadata"]["deletionTimestamp"].is_null() && pod["spec"]["restartPolicy"] == "Always"
+    };
+    while let Some(pod) = api.get_optional(&path_of(namespace, name)).await?.filter(stays) {
+        let containers = items(&pod["spec"]["containers"]).iter();
+        if let Some(all) = containers.map(|it| Running::of(&pod, text(&it["name"]), site)).collect()
+        {
+            return Ok(all);
+        }
+        tokio::time::sleep(POLL).await;
+    }
+    Ok(Vec::new())
+}
+
+impl Running {
+    /// Absent while the pod's status lags behind a container that has just ended or begun.
+    fn of(pod: &Value, name: &str, site: &Site) -> Option<Self> {
+        let (cluster, id) = (&site.job.clusters[site.cluster], id_in(pod, name)?.to_owned());
+        let nodes = cluster.driver().real_nodes(&cluster.dir);
+        let node = nodes.iter().find(|node| pod["spec"]["nodeName"] == node.name)?;
+        let process = blocking(|| node.containers()).remove(&id)?;
+        Some(Self { process, pod: pod.clone(), name: name.to_owned(), id })
     }
 
-    /// Waits until the kubelet has replaced a container that was ended, or will not.
-    pub async fn replaced(&self, ended: &Running, site: &Site) -> Result<()> {
-        let api = site.job.clusters[site.cluster].api().await?;
+    /// Waits until the kubelet has replaced it, or will not.
+    pub async fn replaced(&self, site: &Site) -> Result<()> {
+        let (api, metadata) = (site.job.clusters[site.cluster].api().await?, &self.pod["metadata"]);
         let is_awaited = |pod: Value| {
-            pod["metadata"]["uid"] == ended.pod["metadata"]["uid"]
+            pod["metadata"]["uid"] == metadata["uid"]
                 && is_running(&pod)
                 && pod["spec"]["restartPolicy"] != "Never"
-                && self.status_in(&pod).is_some_and(|status| {
+                && status_in(&pod, &self.name).is_some_and(|status| {
                     let has_succeeded = status["state"]["terminated"]["exitCode"] == 0;
-                    status["containerID"] == ended.id
+                    status["containerID"] == self.id
                         && !(has_succeeded && pod["spec"]["restartPolicy"] == "OnFailure")
                 })
         };
-        while api.get_optional(&self.pods.path_of(&ended.pod)).await?.is_some_and(is_awaited) {
+        let path = path_of(text(&metadata["namespace"]), text(&metadata["name"]));
+        while api.get_optional(&path).await?.is_some_and(is_awaited) {
             tokio::time::sleep(POLL).await;
         }
         Ok(())
     }
+}
 
-    fn id_in<'a>(&self, pod: &'a Value) -> Option<&'a str> {
-        self.status_in(pod).filter(|status| status["state"]["running"].is_object())?["containerID"]
-            .as_str()
-    }
+fn id_in<'a>(pod: &'a Value, container: &str) -> Option<&'a str> {
+    let status = status_in(pod, container).filter(|it| it["state"]["running"].is_object())?;
+    status["containerID"].as_str()
+}
 
-    fn status_in<'a>(&self, pod: &'a Value) -> Option<&'a Value> {
-        let name = self.container.as_deref().unwrap_or(text(&pod["spec"]["containers"][0]["name"]));
-        let lists = ["containerStatuses", "initContainerStatuses"].into_iter();
-        lists.flat_map(|list| items(&pod["status"][list])).find(|status| status["name"] == name)
-    }
+fn status_in<'a>(pod: &'a Value, container: &str) -> Option<&'a Value> {
+    let lists = ["containerStatuses", "initContainerStatuses"].into_iter();
+    lists.flat_map(|list| items(&pod["status"][list])).find(|status| status["name"] == container)
 }

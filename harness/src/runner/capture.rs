@@ -18,7 +18,10 @@ const LARGEST_COMPARED: u64 = 4 << 20;
 impl Runner<'_> {
     /// Returns false if a bundle was due and could not be written.
     pub(super) async fn capture(&mut self) -> bool {
-        if self.planner.policy().captures_first_only && self.has_happened_before() {
+        if self.planner.policy().captures_first_only
+            && !self.iteration.plan.wants_bundle
+            && self.has_happened_before()
+        {
             return true;
         }
         let processes = self.processes();

@@ -9,11 +9,12 @@ use anyhow::Context;
 use futures::future::{join_all, try_join_all};
 use soakloop_reports::model::{Gap, Phase};
 
-use super::provoker::{PROXY, Provoker};
+use super::provoker::Provoker;
 use super::pulls::Pulls;
 use super::{Observer, Worker};
 use crate::attach::{Attached, Cluster};
 use crate::cluster::lock;
+use crate::cluster::stand_in::PROXY;
 use crate::drivers::{self, Start};
 use crate::freeze;
 use crate::keeper::RunRecord;
@@ -82,10 +83,18 @@ impl Clusters {
             let is_proxied = cluster.spec.proxy_controllers && provoker.needs_proxy(position);
             let controllers_in = Path::new(if is_proxied { PROXY } else { "" });
             let (name, shell) = (&cluster.spec.name, &self.worker.scenario.shell());
-            let start = Start { name, dir: &cluster.dir, is_fresh, controllers_in, shell };
+            let restarts_quickly = provoker.aims_at_requests(position);
+            let start = Start {
+                name,
+                dir: &cluster.dir,
+                is_fresh,
+                controllers_in,
+                shell,
+                restarts_quickly,
+            };
             tools.extend(cluster.driver().prepare(start).await?);
             if is_proxied {
-                provoker.start_proxy(position, cluster).await?;
+                provoker.proxies.start(position, cluster, &self.worker).await?;
             }
         }
         self.add_to_path(tools)?;
@@ -174,8 +183,17 @@ impl Clusters {
         self.all.iter().filter(|it| self.worker.scenario.starts_fresh(&it.spec))
     }
 
-    pub async fn save_baselines(&self) -> anyhow::Result<()> {
-        for cluster in self.fresh() {
+    /// Those that are put back when a planner asks for it. `fresh = false` rules that out.
+    pub fn restorable(&self) -> impl Iterator<Item = &Arc<Cluster>> {
+        let can = |it: &&Arc<Cluster>| it.driver().capabilities().can_be_put_back;
+        self.all.iter().filter(can).filter(|it| it.spec.fresh != Some(false))
+    }
+
+    pub async fn save_baselines(&self, is_for_planner: bool) -> anyhow::Result<()> {
+        for cluster in self
+            .restorable()
+            .filter(|it| is_for_planner || self.worker.scenario.starts_fresh(&it.spec))
+        {
             let saved = cluster.driver().save_baseline(&cluster.dir).await;
             saved.with_context(|| {
                 format!("cannot save the baseline of cluster {}", cluster.spec.name)

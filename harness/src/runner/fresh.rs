@@ -1,33 +1,97 @@
 //! Puts clusters back to their baseline between two iterations.
 
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use soakloop_reports::model::Id;
+use soakloop_reports::model::{Id, Phase};
 use soakloop_reports::render::finding_line;
 
-use super::Runner;
 use super::machine::Patience;
 use super::observer::Settled;
+use super::{Runner, Then};
+use crate::attach::Cluster;
+use crate::journal::Progress;
 use crate::observe::Look;
+use crate::process::Process;
+use crate::provoke::kinds::Restart;
+use crate::provoke::traffic::Message;
+use crate::provoke::{Act, Provocation, Sender, Victim};
 use crate::scenario::Settle;
 
 /// How long the world must match the baseline afterwards. Controllers have had their turn by then.
 const QUIET: Duration = Duration::from_millis(200);
 
 impl Runner<'_> {
+    /// Does what the planner has asked for between two iterations, as far as it can be done in place.
+    pub(super) async fn prepare_next(&mut self) {
+        if self.then == Then::GoOn {
+            return self.put_back().await;
+        }
+        let restored = self.worker.interrupt.clone().unless(self.restore()).await;
+        if restored.and_then(|outcome| self.or_halt(outcome)) == Some(true) {
+            self.then = Then::GoOn;
+        }
+    }
+
+    /// Says whether the world is as `setup` left it.
+    async fn restore(&mut self) -> anyhow::Result<bool> {
+        let (services, progress) = (self.commands.services.clone(), Progress::default());
+        let is_inherited =
+            |keepers: &[Process]| keepers.iter().any(|it| self.worker.state.is_in_baseline(*it));
+        if self.then == Then::StartAfresh {
+            for (name, _) in services.running().iter().filter(|(_, keepers)| !is_inherited(keepers))
+            {
+                services.stop(name, &progress).await?;
+            }
+        }
+        let has_lost_one = services.ended().iter().any(|(_, keepers)| is_inherited(keepers));
+        let clusters = Vec::from_iter(self.clusters.restorable().cloned());
+        let is_any_kept = self.clusters.all().iter().any(|it| it.spec.fresh == Some(false));
+        if self.then == Then::StartAfresh && (has_lost_one || is_any_kept) {
+            return Ok(false);
+        }
+        self.put_back_what_differs(&clusters).await?;
+        self.restart_watchers().await?;
+        let now = self.observer.look(Look::Confirmed).await;
+        Ok(self.observer.judge.untouched().compare(&now).is_empty())
+    }
+
+    /// A failure may live on in the memory of an operator that outlasts the iterations.
+    async fn restart_watchers(&mut self) -> anyhow::Result<()> {
+        let phases = Arc::clone(&self.worker.scenario.phases);
+        let Some(setup) = phases.get(&Phase::Setup) else { return Ok(()) };
+        let (job, mut parties) = (self.job(Phase::Setup), HashSet::new());
+        let running = self.commands.services.running();
+        for Message { call, cluster, .. } in self.provoker.proxies.traffic() {
+            let is_stopped = matches!(&call.sender, Some(Sender::Service(name)) if running.iter().all(|it| it.0 != *name));
+            if call.is_controllers_watch() && !is_stopped && parties.insert(call.sender.clone()) {
+                let kill = Provocation::new(
+                    Act::Kill(Restart { victim: Victim::Sender {} }),
+                    Phase::Setup,
+                );
+                self.provoker.spawn((0, kill), (&job, &phases, setup.timeout), cluster, Some(call));
+            }
+        }
+        self.provoker.await_tasks().await;
+        self.provoker.wind_down().await
+    }
+
     /// Does so for each cluster that starts fresh and departs from its baseline, allowed or not.
     pub(super) async fn put_back(&mut self) {
-        if self.clusters.fresh().next().is_some() {
-            let outcome = self.worker.interrupt.clone().unless(self.put_back_what_differs()).await;
+        let clusters = Vec::from_iter(self.clusters.fresh().cloned());
+        if !clusters.is_empty() {
+            let outcome =
+                self.worker.interrupt.clone().unless(self.put_back_what_differs(&clusters)).await;
             outcome.and_then(|outcome| self.or_halt(outcome));
         }
     }
 
-    async fn put_back_what_differs(&mut self) -> anyhow::Result<()> {
+    async fn put_back_what_differs(&mut self, clusters: &[Arc<Cluster>]) -> anyhow::Result<()> {
         let now = self.observer.look(Look::Confirmed).await;
         let (difference, mut patience) = (self.observer.judge.untouched().compare(&now), None);
-        for cluster in self.clusters.fresh() {
+        for cluster in clusters {
             let name = &cluster.spec.name;
             let own = Vec::from_iter(
                 difference.ids().filter(|id| id.source.split('/').next() == Some(name)),

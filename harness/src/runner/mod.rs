@@ -17,6 +17,7 @@ mod phase;
 mod planner;
 mod proof;
 mod provoker;
+mod proxies;
 mod publisher;
 mod pulls;
 mod recover;
@@ -32,6 +33,7 @@ mod standing;
 mod start;
 mod subject;
 mod supervisor;
+mod task;
 mod timings;
 mod vet;
 mod worker;
@@ -50,7 +52,7 @@ use self::commands::Commands;
 pub use self::known::KnownFaults;
 use self::machine::{Input, Machine, Task};
 use self::observer::Observer;
-pub use self::planner::{Plan, Planner, Policy, Review, Role, Then};
+pub use self::planner::{Confirmed, Plan, Planner, Policy, Review, Role, Then};
 pub use self::proof::Proof;
 use self::provoker::Provoker;
 pub use self::resume::Changes;
@@ -61,6 +63,7 @@ use self::timings::VariantTimings;
 pub use self::vet::Refusal;
 use self::worker::{Worker, folder_name};
 use crate::judge::IterationHistory;
+use crate::provoke::traffic::Message;
 use crate::provoke::{Effect, Provocation};
 
 /// Runs each of a session's loops to its end, under a planner of its own. Whatever goes wrong is
@@ -211,7 +214,7 @@ impl<'a> Runner<'a> {
             self.machine.hear(Input::Halt);
         }
         worker.budget().is_closed |= self.machine.is_stopping();
-        let is_wanted = self.then == Then::GoOn && self.planner.wants_more();
+        let is_wanted = self.then != Then::StartAfresh && self.planner.wants_more();
         let task =
             self.machine.next(|| is_wanted.then(|| worker.budget().take(worker.born.elapsed()))?);
         tracing::debug!("{task:?}");
@@ -220,13 +223,13 @@ impl<'a> Runner<'a> {
             Task::Run(phase) => self.run_phase(phase).await,
             Task::Baseline => self.take_baseline().await,
             Task::Recover => self.recover().await,
-            Task::Begin(number) => self.begin(number),
+            Task::Begin(number) => self.begin(number).await,
             Task::Settle(patience) => self.settle(patience).await,
             Task::Compare => self.compare().await,
             Task::End(number, outcome) => {
-                self.end(number, outcome);
-                if self.then == Then::GoOn && self.is_another_iteration_due() {
-                    self.put_back().await;
+                self.end(number, outcome).await;
+                if self.is_another_iteration_due() {
+                    self.prepare_next().await;
                 }
             }
             Task::Freeze => self.freeze().await,
@@ -235,7 +238,7 @@ impl<'a> Runner<'a> {
         !matches!(task, Task::Freeze | Task::Finish)
     }
 
-    fn begin(&mut self, number: u64) {
+    async fn begin(&mut self, number: u64) {
         self.iteration = Iteration::new(self.planner.plan(number));
         let (journal, provocations) = (&self.worker.journal, &self.iteration.plan.provocations);
         self.standing.record(&self.worker, &self.observer.judge);
@@ -254,13 +257,22 @@ impl<'a> Runner<'a> {
         if self.phases().contains_key(&Phase::Rollback) {
             self.machine.hear(Input::RollBack);
         }
-        self.provoker.begin(provocations);
+        let begun = self.provoker.begin(provocations).await;
+        self.or_halt(begun);
         self.commands.log_rules.enter(Some(number));
         self.observer.begin(number, self.clusters.lasting().map(|(_, attached)| attached));
     }
 
-    fn end(&mut self, number: u64, outcome: IterationOutcome) {
+    async fn end(&mut self, number: u64, outcome: IterationOutcome) {
         let (worker, seconds) = (&self.worker, self.iteration.began.elapsed().as_secs_f64());
+        let traffic = self.provoker.end().await;
+        let planned = &self.iteration.plan.provocations;
+        let acted: HashSet<_> = traffic.iter().filter_map(Message::provocation).collect();
+        let missed = Vec::from_iter((0..planned.len()).filter(|at| !acted.contains(at)));
+        if !missed.is_empty() {
+            let provocations = missed.iter().map(|at| planned[*at].to_string()).collect();
+            worker.journal.emit(Event::Missed { iteration: number, provocations });
+        }
         worker.journal.emit(Event::IterationEnded { number, seconds, outcome });
         let variant = self.iteration.plan.variant_name().map(str::to_owned);
         if outcome == IterationOutcome::Ok {
@@ -277,7 +289,7 @@ impl<'a> Runner<'a> {
             self.observer.recorder.peek(IterationHistory::learn_pace);
         }
         let review = std::mem::replace(&mut self.iteration, Iteration::new(Plan::default())).review;
-        let review = Review { outcome: Some(outcome), calls: self.provoker.end(), ..review };
+        let review = Review { outcome: Some(outcome), traffic, missed, ..review };
         self.observer.recorder.end(variant, !review.findings.is_empty());
         self.then = self.planner.review(number, review);
         let are_pages_outdated = worker.journal.scrub_recent(&folder_name(number));

@@ -62,23 +62,25 @@ impl Runner<'_> {
         }
         let slow = self.begin_phase(phase, spec.slow);
         let (job, timeout) = (self.job(phase), self.provoker.extended(phase, spec.timeout));
-        let armed = if iteration.is_some() {
-            self.provoker.arm(&job, &phases, timeout).await
-        } else {
-            Ok(None)
-        };
-        let start_over = self.or_halt(armed).flatten();
+        if iteration.is_some() {
+            let armed = self.provoker.arm(&job, &phases, timeout).await;
+            self.or_halt(armed);
+        }
+        if phase == Phase::Up && !self.iteration.review.times.is_empty() {
+            self.provoker.reinstalls();
+        }
         let stopwatch = Stopwatch::start();
         let began = stopwatch.began.into_std();
-        let mut supervisor = Supervisor { phase, stopwatch, timeout, slow, start_over };
-        let (outcome, ended) = self.supervise(Running::start(&job, &phases), &mut supervisor).await;
+        let brief = self.iteration.plan.brief(phase).unwrap_or(timeout);
+        let mut supervisor = Supervisor { phase, stopwatch, timeout: timeout.min(brief), slow };
+        let (outcome, ended) =
+            self.supervise(Running::start(&job, &phases), &mut supervisor, timeout).await;
         job.end_step(outcome, ended);
         if matches!(phase, Phase::Up | Phase::Test) {
             self.worker.interrupt.unless(self.clusters.attach_new()).await;
         }
         if iteration.is_some() && !self.machine.is_freezing() {
-            let disarmed = self.provoker.disarm(phase).await;
-            self.or_halt(disarmed);
+            self.provoker.disarm().await;
         }
         if (phase, outcome) == (Phase::Down, Outcome::Ok) {
             self.worker.checkpoint().mark_uninstalled();
@@ -133,11 +135,12 @@ impl Runner<'_> {
         self.machine.hear(Input::Ended(outcome));
     }
 
-    /// Returns how and when the phase ended.
+    /// Returns how and when the phase ended. The supervisor's timeout may be shorter than the `full` one.
     async fn supervise(
         &mut self,
         mut running: Running,
         supervisor: &mut Supervisor,
+        full: Duration,
     ) -> (Outcome, Instant) {
         loop {
             let (interrupt, phase) = (self.worker.interrupt.comes(), running.job.phase);
@@ -147,7 +150,9 @@ impl Runner<'_> {
                     () = self.show_waiting(phase) => {}
                 }
             };
-            let happening = supervisor.next(running.ended(), interrupt, alarm).await;
+            let happening = supervisor
+                .next(running.ended(), interrupt, self.provoker.starts_over(), alarm)
+                .await;
             self.worker.interrupt.stay_if_stopped().await;
             let at =
                 if let Happening::Ended(ended) = &happening { ended.at } else { Instant::now() };
@@ -157,6 +162,13 @@ impl Runner<'_> {
                 let is_judged = self.machine.iteration().is_some() && phase != Phase::Reset;
                 if let Some(finding) = finding.as_mut().filter(|_| is_judged) {
                     self.diagnose(finding, &running.job).await;
+                }
+                if matches!(happening, Happening::Timeout) && supervisor.timeout < full {
+                    if !finding.as_mut().is_some_and(|it| self.is_confirmed(it)) {
+                        supervisor.timeout = full;
+                        continue;
+                    }
+                    self.iteration.review.was_hurried = true;
                 }
                 action = self.respond(finding, &mut running).await;
             }
@@ -170,6 +182,11 @@ impl Runner<'_> {
                 }
             }
         }
+    }
+
+    fn is_confirmed(&self, finding: &mut Finding) -> bool {
+        crate::judge::sign(finding);
+        self.iteration.plan.confirmed.has(&self.worker.redactor.finding(finding.clone()))
     }
 
     /// The phase's own fault, if `happening` is one.
@@ -206,6 +223,8 @@ impl Runner<'_> {
     /// Raises the alarms and the phase's own finding, then holds or captures as they ask.
     async fn respond(&mut self, finding: Option<Finding>, running: &mut Running) -> Action {
         let phase = running.job.phase;
+        // The story of a finding needs the requests up to now.
+        let _ = self.provoker.still_for().await;
         if finding.is_some() {
             self.observer.catch_up();
         }

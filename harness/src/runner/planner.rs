@@ -1,13 +1,19 @@
 //! Whoever says what each iteration is.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use soakloop_reports::model::{Finding, IterationOutcome, Phase};
+use soakloop_reports::model::{Fault, Finding, FindingType, IterationOutcome, Phase};
 
-use crate::provoke::{Call, Provocation};
+use crate::provoke::Provocation;
+use crate::provoke::traffic::Message;
 use crate::scenario::{Scenario, Variant};
 use crate::steps::Phases;
+
+/// A wait that is cut short lasts this many times as long as usual, and no less than the second.
+const USUAL_TIMES: u32 = 3;
+const SHORTEST_WAIT: Duration = Duration::from_millis(500);
 
 pub trait Planner: Send {
     fn policy(&self) -> Policy;
@@ -28,6 +34,8 @@ pub struct Policy {
     pub never_stops: bool,
     /// Whether an iteration gets no bundle if earlier ones had all of its faults.
     pub captures_first_only: bool,
+    /// Whether it may answer with more than [`Then::GoOn`].
+    pub restores: bool,
 }
 
 /// One iteration, before it runs.
@@ -37,6 +45,33 @@ pub struct Plan {
     pub provocations: Vec<Provocation>,
     /// What the world after its `test` is used for, if anything.
     pub role: Option<Role>,
+    /// An iteration that was left alone and passed.
+    pub calm: Option<Arc<Review>>,
+    /// A wait that is heading for one of these is cut short.
+    pub confirmed: Confirmed,
+    /// Whether a failure gets a bundle even if it is a repeat.
+    pub wants_bundle: bool,
+}
+
+/// What has stood after a full wait.
+#[derive(Clone, Debug, Default)]
+pub struct Confirmed {
+    /// Signatures with their causes.
+    pub faults: BTreeSet<String>,
+    /// As [`Difference::marks`](crate::judge::Difference::marks) gives them.
+    pub departures: BTreeSet<String>,
+}
+
+impl Confirmed {
+    pub fn has(&self, finding: &Finding) -> bool {
+        let bare = |fault| Fault { variant: None, ..fault }.to_string();
+        finding.faults().all(|fault| self.faults.contains(&bare(fault)))
+    }
+
+    pub fn add(&mut self, review: &Review) {
+        self.faults.extend(review.faults());
+        self.departures.extend(review.departures.iter().cloned());
+    }
 }
 
 impl Role {
@@ -47,6 +82,22 @@ impl Role {
 impl Plan {
     pub fn variant_name(&self) -> Option<&str> {
         self.variant.as_ref().map(|variant| variant.name.as_str())
+    }
+
+    /// A few times what a phase usually takes, with the time that provocations ask for in it.
+    /// Absent unless a wait for it is known to be in vain.
+    pub fn brief(&self, phase: Phase) -> Option<Duration> {
+        let timeout = format!("{}:{phase}", FindingType::Timeout);
+        let is_known = match phase == Phase::Settle {
+            true => !self.confirmed.departures.is_empty(),
+            false => self.confirmed.faults.iter().any(|fault| fault.starts_with(&timeout)),
+        };
+        let usual = self.calm.as_ref().filter(|_| is_known)?.time_of(phase);
+        let own = self.provocations.iter().filter(|it| it.phase == phase);
+        let times =
+            |it: &Provocation| it.act.clone().times().into_iter().map(|it| *it).sum::<Duration>();
+        let asked = own.map(|it| it.after + times(it)).sum::<Duration>();
+        Some((USUAL_TIMES * usual).max(SHORTEST_WAIT) + asked)
     }
 
     pub fn phases<'a>(&'a self, scenario: &'a Scenario) -> &'a Arc<Phases> {
@@ -63,6 +114,9 @@ pub enum Role {
     Compared,
     /// It is compared, and has all of the `[settle]` timeout to get over its provocations.
     Disturbed,
+    /// It is compared once it holds still, but too few references are there to be sure. What
+    /// differs is only a suspicion.
+    Screened,
     /// It is compared at once, so that `down` is not put off. What differs is only a suspicion.
     Glimpsed,
 }
@@ -72,19 +126,42 @@ pub enum Role {
 pub struct Review {
     pub outcome: Option<IterationOutcome>,
     pub findings: Vec<Finding>,
-    /// The requests that passed a proxy, each with its phase and its cluster's position.
-    pub calls: Vec<(Phase, usize, Call)>,
+    pub traffic: Vec<Message>,
+    /// The positions of the provocations that matched nothing.
+    pub missed: Vec<usize>,
+    /// How the world departed from the baseline after `settle`.
+    pub departures: BTreeSet<String>,
+    /// Whether a wait was cut short.
+    pub was_hurried: bool,
     pub times: Vec<(Phase, Duration)>,
-    /// The signatures of what differed in an iteration that was [`Role::Glimpsed`].
+    /// The signatures of what differed in an iteration whose role allows only a suspicion.
     pub suspicions: Vec<String>,
     /// Whether the world no longer is as `setup` left it.
     pub is_soiled: bool,
+}
+
+impl Review {
+    pub fn time_of(&self, of: Phase) -> Duration {
+        self.times.iter().filter(|(phase, _)| *phase == of).map(|(_, time)| *time).sum()
+    }
+
+    /// The signatures and causes of its anomalies.
+    pub fn faults(&self) -> BTreeSet<String> {
+        let all = self.findings.iter().filter(|it| it.is_anomaly()).flat_map(Finding::faults);
+        all.map(|fault| Fault { variant: None, ..fault }.to_string()).collect()
+    }
+
+    pub fn has_passed(&self) -> bool {
+        self.outcome == Some(IterationOutcome::Ok) && !self.findings.iter().any(Finding::is_failure)
+    }
 }
 
 /// What a planner asks for after an iteration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Then {
     GoOn,
-    /// `teardown`, new private clusters, `setup` and a new baseline.
+    /// Embedded clusters are put back, and the operators that `setup` started lose their memory.
+    Restore,
+    /// The same, and if that is not enough: `teardown`, new private clusters, `setup` and a new baseline.
     StartAfresh,
 }

@@ -1,36 +1,42 @@
-//! Begins and ends an iteration's provocations along with its phases, and owns the API proxies.
+//! Begins and ends an iteration's provocations along with its phases.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
+use chrono::Utc;
 use soakloop_reports::model::Phase;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
+use super::proxies::{Lull, Proxies};
+use super::task::{Shared, Task};
 use super::worker::Worker;
 use crate::attach::Cluster;
-use crate::drivers;
 use crate::keeper::Role;
 use crate::process::GRACE;
-use crate::provoke::proxy::{Order, Proxy};
-use crate::provoke::{self, Call, Effect, Provocation, Site, load};
+use crate::provoke::proxy::Order;
+use crate::provoke::traffic::{Message, What};
+use crate::provoke::{self, Call, Effect, LONGEST, Provocation, Site, load};
 use crate::steps::{Job, Phases};
 
-/// A proxy's folder, in that of its cluster.
-pub const PROXY: &str = "proxy";
+/// How often to ask the proxies whether anything is still under way.
+const POLL: Duration = Duration::from_millis(25);
 
-/// How often to ask a proxy that still holds requests.
-const POLL: Duration = Duration::from_millis(20);
+/// A client that sends nothing for this long has reacted.
+const SILENCE: Duration = Duration::from_millis(150);
+
+/// How long to wait for that, since some never fall silent.
+const LONGEST_REACTION: Duration = Duration::from_secs(2);
+
+/// How long a phase's own rules stay in force while their effects keep coming.
+const LONGEST_OVERTIME: Duration = Duration::from_secs(10);
 
 pub struct Provoker {
     worker: Worker,
     proxies_every_cluster: bool,
-    /// By the positions of their clusters.
-    proxies: BTreeMap<usize, Proxy>,
+    pub proxies: Proxies,
     iteration: Provoked,
 }
 
@@ -38,52 +44,51 @@ pub struct Provoker {
 #[derive(Default)]
 struct Provoked {
     all: Vec<Provocation>,
-    /// Those whose phase has not begun.
-    due: Vec<Provocation>,
-    tasks: JoinSet<()>,
-    /// Tells the tasks that their phase is over.
+    /// The positions of those whose phase has not begun.
+    due: Vec<usize>,
+    /// The tasks that end with their phase, and those that wait for a request beyond it.
+    of_phase: Tasks,
+    lasting: Tasks,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Tasks {
+    running: JoinSet<()>,
     is_over: watch::Sender<bool>,
-    /// The phase in which the proxies got their latest order.
-    ordered_in: Option<Phase>,
-    calls: Vec<(Phase, usize, Call)>,
+}
+
+impl Tasks {
+    /// Waits for what they have set in motion.
+    async fn end(&mut self, worker: &Worker) {
+        self.is_over.send_replace(true);
+        tokio::select! {
+            () = async { while self.running.join_next().await.is_some() {} } => {}
+            () = async { worker.interrupt.comes().await; sleep(GRACE).await } => self.running.abort_all(),
+        }
+        self.is_over = Default::default();
+    }
 }
 
 impl Provoker {
     pub fn new(worker: &Worker, proxies_every_cluster: bool) -> Self {
-        Self {
-            worker: worker.clone(),
-            proxies_every_cluster,
-            proxies: BTreeMap::new(),
-            iteration: Provoked::default(),
-        }
+        let (proxies, iteration) = Default::default();
+        Self { worker: worker.clone(), proxies_every_cluster, proxies, iteration }
+    }
+
+    fn tables_for(&self, cluster: usize) -> impl Iterator<Item = &Provocation> {
+        let scenario = &self.worker.scenario;
+        let all = scenario.provoke.iter().map(|table| &table.least);
+        all.filter(move |it| it.cluster_in(&scenario.clusters) == cluster)
     }
 
     pub fn needs_proxy(&self, cluster: usize) -> bool {
-        let scenario = &self.worker.scenario;
-        let mut provocations = scenario.provoke.iter().map(|table| &table.least);
-        self.proxies_every_cluster
-            || provocations
-                .any(|it| it.needs_proxy() && it.cluster_in(&scenario.clusters) == cluster)
+        self.proxies_every_cluster || self.tables_for(cluster).any(Provocation::needs_proxy)
     }
 
-    /// The cluster's kubeconfigs need not exist yet.
-    pub async fn start_proxy(&mut self, position: usize, cluster: &Cluster) -> anyhow::Result<()> {
-        let (state, redactor) = (&self.worker.state, &self.worker.redactor);
-        let mut controllers = cluster.driver().controller_kubeconfigs(&cluster.dir);
-        controllers.retain(|_| cluster.spec.proxy_controllers);
-        let routes = [&controllers[..], &[drivers::kubeconfig(&cluster.dir)]].concat();
-        let pods_of = cluster.driver().capabilities().runs_pods_here.then_some(&*cluster.dir);
-        let proxy = Proxy::start(
-            &state.folder(cluster.dir.join(PROXY))?,
-            &routes,
-            pods_of,
-            state,
-            redactor,
-        )
-        .await?;
-        controllers.iter().try_for_each(|real| proxy.stand_in_for(real).map(drop))?;
-        self.proxies.insert(position, proxy);
-        Ok(())
+    /// Whether requests may have a cluster's containers killed, as they then are again and again.
+    pub fn aims_at_requests(&self, cluster: usize) -> bool {
+        self.proxies_every_cluster || self.tables_for(cluster).any(|it| it.on.is_some())
     }
 
     /// The kubeconfig that phases and services get for a cluster that exists.
@@ -92,21 +97,32 @@ impl Provoker {
         position: usize,
         cluster: &Cluster,
     ) -> anyhow::Result<PathBuf> {
-        if self.needs_proxy(position) && !self.proxies.contains_key(&position) {
-            self.start_proxy(position, cluster).await?;
+        if self.needs_proxy(position) && !self.proxies.has(position) {
+            self.proxies.start(position, cluster, &self.worker).await?;
         }
-        let pinned = drivers::kubeconfig(&cluster.dir);
-        self.proxies.get(&position).map_or(Ok(pinned.clone()), |proxy| proxy.stand_in_for(&pinned))
+        self.proxies.kubeconfig(position, cluster)
     }
 
-    pub fn begin(&mut self, provocations: &[Provocation]) {
-        self.iteration.all = provocations.to_vec();
-        self.iteration.due = provocations.to_vec();
+    pub async fn begin(&mut self, provocations: &[Provocation]) -> anyhow::Result<()> {
+        let (all, due) = (provocations.to_vec(), (0..provocations.len()).collect());
+        self.iteration = Provoked { all, due, ..Provoked::default() };
+        let rules = |cluster| {
+            let own = provocations.iter().cloned().enumerate().filter(|(_, it)| {
+                it.needs_proxy() && it.cluster_in(&self.worker.scenario.clusters) == cluster
+            });
+            Order::Begin(own.collect())
+        };
+        self.proxies.tell_each(rules).await.map(drop)
     }
 
-    /// Returns the requests that passed the proxies in the iteration.
-    pub fn end(&mut self) -> Vec<(Phase, usize, Call)> {
-        std::mem::take(&mut self.iteration).calls
+    /// Returns the iteration's traffic.
+    pub async fn end(&mut self) -> Vec<Message> {
+        // A proxy that has gone has halted the loop already.
+        let _ = self.proxies.tell_each(|_| Order::Leave).await;
+        self.iteration = Provoked::default();
+        let traffic = self.proxies.traffic();
+        self.proxies.forget_iteration();
+        traffic
     }
 
     pub fn is_provoked(&self) -> bool {
@@ -119,66 +135,141 @@ impl Provoker {
         begun.fold(timeout, |sum, it| sum.saturating_add(it.act.allowance(it.after, timeout)))
     }
 
-    /// Arms a phase's provocations before its first step. Returns when it is to start over, if it is.
+    /// Arms a phase's provocations before its first step.
     pub async fn arm(
         &mut self,
         job: &Arc<Job>,
         phases: &Arc<Phases>,
         limit: Duration,
-    ) -> anyhow::Result<Option<Duration>> {
-        let Provoked { all, due, .. } = &mut self.iteration;
-        let mut due = Vec::from_iter(due.extract_if(.., |it| it.phase == job.phase));
-        due.retain(|_| !self.worker.interrupt.has_come());
-        let lasting = all
-            .iter()
-            .filter(|it| it.lasts_until_down() && it.phase < job.phase && job.phase < Phase::Down);
-        due.extend(lasting.map(|it| Provocation { after: Duration::ZERO, ..it.clone() }));
-        self.order(job.phase, &due).await?;
-        self.iteration.is_over.send_replace(false);
-        let start_over =
-            due.iter().find(|it| matches!(it.act.effect(), Effect::StartOver)).map(|it| it.after);
-        for provocation in due {
-            let site = Site {
-                job: Arc::clone(job),
-                phases: Arc::clone(phases),
-                cluster: provocation.cluster_in(&self.worker.scenario.clusters),
-                limit,
-                seed: provoke::derive(self.worker.seed, &format!("{:?}", job.iteration)),
-                is_over: self.iteration.is_over.subscribe(),
-            };
-            let journal = job.journal.clone();
-            self.iteration.tasks.spawn(async move {
-                let Effect::Task(task) = provocation.act.effect() else { return };
-                if site.in_phase(sleep(provocation.after)).await.is_some()
-                    && let Err(error) = task(site).await
-                {
-                    journal.note(format!("{provocation} failed: {error:#}"));
-                }
-            });
+    ) -> anyhow::Result<()> {
+        if self.worker.interrupt.has_come() {
+            self.iteration.due.clear();
+            self.calm_proxies().await?;
         }
-        Ok(start_over)
+        self.enter(job.phase).await?;
+        let Provoked { all, due, .. } = &mut self.iteration;
+        let due = Vec::from_iter(due.extract_if(.., |at| all[*at].phase == job.phase));
+        for position in due {
+            let provocation = self.iteration.all[position].clone();
+            if matches!(provocation.act.effect(), Effect::Task(_) | Effect::StartOver) {
+                let cluster = provocation.cluster_in(&self.worker.scenario.clusters);
+                self.spawn((position, provocation), (job, phases, limit), cluster, None);
+            }
+        }
+        Ok(())
     }
 
-    /// Ends a phase's provocations, and waits for what they have set in motion.
-    pub async fn disarm(&mut self, phase: Phase) -> anyhow::Result<()> {
-        let (Provoked { tasks, is_over, .. }, interrupt) =
-            (&mut self.iteration, self.worker.interrupt.clone());
-        is_over.send_replace(true);
-        tokio::select! {
-            () = async { while tasks.join_next().await.is_some() {} } => {}
-            () = async { interrupt.comes().await; sleep(GRACE).await } => tasks.abort_all(),
+    /// Starts a task. Its `cause` is given if it is not to wait for one.
+    pub fn spawn(
+        &mut self,
+        (position, provocation): (usize, Provocation),
+        (job, phases, limit): (&Arc<Job>, &Arc<Phases>, Duration),
+        cluster: usize,
+        cause: Option<Call>,
+    ) {
+        let Provoked { of_phase, lasting, shared, .. } = &mut self.iteration;
+        let (tasks, (deeds, told)) =
+            (if provocation.lasts() { lasting } else { of_phase }, mpsc::unbounded_channel());
+        let seed = provoke::derive(self.worker.seed, &format!("{:?}", job.iteration));
+        let (job, phases, is_over) =
+            (Arc::clone(job), Arc::clone(phases), tasks.is_over.subscribe());
+        let site = Site { job, phases, cluster, limit, seed, is_over, cause, deeds };
+        let task = Task {
+            position,
+            provocation,
+            proxies: self.proxies.clone(),
+            shared: Arc::clone(shared),
+        };
+        tasks.running.spawn(task.run(site, told));
+    }
+
+    pub async fn enter(&mut self, phase: Phase) -> anyhow::Result<()> {
+        *self.iteration.shared.phase.lock() = Some(phase);
+        // A request to start over that came as the phase before ended is not for this one.
+        let _ = futures::FutureExt::now_or_never(self.iteration.shared.start_over.notified());
+        self.proxies.tell_each(|_| Order::Enter(phase)).await.map(drop)
+    }
+
+    /// Resolves when a provocation has the phase start over.
+    pub async fn starts_over(&self) {
+        self.iteration.shared.start_over.notified().await;
+    }
+
+    /// Records that the runner installs again, for those that ask for it.
+    pub fn reinstalls(&self) {
+        let all = self.iteration.all.iter().enumerate();
+        for (position, _) in all.filter(|(_, it)| matches!(it.act.effect(), Effect::Reinstall)) {
+            let what = What::Provoked { position, words: "installed again at once".into() };
+            let (at, call) = (Utc::now(), Call::default());
+            self.proxies.record(Message { at, phase: Phase::Down, cluster: 0, call, what });
         }
+    }
+
+    /// Ends a phase's tasks, and waits for those that a request has set off.
+    pub async fn disarm(&mut self) {
+        self.iteration.of_phase.end(&self.worker).await;
         self.end_load();
-        // A write that is still on its way belongs in this iteration's verdict.
-        while phase == Phase::Down && self.calm_proxies().await? > 0 && !interrupt.has_come() {
+        while self.iteration.shared.motion.still_for().is_zero()
+            && !self.worker.interrupt.has_come()
+        {
+            sleep(POLL).await;
+        }
+    }
+
+    /// Lets the tasks that wait for no request run to their end.
+    pub async fn await_tasks(&mut self) {
+        while self.iteration.of_phase.running.join_next().await.is_some() {}
+    }
+
+    /// For how long no provocation has been under way.
+    pub async fn still_for(&self) -> anyhow::Result<Duration> {
+        Ok(self.lull().await?.still_for)
+    }
+
+    async fn lull(&self) -> anyhow::Result<Lull> {
+        let lull = self.proxies.tell_each(|_| Order::Look).await?;
+        Ok(Lull { still_for: lull.still_for.min(self.iteration.shared.motion.still_for()), ..lull })
+    }
+
+    /// Waits until no provocation is under way and the clients have reacted, or for `limit`.
+    pub async fn rest(&self, limit: Duration) -> anyhow::Result<()> {
+        let began = Instant::now();
+        while began.elapsed() < limit && !self.worker.interrupt.has_come() {
+            let Lull { still_for, silent_for } = self.lull().await?;
+            if still_for.min(silent_for) >= SILENCE || still_for >= LONGEST_REACTION {
+                break;
+            }
             sleep(POLL).await;
         }
         Ok(())
     }
 
+    /// Ends the rules of the phase that is over, once they have had their effect, and enters `next` if there is one.
+    ///
+    /// A write or an event that is still on its way belongs in this iteration's verdict.
+    pub async fn conclude_phase(&mut self, next: Option<Phase>) -> anyhow::Result<()> {
+        if self.is_provoked() {
+            self.rest(LONGEST_OVERTIME).await?;
+        }
+        self.proxies.tell_each(|_| Order::EndPhase).await?;
+        if let Some(next) = next {
+            self.enter(next).await?;
+        }
+        if self.is_provoked() { self.rest(2 * LONGEST).await } else { Ok(()) }
+    }
+
+    /// Ends all that is left of the iteration's provocations.
+    pub async fn wind_down(&mut self) -> anyhow::Result<()> {
+        self.calm_proxies().await?;
+        self.iteration.lasting.end(&self.worker).await;
+        self.disarm().await;
+        self.rest(2 * LONGEST).await
+    }
+
     /// Stops the tasks where they are, for a freeze: a paused service stays paused.
     pub fn abandon(&mut self) {
-        self.iteration.tasks.abort_all();
+        self.iteration.of_phase.running.abort_all();
+        self.iteration.lasting.running.abort_all();
     }
 
     pub fn end_load(&self) {
@@ -189,30 +280,8 @@ impl Provoker {
         }
     }
 
-    /// Takes the proxies' rules back, and returns how many requests are still waiting.
-    pub async fn calm_proxies(&mut self) -> anyhow::Result<usize> {
-        self.order(Phase::Settle, &[]).await
-    }
-
-    /// Gives each proxy its share of `rules`, and returns how many requests are waiting in all.
-    async fn order(&mut self, phase: Phase, rules: &[Provocation]) -> anyhow::Result<usize> {
-        let (before, mut waiting) = (self.iteration.ordered_in.replace(phase), 0);
-        let orders = self.proxies.iter().map(async |(&position, proxy)| {
-            let is_its = |it: &&Provocation| {
-                it.needs_proxy() && it.cluster_in(&self.worker.scenario.clusters) == position
-            };
-            let rules = rules.iter().filter(is_its).cloned().collect();
-            (position, proxy.order(&Order { rules, down_has_begun: phase >= Phase::Down }).await)
-        });
-        for (position, report) in join_all(orders).await {
-            let report = report?;
-            waiting += report.waiting;
-            // Of what came before the iteration, only who watches is of interest.
-            let calls =
-                report.calls.into_iter().filter(|call| before.is_some() || call.verb == "watch");
-            let made_in = before.unwrap_or(Phase::Setup);
-            self.iteration.calls.extend(calls.map(|call| (made_in, position, call)));
-        }
-        Ok(waiting)
+    /// Takes the proxies' rules back.
+    pub async fn calm_proxies(&self) -> anyhow::Result<()> {
+        self.proxies.tell_each(|_| Order::Calm).await.map(drop)
     }
 }

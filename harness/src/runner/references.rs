@@ -14,12 +14,9 @@ use crate::observe::Look;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 
-/// The references that a run's loops share.
+/// The references that a run's loops share, by their family of variants.
 #[derive(Default)]
-pub struct SharedReferences(Mutex<HashMap<Key, References>>);
-
-/// A family of variants, and whether its references were only glimpsed.
-type Key = (String, bool);
+pub struct SharedReferences(Mutex<HashMap<String, References>>);
 
 impl Runner<'_> {
     pub(super) async fn compare(&mut self) {
@@ -27,11 +24,19 @@ impl Runner<'_> {
         if role == Role::Glimpsed {
             return self.glimpse().await;
         }
+        if self.provoker.is_provoked() {
+            let concluded = self.provoker.conclude_phase(None).await;
+            self.or_halt(concluded);
+        }
         let Some(mut findings) =
             self.worker.interrupt.clone().unless(self.look_until_still(role)).await
         else {
             return;
         };
+        if role == Role::Screened {
+            let unsure = findings.extract_if(.., |it| !self.iteration.plan.confirmed.has(it));
+            self.iteration.review.suspicions.extend(unsure.map(|it| it.signature));
+        }
         let phase = if self.phases().contains_key(&Phase::Test) { Phase::Test } else { Phase::Up };
         // A reinstall comes here twice.
         findings.retain(|new| {
@@ -46,16 +51,26 @@ impl Runner<'_> {
 
     async fn look_until_still(&mut self, role: Role) -> Vec<Finding> {
         let (worker, untouched) = (self.worker.clone(), self.observer.judge.untouched());
-        let (settle, began, mut movement) =
+        let (settle, mut began, mut movement) =
             (worker.scenario.settle, Instant::now(), Movement::default());
         let quiet = stillness(settle, !self.clusters.all().is_empty());
         let (mut last, mut still_since) =
             (untouched.installed(&self.observer.look(Look::Confirmed).await), began);
+        let latest_start = began + self.provoker.extended(Phase::Test, Duration::ZERO);
         loop {
             let findings =
                 (role != Role::Reference).then(|| self.differences(&last, &movement)).flatten();
+            let is_confirmed =
+                findings.iter().flatten().all(|it| self.iteration.plan.confirmed.has(it));
+            // A provocation that acts only now is given the same time to be got over.
+            if let Some(acted) =
+                Instant::now().checked_sub(self.provoker.still_for().await.unwrap_or(Duration::MAX))
+                && acted < latest_start
+            {
+                (began, still_since) = (began.max(acted), still_since.max(acted));
+            }
             let needed = match (role, findings.as_ref().and_then(|all| all.first())) {
-                (Role::Disturbed, Some(_)) => settle.timeout,
+                (Role::Disturbed, Some(_)) if !is_confirmed => settle.timeout,
                 (_, Some(_)) => settle.watch.max(quiet),
                 (_, None) if last.has_deletions() || last.has_new_gap => settle.watch.max(quiet),
                 (_, None) => quiet,
@@ -71,12 +86,14 @@ impl Runner<'_> {
                     worker.journal.emit(Event::Caveat { text });
                 }
                 match role {
-                    Role::Reference => self.add_reference(last, &movement, false),
-                    Role::Compared | Role::Disturbed | Role::Glimpsed => {
+                    Role::Reference => self.add_reference(last, &movement),
+                    Role::Compared | Role::Disturbed | Role::Screened | Role::Glimpsed => {
                         self.say_what_is_not_compared(findings.is_some())
                     }
                 }
-                return findings.unwrap_or_default();
+                let findings = findings.unwrap_or_default();
+                self.iteration.review.was_hurried |= is_confirmed && !findings.is_empty();
+                return findings;
             }
             let awaited = findings
                 .iter()
@@ -116,39 +133,27 @@ impl Runner<'_> {
         self.worker.journal.emit(Event::Caveat { text: text.into() });
     }
 
-    /// The first calm glimpse stands in until there is a real reference.
     async fn glimpse(&mut self) {
         let installed =
             self.observer.judge.untouched().installed(&self.observer.look(Look::Glance).await);
-        let movement = &Movement::default();
-        match self.iteration.plan.provocations.is_empty() {
-            true => self.add_reference(installed, movement, true),
-            false => {
-                let found = self.differences(&installed, movement).unwrap_or_default();
-                self.iteration.review.suspicions.extend(found.into_iter().map(|it| it.signature));
-            }
-        }
+        let found = self.differences(&installed, &Movement::default()).unwrap_or_default();
+        self.iteration.review.suspicions.extend(found.into_iter().map(|it| it.signature));
     }
 
-    fn key(&self, is_glimpsed: bool) -> Key {
-        (
-            self.iteration.plan.variant.as_ref().map(|it| it.family.clone()).unwrap_or_default(),
-            is_glimpsed,
-        )
+    fn family(&self) -> String {
+        self.iteration.plan.variant.as_ref().map(|it| it.family.clone()).unwrap_or_default()
     }
 
-    fn add_reference(&self, installed: Installed, movement: &Movement, is_glimpsed: bool) {
+    fn add_reference(&self, installed: Installed, movement: &Movement) {
         let mut all = self.worker.references.0.lock();
-        let known = all.entry(self.key(is_glimpsed)).and_modify(|it| it.add(&installed, self.life));
+        let known = all.entry(self.family()).and_modify(|it| it.add(&installed, self.life));
         known.or_insert_with(|| References::new(installed, self.life)).ignore(movement);
     }
 
     /// Absent if there is no reference.
     fn differences(&mut self, installed: &Installed, movement: &Movement) -> Option<Vec<Finding>> {
         let mut all = self.worker.references.0.lock();
-        let is_glimpsed =
-            self.iteration.plan.role == Some(Role::Glimpsed) && !all.contains_key(&self.key(false));
-        let references = all.get_mut(&self.key(is_glimpsed))?;
+        let references = all.get_mut(&self.family())?;
         references.ignore(movement);
         Some(self.observer.judge.differences(references, installed, self.life))
     }

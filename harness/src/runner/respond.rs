@@ -3,10 +3,10 @@
 use soakloop_reports::model::{Action, Event, Finding, FindingType, Phase};
 use soakloop_reports::render;
 
-use super::{Input, Runner};
-use crate::judge;
+use super::{Input, Iteration, Runner};
 use crate::keeper::Role;
 use crate::process::{GRACE, Process, own_trouble};
+use crate::{judge, provoke};
 
 impl Runner<'_> {
     /// Records findings, and returns the strongest of their actions.
@@ -40,6 +40,7 @@ impl Runner<'_> {
                     finding.details.iter().filter_map(|it| it.strip_prefix("| ")).collect();
                 finding.cause = Some(judge::cause::of_exit(&finding.message, &lines.join("\n")));
             }
+            self.add_story(&mut finding);
             finding = self.worker.redactor.finding(finding);
             self.worker.proof.iter().for_each(|proof| proof.insist(&mut finding));
             self.worker.journal.read(|tally| self.worker.known_faults.excuse(&mut finding, tally));
@@ -53,6 +54,22 @@ impl Runner<'_> {
             self.worker.journal.emit(Event::Found { finding: Box::new(finding) });
         }
         strongest
+    }
+
+    /// The first anomaly of a provoked iteration tells it. Others would only repeat it.
+    fn add_story(&self, finding: &mut Finding) {
+        let Iteration { plan, review, .. } = &self.iteration;
+        if !finding.is_anomaly() || !self.provoker.is_provoked() {
+            return;
+        }
+        if review.findings.iter().all(|it| it.story.is_empty()) {
+            let calm = plan.calm.as_ref().map(|it| &it.traffic[..]);
+            finding.story = provoke::story(&self.provoker.proxies.traffic(), calm, finding.phase);
+        }
+        finding.details.extend(review.was_hurried.then(|| {
+            "the wait was cut short, since an earlier iteration had waited for this in full"
+                .to_owned()
+        }));
     }
 
     /// Resolves when [`Self::raise_alarms`] has something new.

@@ -7,15 +7,16 @@ use futures::future::join_all;
 use soakloop_reports::model::{Action, Event, Finding, Gap, Outcome, Phase, Snapshot};
 use tokio::time::Instant;
 
-use super::Runner;
 use super::machine::{Input, Patience};
 use super::observer::Settled;
 use super::settling::is_watched_longer;
+use super::{Iteration, Runner};
 use crate::gauges;
 use crate::judge::{IterationHistory, Judge};
 use crate::keeper;
 use crate::observe::Look;
 use crate::process::{Process, own_trouble};
+use crate::scenario::Settle;
 use crate::settings::Slow;
 
 impl Runner<'_> {
@@ -60,7 +61,11 @@ impl Runner<'_> {
             return self.give_up(now.gaps);
         }
         observer.judge.rebase(now);
-        if let Some(Err(error)) = worker.interrupt.unless(self.clusters.save_baselines()).await {
+        if let Some(Err(error)) = worker
+            .interrupt
+            .unless(self.clusters.save_baselines(self.planner.policy().restores))
+            .await
+        {
             return self.halt(format!("{error:#}"));
         }
         worker.check_saved(worker.checkpoint().save_baseline(&observer.judge));
@@ -68,21 +73,14 @@ impl Runner<'_> {
     }
 
     pub(super) async fn settle(&mut self, patience: Patience) {
+        if !self.machine.is_freezing() {
+            let concluded = self.provoker.conclude_phase(Some(Phase::Settle)).await;
+            self.or_halt(concluded);
+        }
         let (phase, began) = (Phase::Settle, Instant::now());
         self.begin_phase(phase, Slow::Off);
         self.worker.interrupt.unless(self.clusters.catch_up()).await;
-        let settling = async {
-            let settled = self.observer.wait_for_baseline(patience).await;
-            let number = self.machine.iteration().unwrap_or(0);
-            let is_watched = is_watched_longer(number) || !self.worker.has_iterations_left();
-            // What Helm keeps is told at once, the first time.
-            let is_watched = is_watched && (number > 1 || settled.difference.is_empty());
-            match is_watched && patience == Patience::Full && !self.machine.is_stopping() {
-                true => self.observer.watch_longer(settled).await,
-                false => settled,
-            }
-        };
-        let settled = self.worker.interrupt.unless(settling).await;
+        let settled = self.worker.interrupt.clone().unless(self.wait_to_settle(patience)).await;
         let has_timed_out =
             patience == Patience::Full && settled.as_ref().is_some_and(|it| !it.is_final);
         let (outcome, took) = match settled.as_ref().map(|settled| settled.clean_since) {
@@ -94,6 +92,8 @@ impl Runner<'_> {
         self.end_phase(phase, outcome, took, false);
         let Some(Settled { now, mut difference, .. }) = settled else { return };
         self.iteration.review.is_soiled |= outcome != Outcome::Ok;
+        self.iteration.review.times.push((phase, took));
+        self.iteration.review.departures = difference.marks();
         if patience != Patience::Full {
             difference.drop_pending_deletions(Utc::now());
         }
@@ -122,6 +122,45 @@ impl Runner<'_> {
         }
     }
 
+    async fn wait_to_settle(&mut self, patience: Patience) -> Settled {
+        let (settle, began) = (self.worker.scenario.settle, Instant::now());
+        let mut settled = self.wait_unless_confirmed(settle, patience).await;
+        if self.provoker.is_provoked() && !self.machine.is_freezing() {
+            let ended = self.provoker.wind_down().await;
+            let still_for = ended.and(self.provoker.still_for().await);
+            // One acted after `down`, and the time to get over it counts from then.
+            if let Some(time) = self.or_halt(still_for).filter(|it| *it < began.elapsed()) {
+                let timeout = settle.timeout.saturating_sub(time).max(settle.quiet);
+                settled = self.wait_unless_confirmed(Settle { timeout, ..settle }, patience).await;
+            }
+        }
+        let number = self.machine.iteration().unwrap_or(0);
+        let is_watched = is_watched_longer(number) || !self.worker.has_iterations_left();
+        // What Helm keeps is told at once, the first time.
+        let is_watched = is_watched && (number > 1 || settled.difference.is_empty());
+        match is_watched && patience == Patience::Full && !self.machine.is_stopping() {
+            true => self.observer.watch_longer(settled).await,
+            false => settled,
+        }
+    }
+
+    /// Waits only briefly for what an earlier iteration has waited for in vain.
+    async fn wait_unless_confirmed(&mut self, settle: Settle, patience: Patience) -> Settled {
+        let Iteration { plan, review, .. } = &mut self.iteration;
+        let Some(timeout) = plan.brief(Phase::Settle).filter(|it| *it < settle.timeout) else {
+            return self.observer.wait_for_baseline_with(settle, patience).await;
+        };
+        let settled =
+            self.observer.wait_for_baseline_with(Settle { timeout, ..settle }, patience).await;
+        let marks = settled.difference.marks();
+        if settled.is_final || !marks.is_empty() && marks.is_subset(&plan.confirmed.departures) {
+            review.was_hurried |= !settled.is_final;
+            return settled;
+        }
+        let rest = Settle { timeout: settle.timeout - timeout, ..settle };
+        self.observer.wait_for_baseline_with(rest, patience).await
+    }
+
     /// Reads the gauges of the services, of the containers and of the scenario.
     async fn measure(&mut self) {
         let (mut values, iteration) = (BTreeMap::new(), self.machine.iteration().unwrap_or(0));
@@ -135,7 +174,10 @@ impl Runner<'_> {
         self.measure_containers().await;
         for (name, value) in std::mem::take(&mut self.iteration.container_gauges) {
             // A provocation may be what restarts a container.
-            if !name.ends_with(gauges::RESTARTS) || self.worker.scenario.provoke.is_empty() {
+            if !name.ends_with(gauges::RESTARTS)
+                || self.worker.scenario.provoke.is_empty()
+                    && !self.planner.policy().reviews_requests
+            {
                 self.timings.of(&self.iteration.plan).gauge(&name, value, gauges::floor(&name));
             }
             values.insert(name, value);

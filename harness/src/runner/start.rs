@@ -32,8 +32,6 @@ pub struct Options {
     pub shard: Option<(u32, u32)>,
     pub known: KnownFaults,
     pub proof: Option<Proof>,
-    /// Whether `resume` can go on with it.
-    pub is_resumable: bool,
     /// Whether a Helm release that exists already is refused.
     pub fresh_release: bool,
     /// Ends the program after a second signal.
@@ -128,9 +126,7 @@ impl Session {
         // These come first, so that any run with a line in its journal can be stopped and resumed.
         for state in &session.states {
             state.save(&session.record())?;
-            if options.is_resumable {
-                state.replace(Origin::FILE, &origin)?;
-            }
+            state.replace(Origin::FILE, &origin)?;
         }
         let Self { journal, redactor, .. } = &*session;
         journal.emit(first);

@@ -15,8 +15,6 @@ pub struct Supervisor {
     pub timeout: Duration,
     /// The slow limit, until it is passed.
     pub slow: Option<Duration>,
-    /// When a provocation has the phase start over, until that has happened.
-    pub start_over: Option<Duration>,
 }
 
 /// What can happen to a phase.
@@ -46,6 +44,7 @@ impl Supervisor {
         &mut self,
         ended: impl Future<Output = Ended>,
         interrupt: impl Future<Output = ()>,
+        start_over: impl Future<Output = ()>,
         alarm: impl Future<Output = ()>,
     ) -> Happening {
         let stopwatch = self.stopwatch;
@@ -55,10 +54,7 @@ impl Supervisor {
             ended = ended => Happening::Ended(ended),
             () = interrupt, if !self.is_cleaning_up() => Happening::Interrupt,
             () = stopwatch.reaches(self.timeout) => Happening::Timeout,
-            Some(_) = after(self.start_over) => {
-                self.start_over = None;
-                Happening::StartOver
-            }
+            () = start_over => Happening::StartOver,
             () = alarm => Happening::Alarm,
             Some(limit) = after(self.slow) => {
                 self.slow = None;
@@ -109,17 +105,18 @@ mod tests {
     async fn decisions(
         phase: Phase,
         action: Action,
-        [fails, interrupt, mut alarm, over]: [u64; 4],
+        [fails, interrupt, mut alarm, mut over]: [u64; 4],
     ) -> String {
         let (began, time) = (Instant::now(), Duration::from_secs);
-        let (slow, start_over) = (Some(time(10)), Some(time(over)));
+        let slow = Some(time(10));
         let stopwatch = Stopwatch::start();
-        let mut supervisor = Supervisor { phase, stopwatch, timeout: time(60), slow, start_over };
+        let mut supervisor = Supervisor { phase, stopwatch, timeout: time(60), slow };
         let (at, mut said) = (|second| sleep_until(began + time(second)), Vec::new());
         loop {
             let fault = Some(Fault { is_timeout: false, step: None, why: String::new() });
             let ended = at(fails).map(|()| Ended { at: began.into(), fault });
-            let happening = supervisor.next(ended, at(interrupt), at(alarm)).await;
+            let happening = supervisor.next(ended, at(interrupt), at(over), at(alarm)).await;
+            over = if matches!(happening, Happening::StartOver) { NEVER } else { over };
             alarm = if matches!(happening, Happening::Alarm) { NEVER } else { alarm };
             let decision = supervisor.decide(&happening, action);
             said.push(format!("{} {decision:?}", began.elapsed().as_secs()));

@@ -200,9 +200,18 @@ impl Services {
 
     /// The services that are alive, each with the roots of its processes.
     pub fn running(&self) -> Vec<(String, Vec<Process>)> {
+        self.those(|started| started.watch.exit().is_none())
+    }
+
+    /// The others that have been started.
+    pub fn ended(&self) -> Vec<(String, Vec<Process>)> {
+        self.those(|started| started.watch.exit().is_some())
+    }
+
+    fn those(&self, fit: impl Fn(&Started) -> bool) -> Vec<(String, Vec<Process>)> {
         let started = self.started.lock();
-        let alive = started.iter().filter(|(_, started)| started.watch.exit().is_none());
-        alive.map(|(name, started)| (name.clone(), started.keepers.clone())).collect()
+        let chosen = started.iter().filter(|(_, started)| fit(started));
+        chosen.map(|(name, started)| (name.clone(), started.keepers.clone())).collect()
     }
 
     fn find(&self, name: &str) -> Option<Started> {

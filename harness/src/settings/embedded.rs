@@ -33,6 +33,9 @@ pub struct RealPods {
     pub images: Vec<Image>,
     /// Whether pods can reach what the machine can.
     pub network: bool,
+    /// Whether a container that keeps ending waits a second, in place of up to five minutes.
+    #[serde(default)]
+    pub restarts_quickly: bool,
 }
 
 /// Where one of the given images comes from.
@@ -63,7 +66,14 @@ pub fn build(cx: &mut Context, keys: Keys, flags: &Overrides) -> Checked<Embedde
     let (nodes, real) = if pods == Some(Pods::Real) {
         let nodes = in_range(keys.nodes, "the number of real nodes", 1..=MOST_REAL_NODES)?;
         let network = keys.network.as_deref() != Some(&false);
-        (nodes.unwrap_or(1), Some(RealPods { images: images(cx, keys.images, flags)?, network }))
+        (
+            nodes.unwrap_or(1),
+            Some(RealPods {
+                images: images(cx, keys.images, flags)?,
+                network,
+                restarts_quickly: false,
+            }),
+        )
     } else {
         if pods.is_none() {
             warn_of_unused_images(cx, place(keys.images), flags);

@@ -84,7 +84,9 @@ impl Job {
         cluster: usize,
         progress: &Progress,
     ) -> anyhow::Result<()> {
-        let shell = self.shell_for(cluster);
+        let mut shell = self.shell.clone();
+        self.clusters.iter().try_for_each(|it| it.identify(&service.name, &mut shell))?;
+        self.clusters.get(cluster).inspect(|cluster| cluster.make_current(&mut shell));
         let launch = self.launch(service.argv.clone(), Role::Service, &shell);
         // A readiness check is expected to complain at first, so log rules do not read it.
         let check = |argv| self.execute(argv, cluster, self.open_log()).boxed();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, IterationOutcome, Outcome, Phase, Workload};
+use super::{Coverage, Finding, IterationOutcome, Outcome, Phase, Reproduction, Workload};
 
 /// The version of the run directory's format.
 pub const FORMAT: u32 = 1;
@@ -82,14 +82,23 @@ pub enum Event {
         /// Each provocation with all its settings.
         provocations: Vec<String>,
     },
-    /// A hunt has written `repro.toml`, or written it anew.
-    Reproduced {
-        /// The provocations in it.
+    /// Some of an iteration's provocations matched nothing. This comes just before its end.
+    Missed {
+        /// The iteration.
+        iteration: u64,
+        /// Those, as [`Self::Provoked`] has them.
         provocations: Vec<String>,
-        /// How many trials of them failed in the same way.
-        hits: u64,
-        /// How many there were.
-        trials: u64,
+    },
+    /// A hunt has written a reproduction, or written it anew.
+    Reproduced(Reproduction),
+    /// A hunt has listed its candidates, or is done with more of them.
+    Covered {
+        /// How it stands.
+        patterns: Vec<Coverage>,
+        /// How many it has dropped, because they cannot change the outcome.
+        dropped: usize,
+        /// The ids of those that it is newly done with, each with whether it acted.
+        done: Vec<(u64, bool)>,
     },
     /// A phase began.
     PhaseStarted {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::keywords::keywords;
 use super::text::variant_mark;
-use super::{Evidence, Id, Phase, Writer};
+use super::{Evidence, Id, Moment, Phase, Writer};
 
 keywords! {
     /// The ways in which an iteration can go wrong, in the order in which reports list them.
@@ -190,6 +190,9 @@ pub struct Finding {
     /// Further lines: a diff, a chain of causes, the end of a log.
     #[serde(default)]
     pub details: Vec<String>,
+    /// The provocations that acted in its iteration, among the requests around them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub story: Vec<Moment>,
     /// Equal for the same fault across iterations, runs and releases.
     pub signature: String,
     /// The signatures of the other objects that Helm keeps, where it stands for several.
@@ -239,6 +242,7 @@ impl Finding {
             evidence: None,
             message,
             details: Vec::new(),
+            story: Vec::new(),
             signature: String::new(),
             also: Vec::new(),
             cause: None,

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{labelled, one_line, paragraphs};
+use crate::iteration::seconds_between;
 use crate::model::text::{count, shortened};
-use crate::model::{ALLOW_KEPT, Finding};
+use crate::model::{ALLOW_KEPT, Finding, Moment};
 
 /// Aligns a finding's further lines with its subject.
 const INDENT: &str = "            ";
@@ -38,6 +39,7 @@ pub(super) fn block(finding: &Finding) -> String {
     for detail in &finding.details {
         out += &labelled(&format!("{INDENT}  "), detail);
     }
+    out += &story(&finding.story, INDENT);
     if let Some(rules) = &finding.allow {
         let (how, what) = match finding.allow_by_flag {
             true => ("pass", as_flags(rules)),
@@ -47,6 +49,17 @@ pub(super) fn block(finding: &Finding) -> String {
         out += &labelled(&format!("{INDENT}  "), &what);
     }
     out
+}
+
+/// With the seconds since its first line, and a mark at each provocation.
+pub fn story(moments: &[Moment], indent: &str) -> String {
+    let Some(start) = moments.iter().filter_map(|it| it.at).min() else { return String::new() };
+    let line = |Moment { at, text, is_provocation }: &Moment| {
+        let time =
+            at.map(|at| format!("+{:.3} s ", seconds_between(start, at))).unwrap_or_default();
+        format!("{indent}{} {time}{}\n", if *is_provocation { '>' } else { ' ' }, one_line(text))
+    };
+    format!("{indent}what happened:\n{}", String::from_iter(moments.iter().map(line)))
 }
 
 /// One line for each rule. Each of its keys stays as it is written, which is how redaction knows it.
@@ -130,6 +143,11 @@ mod tests {
             writer: Some(nasty.into()),
             details: vec![nasty.into()],
             allow: Some(nasty.into()),
+            story: vec![Moment {
+                at: Some(Default::default()),
+                text: nasty.into(),
+                is_provocation: true,
+            }],
             ..finding(FindingType::Leftover, nasty)
         };
         assert!(!finding_line(&leak).contains(['\u{1b}', '\n']));

@@ -107,12 +107,17 @@ pub(crate) fn head(tally: &Tally) -> String {
 
 /// Everything after the last finding.
 pub(crate) fn tail(tally: &Tally, extra: &str) -> String {
-    let repro = tally
-        .reproduction
-        .as_ref()
-        .map(|(all, of)| json!({"provocations": all, "rate": rate(*of)}));
+    let hunt = &tally.hunt;
+    let repros = Vec::from_iter(hunt.reproductions.iter().map(|it| {
+        json!({"file": it.file, "provocations": it.provocations, "rate": rate(it.rate()), "faults": it.faults})
+    }));
+    let coverage = hunt.patterns.as_ref().map(|patterns| {
+        json!({"complete": hunt.is_complete(), "patterns": patterns, "dropped": hunt.dropped})
+    });
     let fields = [
-        field("repro", repro),
+        field("repro", repros.first()),
+        field("repros", &repros),
+        field("coverage", coverage),
         field("bundles", tally.bundles.kept()),
         field("bundles_left_out", Vec::from_iter(tally.bundles.left_out().map(|it| &it.path))),
         field("caveats", tally.caveats.sentences()),

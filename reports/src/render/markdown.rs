@@ -1,7 +1,7 @@
 //! A report to paste in an issue. Outside text stands only in code, where nothing is markup.
 
 use super::findings::block;
-use super::summary::{extent, failure_bound, first_caveats, reproduction, verdict};
+use super::summary::{extent, failure_bound, first_caveats, hunt, verdict};
 use super::table::Table;
 use super::text::unfinished_note;
 use super::{one_line, paragraphs, tables};
@@ -35,7 +35,7 @@ pub fn markdown(run: &Run) -> String {
     let mut firsts: Vec<_> = tally.groups().iter().map(|group| group.first).collect();
     firsts.dedup_by(|a, b| std::ptr::eq(*a, *b));
     parts.extend(firsts.into_iter().take(BLOCKS_SHOWN).map(|first| fenced(&block(first))));
-    parts.extend(tally.reproduction.as_ref().map(|_| fenced(&reproduction(tally))));
+    parts.extend(Some(hunt(tally)).filter(|it| !it.is_empty()).map(|it| fenced(&it)));
     if !tally.troubles.is_empty() {
         parts.extend(["### Troubles\n".to_owned(), fenced(&tally.troubles.join("\n"))]);
     }

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 pub use comparison::{comparison_json, comparison_text};
 pub use csv::csv;
-pub use findings::{finding_line, findings};
+pub use findings::{finding_line, findings, story};
 pub use github::annotations;
 pub use hdr::hdr;
 pub use html::html;

@@ -7,7 +7,7 @@ use super::table::{Table, time};
 use super::tables;
 use super::{labelled, one_line, paragraphs};
 use crate::model::text::{count, seconds, variant_mark};
-use crate::model::{Action, Finding, FindingType, Verdict};
+use crate::model::{Action, Finding, FindingType, Reproduction, Verdict};
 use crate::tally::Tally;
 use crate::timings::Series;
 
@@ -27,7 +27,7 @@ pub fn summary(tally: &Tally) -> String {
         grouped_findings(tally, FINDINGS_SHOWN),
         tables::rates(tally).first(FINDINGS_SHOWN).text(),
         tables::variants(tally).text(),
-        reproduction(tally),
+        hunt(tally),
         listed("trouble: ", &tally.troubles),
         listed("", tally.bundles.left_out_line().as_slice()),
         phase_times(tally),
@@ -93,15 +93,24 @@ pub(super) fn first_caveats(tally: &Tally) -> Vec<String> {
     all
 }
 
-/// The provocations that a hunt found, and how often they reproduced the failure.
-pub(super) fn reproduction(tally: &Tally) -> String {
-    let Some((provocations, rate)) = &tally.reproduction else { return String::new() };
-    let how_often = match rate.trials {
-        0 => "was not tried again before the hunt ended".to_owned(),
-        _ => format!("reproduced it in {rate}"),
+/// What a hunt has covered, the provocations that it found, and how often they reproduced their failures.
+pub(super) fn hunt(tally: &Tally) -> String {
+    let reproduction = |it: &Reproduction| {
+        let how_often = match it.trials {
+            0 => "was not tried again before the hunt ended".to_owned(),
+            _ => format!("reproduced it in {}", it.rate()),
+        };
+        let (file, with) = (one_line(&it.file), count(it.provocations.len(), "provocation"));
+        // One file is for the findings above it.
+        let faults = if tally.hunt.reproductions.len() > 1 { &it.faults[..] } else { &[] };
+        format!(
+            "{file}, with {with}, {how_often}\n{}{}",
+            listed("  ", &it.provocations),
+            listed("  fault: ", faults)
+        )
     };
-    let with = count(provocations.len(), "provocation");
-    format!("repro.toml, with {with}, {how_often}\n{}", listed("  ", provocations))
+    listed("", tally.hunt.coverage().as_slice())
+        + &String::from_iter(tally.hunt.reproductions.iter().map(reproduction))
 }
 
 pub(super) fn listed(label: &str, texts: &[String]) -> String {

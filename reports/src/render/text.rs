@@ -1,6 +1,6 @@
 //! The full report for a terminal.
 
-use super::summary::{failure_bound, grouped_findings, listed, reproduction, verdict_line};
+use super::summary::{failure_bound, grouped_findings, hunt, listed, verdict_line};
 use super::table::{Table, time};
 use super::{COLUMNS, paragraphs, tables};
 use crate::iteration::{Iteration, PhaseTime, timestamp};
@@ -27,7 +27,7 @@ pub fn text(run: &Run) -> String {
         tables::gauges(run).text(),
         tables::rates(tally).text(),
         grouped_findings(tally, usize::MAX),
-        reproduction(tally),
+        hunt(tally),
         listed("trouble: ", &tally.troubles)
             + &listed("note: ", &tally.notes)
             + &listed("bundle: ", &tally.bundles.kept())

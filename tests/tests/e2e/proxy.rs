@@ -3,7 +3,7 @@
 use soakloop_tests::{Cluster, Sandbox};
 
 /// Each check is a script that passes only if its provocation has had its effect. Times are lower bounds.
-const CHECKS: [(&str, &str); 7] = [
+const CHECKS: [(&str, &str); 13] = [
     (
         "type = 'delay', client = 'kubectl', verb = 'list', resource = 'nodes', time = '2s', count = 1",
         "kubectl get nodes; [ $SECONDS -ge 2 ]",
@@ -14,7 +14,40 @@ const CHECKS: [(&str, &str); 7] = [
     ),
     (
         "type = 'refuse', status = 409, count = 1",
-        "kubectl create cm a; kubectl label cm a b=c 2>&1 | grep Conflict; kubectl label cm a b=c",
+        "kubectl create cm a; kubectl label cm a b=c; kubectl get cm a -o json > a
+         kubectl replace -f a 2>&1 | grep Conflict; kubectl replace -f a",
+    ),
+    (
+        "type = 'refuse', status = 500, verb = 'get', count = 1, on = { verb = 'patch', name = 'a', nth = 2 }",
+        "kubectl create cm a; for n in 1 2; do kubectl label cm a b$n=c; done; kubectl get cm a 2>&1 | grep InternalError",
+    ),
+    (
+        "type = 'refuse', status = 500, verb = 'create', count = 1, on = { verb = 'create', when = 'before' }",
+        "kubectl create cm a 2>&1 | grep provoked; kubectl create cm a",
+    ),
+    ("type = 'lose-reply'", "kubectl create cm a 2>&1 | grep EOF; kubectl get cm a"),
+    // A write that the server refuses does not count.
+    (
+        "type = 'lose-reply', status = 504, skip = 1",
+        "kubectl create cm a; kubectl create cm a 2>&1 | grep exists
+         kubectl label cm a b=c 2>&1 | grep Timeout; kubectl get cm -l b=c -o name | grep /a",
+    ),
+    (
+        "type = 'miss-events', resource = 'configmaps', skip = 1, time = '100ms'",
+        "maps=/api/v1/namespaces/default/configmaps
+         made=$(kubectl create cm a -o 'jsonpath={.metadata.resourceVersion}'); kubectl label cm a b=c; kubectl delete cm a
+         [ $(kubectl get --raw \"$maps?watch=1&resourceVersion=$made\" | grep -o '\"type\":\"[A-Z]*' | cut -c9-) = MODIFIED ]
+         kubectl get --raw \"$maps?watch=1&resourceVersion=$made\" | grep 'ERROR.*Expired.*410'",
+    ),
+    // Only a list that allows it is stale, and only once.
+    (
+        "type = 'stale-list', resource = 'configmaps', skip = 0, time = '100ms'",
+        "maps=/api/v1/namespaces/default/configmaps
+         made=$(kubectl create cm a -o 'jsonpath={.metadata.resourceVersion}'); kubectl label cm a newer=yes
+         kubectl get --raw \"$maps?watch=1&timeoutSeconds=1&resourceVersion=$made\" | grep newer
+         kubectl get --raw $maps | grep newer
+         kubectl get --raw $maps?resourceVersion=0 | grep '\"name\":\"a\"' | grep -v newer
+         kubectl get --raw $maps?resourceVersion=0 | grep newer",
     ),
     (
         "type = 'refuse', status = 429, resource = 'nodes', count = 1",
@@ -36,7 +69,7 @@ const CHECKS: [(&str, &str); 7] = [
 ];
 
 #[test]
-fn requests_are_delayed_refused_and_held_and_watches_lag_and_break() {
+fn each_provocation_of_requests_and_watches_has_its_effect() {
     let cluster = Cluster::start();
     for (rule, check) in CHECKS {
         let down = "while [ -e held ] && ! kubectl get cm a; do sleep 0.1; done; kubectl delete cm a --ignore-not-found";
@@ -55,7 +88,31 @@ fn requests_are_delayed_refused_and_held_and_watches_lag_and_break() {
             ran.stdout,
             sandbox.read("out/iterations/1/up.log")
         );
+        assert!(ran.result()["iterations"][0]["missed"].is_null(), "{rule}");
     }
+}
+
+#[test]
+fn what_matches_nothing_does_nothing_and_is_reported_as_missed() {
+    let scenario = r#"
+        iterations = 1
+        cluster = { embedded = true, nodes = 0 }
+        settle = { quiet = "0s" }
+        up = { run = "kubectl create cm a && kubectl label cm a b=c && kubectl get cm" }
+        down = { run = "kubectl delete cm a" }
+        provoke = [
+            { type = "delay", phase = "up", verb = "patch", time = "1ms" },
+            { type = "refuse", phase = "up", status = 409 },
+            { type = "lose-reply", phase = "up", resource = "secrets" },
+            { type = "miss-events", phase = "up", resource = "secrets" },
+            { type = "stale-list", phase = "up", resource = "configmaps" },
+            { type = "kill", phase = "up", on = { verb = "create", nth = 2 } },
+        ]
+    "#;
+    let sandbox = Sandbox::new();
+    let result = sandbox.run(scenario, &[]).exits(0).says("matched nothing").result();
+    let [all, missed] = ["provocations", "missed"].map(|key| &result["iterations"][0][key]);
+    assert_eq!(missed.as_array().unwrap()[..], all.as_array().unwrap()[1..]);
 }
 
 #[test]

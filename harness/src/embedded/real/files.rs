@@ -29,8 +29,14 @@ const FOLDERS: &str = "dev proc sys boot home mnt root srv tmp opt/cni/bin run/l
     usr/local/bin usr/local/etc usr/local/lib usr/local/sbin usr/local/share var/cache var/tmp var/log/containers \
     var/log/pods var/lib/kubelet/plugins var/lib/kubelet/plugins_registry var/lib/kubelet/device-plugins";
 
-/// `has_limits` says whether the node gets control groups.
-pub fn create(dir: &Path, node: Node, has_limits: bool) -> Result<()> {
+#[derive(Clone, Copy)]
+pub struct Abilities {
+    /// Whether the node gets control groups.
+    pub has_limits: bool,
+    pub restarts_quickly: bool,
+}
+
+pub fn create(dir: &Path, node: Node, abilities: Abilities) -> Result<()> {
     let root = node.root(dir);
     let inside = |path: &str| root.join(path.trim_start_matches('/'));
     for folder in FOLDERS.split_whitespace().chain([VOLUMES_ON_NODE]) {
@@ -54,7 +60,7 @@ pub fn create(dir: &Path, node: Node, has_limits: bool) -> Result<()> {
             fs::copy(file, inside(file))?;
         }
     }
-    for (path, text) in system(node).into_iter().chain(components(node, has_limits)) {
+    for (path, text) in system(node).into_iter().chain(components(node, abilities)) {
         fs::create_dir_all(inside(path).parent().unwrap_or(&root))?;
         fs::write(inside(path), text)?;
     }
@@ -86,16 +92,16 @@ fn system(node: Node) -> [(&'static str, String); 7] {
     ]
 }
 
-fn components(node: Node, has_limits: bool) -> [(&'static str, String); 6] {
+fn components(node: Node, abilities: Abilities) -> [(&'static str, String); 6] {
     [
         (
             "/etc/containerd/certs.d/_default/hosts.toml",
             images::hosts_file(&format!("{GATEWAY}:{REGISTRY_PORT}")),
         ),
-        ("/etc/containerd/config.toml", containerd(has_limits)),
+        ("/etc/containerd/config.toml", containerd(abilities.has_limits)),
         (BASE_SPEC, format!("{:#}\n", base_spec())),
         ("/etc/cni/net.d/10-soakloop.conflist", format!("{:#}\n", pod_network(node))),
-        (KUBELET_SETTINGS, format!("{:#}\n", kubelet(node, has_limits))),
+        (KUBELET_SETTINGS, format!("{:#}\n", kubelet(node, abilities))),
         (KUBE_PROXY_SETTINGS, format!("{:#}\n", kube_proxy(node))),
     ]
 }
@@ -179,8 +185,8 @@ fn pod_network(node: Node) -> Value {
     })
 }
 
-fn kubelet(node: Node, has_limits: bool) -> Value {
-    json!({
+fn kubelet(node: Node, Abilities { has_limits, restarts_quickly }: Abilities) -> Value {
+    let mut settings = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
         "featureGates": {"KubeletInUserNamespace": true},
@@ -202,7 +208,12 @@ fn kubelet(node: Node, has_limits: bool) -> Value {
         // The disk and the memory are the machine's, and how full they are is no doing of the pods.
         "imageGCHighThresholdPercent": 100,
         "evictionHard": {"memory.available": "1Mi"},
-    })
+    });
+    if restarts_quickly {
+        settings["featureGates"]["KubeletCrashLoopBackOffMax"] = true.into();
+        settings["crashLoopBackOff"] = json!({"maxContainerRestartPeriod": "1s"});
+    }
+    settings
 }
 
 fn kube_proxy(node: Node) -> Value {

@@ -29,6 +29,7 @@ pub use self::from_outside::{RealNode, nodes};
 pub use self::inside::serve;
 use self::layout::{INWARD_SOCKET, Node, SANDBOX_ARCHIVE, VOLUMES};
 use super::component::{Component, death_mark, marked_dead, recorded_pid};
+use super::folder::Spec;
 use crate::net::tls::CA_CERT;
 use crate::process::{Process, as_namespace_root, control_groups, remove_tree};
 
@@ -55,10 +56,10 @@ pub async fn serve(_: Part, _: u8) -> Result<()> {
 }
 
 /// Starts the nodes' network and the nodes in it.
-pub fn start(dir: &Path, count: u32, is_new: bool) -> Result<Component> {
+pub fn start(dir: &Path, spec: &Spec, is_new: bool) -> Result<Component> {
     let groups = control_groups::create(dir).context("cannot make the nodes' control groups")?;
     if is_new {
-        create_files(dir, count, !groups.is_empty()).context("cannot write the nodes' files")?;
+        create_files(dir, spec, !groups.is_empty()).context("cannot write the nodes' files")?;
     }
     remove_tree(&dir.join(INWARD_SOCKET))?;
     let mut command = as_namespace_root("unshare");
@@ -81,7 +82,7 @@ pub fn stop(dir: &Path, components: &mut Vec<Component>) -> Result<()> {
     Ok(marked_dead(dir)?.iter().try_for_each(|name| fs::remove_file(death_mark(dir, name)))?)
 }
 
-fn create_files(dir: &Path, count: u32, has_limits: bool) -> Result<()> {
+fn create_files(dir: &Path, spec: &Spec, has_limits: bool) -> Result<()> {
     fs::create_dir_all(dir.join(VOLUMES))?;
     sandbox_image::write(&dir.join(SANDBOX_ARCHIVE))?;
     let tunnel =
@@ -92,7 +93,9 @@ fn create_files(dir: &Path, count: u32, has_limits: bool) -> Result<()> {
         "egressSelections": [{"name": "cluster", "connection": tunnel}],
     });
     fs::write(dir.join(EGRESS_SETTINGS), egress.to_string())?;
-    Node::all(count).try_for_each(|node| files::create(dir, node, has_limits))
+    let restarts_quickly = spec.real.as_ref().is_some_and(|pods| pods.restarts_quickly);
+    let abilities = files::Abilities { has_limits, restarts_quickly };
+    Node::all(spec.nodes).try_for_each(|node| files::create(dir, node, abilities))
 }
 
 /// What the API server needs to reach kubelets, webhooks and aggregated APIs.

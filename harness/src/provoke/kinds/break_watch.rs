@@ -9,7 +9,7 @@ pub struct BreakWatch {
 }
 
 impl Kind for BreakWatch {
-    const KEYS: &str = "cluster client resource namespace after";
+    const KEYS: &str = "cluster client sender resource namespace on after";
 
     fn parse(keys: &Keys) -> Checked<Self> {
         keys.target().map(|target| Self { target })

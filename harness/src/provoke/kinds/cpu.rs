@@ -9,7 +9,7 @@ pub struct Cpu {
 }
 
 impl Kind for Cpu {
-    const KEYS: &str = "after count";
+    const KEYS: &str = "on after count";
 
     fn parse(keys: &Keys) -> Checked<Self> {
         Ok(Self { count: keys.count_or(Self::default().count)?.min(8 * cores()) })
@@ -17,6 +17,7 @@ impl Kind for Cpu {
 
     fn effect(&self) -> Effect<'_> {
         Effect::task(move |site| async move {
+            site.acted(format!("started {} busy processes", self.count));
             // Linux shares the CPU between sessions first, so each loop gets a keeper of its own.
             (0..self.count).try_for_each(|_| load::start(load::Load::Cpu, 1, &site))
         })

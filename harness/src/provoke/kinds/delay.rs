@@ -13,7 +13,7 @@ pub struct Delay {
 }
 
 impl Kind for Delay {
-    const KEYS: &str = "cluster client verb resource namespace name after time count";
+    const KEYS: &str = "cluster client sender verb resource namespace name on after time count";
 
     fn parse(keys: &Keys) -> Checked<Self> {
         Ok(Self { target: keys.target()?, time: keys.time_or(1)?, count: keys.count_or(10)? })
@@ -35,6 +35,10 @@ impl Kind for Delay {
 impl OnRequests for Delay {
     fn applies(&self, call: &Call, acted: u32) -> bool {
         acted < self.count && call.matches(&self.target)
+    }
+
+    fn describe(&self) -> String {
+        format!("delayed by {}", humantime::format_duration(self.time))
     }
 
     fn admit(&self, _: Receiver<bool>) -> BoxFuture<'_, Option<u16>> {

@@ -2,6 +2,7 @@
 
 use http::Method;
 use serde_json::json;
+use soakloop_reports::model::json::text;
 
 use super::prelude::*;
 use crate::cluster::{Api, ApiError};
@@ -15,7 +16,7 @@ pub struct DeletePods {
 }
 
 impl Kind for DeletePods {
-    const KEYS: &str = "cluster namespace name selector after count";
+    const KEYS: &str = "cluster namespace name selector on after count";
 
     fn parse(keys: &Keys) -> Checked<Self> {
         Ok(Self { pods: Pods::parse(keys)?, count: keys.count_or(1)? })
@@ -24,7 +25,7 @@ impl Kind for DeletePods {
     fn effect(&self) -> Effect<'_> {
         Effect::task(move |site| async move {
             let api = site.job.clusters[site.cluster].api().await?;
-            Ok(site.in_phase(self.delete(&api, site.seed)).await.unwrap_or(Ok(()))?)
+            Ok(self.delete(&api, &site).await?)
         })
     }
 
@@ -35,11 +36,13 @@ impl Kind for DeletePods {
 
 impl DeletePods {
     /// Waits until a chosen pod is running, then deletes up to `count` of those that are.
-    async fn delete(&self, api: &Api, seed: u64) -> Result<(), ApiError> {
-        for pod in self.pods.running(api, seed, |_| true).await?.iter().take(self.count as usize) {
+    async fn delete(&self, api: &Api, site: &Site) -> Result<(), ApiError> {
+        let found = site.find(self.pods.running(api, site.seed, |_| true)).await.transpose()?;
+        for pod in found.iter().flatten().take(self.count as usize) {
             match api.write(Method::DELETE, &self.pods.path_of(pod), &json!({})).await {
                 Err(error) if error.code() != Some(404) => return Err(error),
-                _ => {}
+                Err(_) => {}
+                Ok(_) => site.acted(format!("deleted pod {}", text(&pod["metadata"]["name"]))),
             }
         }
         Ok(())

@@ -9,7 +9,7 @@ pub struct Fill<const IS_DISK: bool> {
 }
 
 impl<const IS_DISK: bool> Kind for Fill<IS_DISK> {
-    const KEYS: &str = "after mib";
+    const KEYS: &str = "on after mib";
 
     fn parse(keys: &Keys) -> Checked<Self> {
         Ok(in_range(&keys.raw.mib, "this", 1..=1 << 20)?
@@ -18,6 +18,8 @@ impl<const IS_DISK: bool> Kind for Fill<IS_DISK> {
 
     fn effect(&self) -> Effect<'_> {
         Effect::task(move |site| async move {
+            let what = if IS_DISK { "disk" } else { "memory" };
+            site.acted(format!("began to fill {} MiB of {what}", self.mib));
             load::start(if IS_DISK { Load::Disk } else { Load::Memory }, self.mib, &site)
         })
     }

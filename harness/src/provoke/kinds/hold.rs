@@ -17,7 +17,8 @@ pub struct Hold {
 }
 
 impl Kind for Hold {
-    const KEYS: &str = "cluster client verb resource namespace name after time release count";
+    const KEYS: &str =
+        "cluster client sender verb resource namespace name on after time release count";
     const PHASES: &[Phase] = &[Phase::Up, Phase::Test];
 
     fn parse(keys: &Keys) -> Checked<Self> {
@@ -48,6 +49,10 @@ impl OnRequests for Hold {
     fn applies(&self, call: &Call, acted: u32) -> bool {
         let is_meant = call.is_write() || self.target.verb.is_some();
         is_meant && acted < self.count && call.matches(&self.target)
+    }
+
+    fn describe(&self) -> String {
+        "held until down".into()
     }
 
     fn admit(&self, mut down_has_begun: Receiver<bool>) -> BoxFuture<'_, Option<u16>> {

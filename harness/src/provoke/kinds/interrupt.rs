@@ -7,7 +7,7 @@ use crate::process::GRACE;
 pub struct Interrupt;
 
 impl Kind for Interrupt {
-    const KEYS: &str = "after";
+    const KEYS: &str = "on after";
     const PHASES: &[Phase] = &[Phase::Up, Phase::Down];
     const AFTER: Duration = Duration::from_millis(500);
 

@@ -10,7 +10,7 @@ pub struct Lag {
 }
 
 impl Kind for Lag {
-    const KEYS: &str = "cluster client resource namespace after time";
+    const KEYS: &str = "cluster client sender resource namespace on after time";
 
     fn parse(keys: &Keys) -> Checked<Self> {
         Ok(Self { target: keys.target()?, time: keys.time_or(1)? })

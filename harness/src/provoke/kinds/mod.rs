@@ -8,11 +8,14 @@ mod fill;
 mod hold;
 mod interrupt;
 mod lag;
+mod lose_reply;
+mod miss_events;
 mod pause;
 mod refuse;
 mod reinstall;
 mod restart;
 mod restart_api_server;
+mod stale_list;
 
 /// What the kinds' files have in common.
 mod prelude {
@@ -30,7 +33,8 @@ mod prelude {
 
 use self::prelude::*;
 pub use self::{break_watch::BreakWatch, delay::Delay, hold::Hold};
-pub use self::{lag::Lag, pause::Pause, refuse::Refuse};
+pub use self::{lag::Lag, lose_reply::LoseReply, miss_events::MissEvents, pause::Pause};
+pub use self::{refuse::Refuse, restart::Restart, stale_list::StaleList};
 
 /// A value of a table's `type`, with its [`Kind`]'s constants.
 pub struct Type {
@@ -38,12 +42,13 @@ pub struct Type {
     pub keys: &'static str,
     pub phases: &'static [Phase],
     pub after: Duration,
+    pub lasts: bool,
     pub(super) parse: fn(&Keys) -> Checked<Act>,
 }
 
 impl Type {
     const fn of<K: Kind>(name: &'static str, parse: fn(&Keys) -> Checked<Act>) -> Self {
-        Self { name, keys: K::KEYS, phases: K::PHASES, after: K::AFTER, parse }
+        Self { name, keys: K::KEYS, phases: K::PHASES, after: K::AFTER, lasts: K::LASTS, parse }
     }
 
     pub fn takes(&self, key: &str) -> bool {
@@ -70,6 +75,12 @@ macro_rules! kinds {
                 }
             }
 
+            pub fn lasts(&self) -> bool {
+                match self {
+                    $(Self::$variant(_) => <$kind>::LASTS,)*
+                }
+            }
+
             pub fn allowance(&self, after: Duration, timeout: Duration) -> Duration {
                 match self {
                     $(Self::$variant(kind) => kind.allowance(after, timeout),)*
@@ -92,8 +103,11 @@ kinds! {
     "delay" => Delay(delay::Delay),
     "hold" => Hold(hold::Hold),
     "refuse" => Refuse(refuse::Refuse),
+    "lose-reply" => LoseReply(lose_reply::LoseReply),
     "lag" => Lag(lag::Lag),
     "break-watch" => BreakWatch(break_watch::BreakWatch),
+    "miss-events" => MissEvents(miss_events::MissEvents),
+    "stale-list" => StaleList(stale_list::StaleList),
     "pause" => Pause(pause::Pause),
     "kill" => Kill(restart::Restart<true>),
     "restart" => Restart(restart::Restart<false>),

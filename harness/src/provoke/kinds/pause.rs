@@ -4,7 +4,7 @@ use rustix::process::Signal;
 
 use super::prelude::*;
 use crate::process::Signaller;
-use crate::provoke::victim::{Container, Victim};
+use crate::provoke::victim::{Found, Victim};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pause {
@@ -14,19 +14,14 @@ pub struct Pause {
 }
 
 impl Kind for Pause {
-    const KEYS: &str = "service cluster namespace name selector container after time";
+    const KEYS: &str = "service cluster namespace name selector container on after time";
 
     fn parse(keys: &Keys) -> Checked<Self> {
         Ok(Self { victim: Victim::parse(keys)?, time: keys.time_or(1)? })
     }
 
     fn effect(&self) -> Effect<'_> {
-        Effect::task(move |site| async move {
-            match &self.victim {
-                Victim::Service { service } => self.pause_service(service, &site).await,
-                Victim::Container(container) => self.pause_container(container, &site).await,
-            }
-        })
+        Effect::task(move |site| async move { self.pause(&site).await })
     }
 
     fn allowance(&self, _: Duration, _: Duration) -> Duration {
@@ -39,23 +34,32 @@ impl Kind for Pause {
 }
 
 impl Pause {
-    async fn pause_service(&self, name: &str, site: &Site) -> anyhow::Result<()> {
-        if !site.await_service(name).await {
-            return Ok(());
+    async fn pause(&self, site: &Site) -> anyhow::Result<()> {
+        let Some(found) = self.victim.find(site).await? else { return Ok(()) };
+        let wait = async {
+            found.report(
+                &format!("paused for {}:", humantime::format_duration(self.time)),
+                false,
+                site,
+            );
+            site.in_phase(tokio::time::sleep(self.time)).await;
+        };
+        match &found {
+            Found::Service(name) => {
+                let paused = site.job.services.pause(name)?;
+                wait.await;
+                site.job.services.unpause(&paused)
+            }
+            Found::Containers(all) => {
+                let firsts = Vec::from_iter(all.iter().map(|it| it.process));
+                let signaller = Signaller { sudo: false };
+                firsts.iter().try_for_each(|first| first.signal(Signal::STOP))?;
+                let suspended = signaller.suspend(&firsts);
+                wait.await;
+                let resumed = signaller.resume(&firsts);
+                firsts.iter().try_for_each(|first| first.signal(Signal::CONT))?;
+                Ok(suspended.and(resumed)?)
+            }
         }
-        let paused = site.job.services.pause(name)?;
-        site.in_phase(tokio::time::sleep(self.time)).await;
-        site.job.services.unpause(&paused)
-    }
-
-    async fn pause_container(&self, container: &Container, site: &Site) -> anyhow::Result<()> {
-        let Some(running) = container.find(site).await? else { return Ok(()) };
-        let (first, signaller) = (running.process, Signaller { sudo: false });
-        first.signal(Signal::STOP)?;
-        let suspended = signaller.suspend(&[first]);
-        site.in_phase(tokio::time::sleep(self.time)).await;
-        let resumed = signaller.resume(&[first]);
-        first.signal(Signal::CONT)?;
-        Ok(suspended.and(resumed)?)
     }
 }

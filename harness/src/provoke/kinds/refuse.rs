@@ -13,7 +13,7 @@ pub struct Refuse {
 }
 
 impl Kind for Refuse {
-    const KEYS: &str = "cluster client verb resource namespace name after status count";
+    const KEYS: &str = "cluster client sender verb resource namespace name on after status count";
 
     fn parse(keys: &Keys) -> Checked<Self> {
         let status = match &keys.raw.status {
@@ -37,9 +37,13 @@ impl Kind for Refuse {
 
 impl OnRequests for Refuse {
     fn applies(&self, call: &Call, acted: u32) -> bool {
-        // To any other verb a real server's 409 would say something about the object.
-        let is_possible = self.status != 409 || matches!(call.verb.as_str(), "update" | "patch");
+        // A real server retries by itself unless the write names the version that it has read.
+        let is_possible = self.status != 409 || (call.is_write() && call.version.is_some());
         is_possible && acted < self.count && call.matches(&self.target)
+    }
+
+    fn describe(&self) -> String {
+        format!("refused with {}", self.status)
     }
 
     fn admit(&self, _: Receiver<bool>) -> BoxFuture<'_, Option<u16>> {

@@ -1,6 +1,7 @@
 //! `restart` and `kill`: a service or a container is ended, and its supervisor starts it again.
 
 use anyhow::Context;
+use futures::future::try_join_all;
 use rustix::process::Signal;
 
 use super::prelude::*;
@@ -8,7 +9,7 @@ use crate::journal::Progress;
 use crate::process::awake;
 use crate::provoke::keys::LONGEST;
 use crate::provoke::pods::POLL;
-use crate::provoke::victim::{Container, Victim};
+use crate::provoke::victim::{Found, Running, Victim};
 use crate::steps;
 
 /// A kubelet waits longer each time that a container ends, up to this.
@@ -18,11 +19,11 @@ const LONGEST_BACK_OFF: Duration = Duration::from_secs(300);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Restart<const IS_KILLED: bool> {
     #[serde(flatten)]
-    victim: Victim,
+    pub victim: Victim,
 }
 
 impl<const IS_KILLED: bool> Kind for Restart<IS_KILLED> {
-    const KEYS: &str = "service cluster namespace name selector container after";
+    const KEYS: &str = "service cluster namespace name selector container on after";
 
     fn parse(keys: &Keys) -> Checked<Self> {
         Victim::parse(keys).map(|victim| Self { victim })
@@ -30,9 +31,12 @@ impl<const IS_KILLED: bool> Kind for Restart<IS_KILLED> {
 
     fn effect(&self) -> Effect<'_> {
         Effect::task(move |site| async move {
-            match &self.victim {
-                Victim::Service { service } => Self::restart_service(service, &site).await,
-                Victim::Container(container) => Self::restart_container(container, &site).await,
+            let Some(found) = self.victim.find(&site).await? else { return Ok(()) };
+            let report =
+                || found.report(if IS_KILLED { "killed" } else { "restarted" }, IS_KILLED, &site);
+            match &found {
+                Found::Service(name) => Self::restart_service(name, report, &site).await,
+                Found::Containers(all) => Self::restart_containers(all, report, &site).await,
             }
         })
     }
@@ -40,18 +44,17 @@ impl<const IS_KILLED: bool> Kind for Restart<IS_KILLED> {
     fn allowance(&self, _: Duration, _: Duration) -> Duration {
         match self.victim {
             Victim::Service { .. } => RESTART,
-            Victim::Container(_) => RESTART + LONGEST_BACK_OFF,
+            Victim::Container(_) | Victim::Sender {} => RESTART + LONGEST_BACK_OFF,
         }
     }
 }
 
 impl<const IS_KILLED: bool> Restart<IS_KILLED> {
-    async fn restart_service(name: &str, site: &Site) -> anyhow::Result<()> {
+    async fn restart_service(name: &str, report: impl Fn(), site: &Site) -> anyhow::Result<()> {
         let Site { job, limit, .. } = site;
-        if !site.await_service(name).await {
+        let Some(_turn) = site.find(job.services.start_stop_lock.lock()).await else {
             return Ok(());
-        }
-        let _turn = job.services.start_stop_lock.lock().await;
+        };
         let spec = steps::services(&site.phases).find(|(.., service)| service.name == name);
         let Some((_, cluster, service)) = spec.filter(|_| job.services.is_ready(name)) else {
             return Ok(());
@@ -61,6 +64,7 @@ impl<const IS_KILLED: bool> Restart<IS_KILLED> {
         if IS_KILLED {
             job.services.kill(name)?;
         }
+        report();
         let progress = Progress::default();
         job.services.stop(name, &progress).await?;
         let started = awake::within(*limit, job.start(service, cluster, &progress)).await;
@@ -74,22 +78,25 @@ impl<const IS_KILLED: bool> Restart<IS_KILLED> {
         Ok(job.state.add_to_baseline(&inherited)?)
     }
 
-    async fn restart_container(container: &Container, site: &Site) -> anyhow::Result<()> {
-        let Some(running) = container.find(site).await? else { return Ok(()) };
-        if !IS_KILLED {
-            running.process.signal(Signal::TERM)?;
-            let grace =
-                running.pod["spec"]["terminationGracePeriodSeconds"].as_u64().unwrap_or_default();
-            let ended = async {
-                while running.process.is_alive() {
-                    tokio::time::sleep(POLL).await;
-                }
-            };
-            awake::within(LONGEST.min(Duration::from_secs(grace)), ended).await;
-        }
-        running.process.signal(Signal::KILL)?;
-        let replaced =
-            awake::within(RESTART + LONGEST_BACK_OFF, container.replaced(&running, site)).await;
-        replaced.context("the kubelet did not start the container again")?
+    async fn restart_containers(
+        all: &[Running],
+        report: impl Fn(),
+        site: &Site,
+    ) -> anyhow::Result<()> {
+        let signal = |signal| all.iter().try_for_each(|it| it.process.signal(signal));
+        signal(if IS_KILLED { Signal::KILL } else { Signal::TERM })?;
+        report();
+        let grace =
+            all[0].pod["spec"]["terminationGracePeriodSeconds"].as_u64().unwrap_or_default();
+        let ended = async {
+            while all.iter().any(|it| it.process.is_alive()) {
+                tokio::time::sleep(POLL).await;
+            }
+        };
+        awake::within(LONGEST.min(Duration::from_secs(grace)), ended).await;
+        signal(Signal::KILL)?;
+        let replaced = try_join_all(all.iter().map(|it| it.replaced(site)));
+        let replaced = awake::within(RESTART + LONGEST_BACK_OFF, replaced).await;
+        replaced.context("the kubelet did not start the container again")?.map(drop)
     }
 }

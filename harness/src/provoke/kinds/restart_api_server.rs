@@ -7,7 +7,7 @@ use crate::drivers;
 pub struct RestartApiServer;
 
 impl Kind for RestartApiServer {
-    const KEYS: &str = "cluster after";
+    const KEYS: &str = "cluster on after";
 
     fn parse(keys: &Keys) -> Checked<Self> {
         let can = drivers::of(keys.cluster()?).capabilities().can_restart_api_server;
@@ -16,9 +16,10 @@ impl Kind for RestartApiServer {
 
     fn effect(&self) -> Effect<'_> {
         Effect::task(move |site| async move {
-            let Some(_alone) = site.in_phase(site.job.api_turn.write()).await else {
+            let Some(_alone) = site.find(site.job.api_turn.write()).await else {
                 return Ok(());
             };
+            site.acted("restarted the API server");
             let cluster = &site.job.clusters[site.cluster];
             cluster.driver().restart_api_server(&cluster.dir, &cluster.api().await?).await
         })

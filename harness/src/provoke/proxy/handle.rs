@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use soakloop_reports::model::json::text;
 
 use super::{ARGUMENT, Order, Report, SPEC, Spec};
-use crate::cluster::Api;
 use crate::cluster::kubeconfig::{self, Names};
+use crate::cluster::{Api, stand_in};
 use crate::keeper::{self, StateDir};
 use crate::net::tls;
 use crate::private_file::write_private;
@@ -78,7 +78,9 @@ impl Proxy {
         let file = self.dir.join(real.file_name().unwrap_or_default());
         let namespace = context["context"]["namespace"].as_str();
         let names = Names { context: text(&context["name"]), namespace, ..Names::all("proxy") };
-        names.write(&file, self.spec.port, &self.dir.join(tls::CA_CERT), token).map(|()| file)
+        names
+            .write(&file, self.spec.port, &self.dir.join(tls::CA_CERT), &stand_in::token(token))
+            .map(|()| file)
     }
 
     pub async fn order(&self, order: &Order) -> anyhow::Result<Report> {

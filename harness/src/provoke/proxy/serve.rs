@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::serve::{Listener, ListenerExt};
-use futures::{FutureExt, TryFutureExt};
-use http::{Request, Response, header};
+use futures::FutureExt;
+use http::{HeaderValue, Request, Response, header};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -19,13 +19,15 @@ use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::OnceCell;
 use tokio_rustls::TlsAcceptor;
 
-use super::forward::{forward, read, refusal};
+use super::errors::{HangUp, refusal};
+use super::forward::{forward, read};
 use super::rules::Rules;
-use super::{SPEC, Spec};
-use crate::cluster::{Api, kubeconfig};
+use super::{SPEC, Spec, wire};
+use crate::cluster::{Api, kubeconfig, stand_in};
 use crate::embedded::anonymous_kubeconfig;
 use crate::embedded::real::layout::PROXY_SOCKET;
 use crate::net::tls;
+use crate::provoke::Sender;
 
 struct Server {
     /// Tokens are looked up by their hashes, so that no comparison's time tells of one.
@@ -85,9 +87,12 @@ fn serve_pods(cluster: &Path, rules: &Arc<Rules>) -> anyhow::Result<()> {
     let _ = std::fs::remove_file(&socket);
     let tls = TlsAcceptor::from(Arc::new(tls::serving_config(cluster)?));
     let shared = Arc::new((Route::to(anonymous_kubeconfig(cluster)), Arc::clone(rules)));
-    let answer = move |request| {
-        let shared = Arc::clone(&shared);
-        async move { forward(request, shared.0.api().await?, &shared.1).await }
+    let answer = move |request: Request<Incoming>| {
+        let (shared, sender) = (
+            Arc::clone(&shared),
+            wire::pod_of(bearer(request.headers().get(header::AUTHORIZATION))),
+        );
+        async move { forward(request, sender, shared.0.api().await?, &shared.1).await }
     };
     tokio::spawn(accept(UnixListener::bind(socket)?, tls, answer));
     Ok(())
@@ -105,9 +110,12 @@ where
         let (handshake, answer) = (tls.accept(listener.accept().await.0), answer.clone());
         tokio::spawn(async move {
             let Ok(stream) = handshake.await else { return };
-            let failed = |error| refusal(503, &format!("soakloop's proxy: {error:#}"));
+            let failed = |error: anyhow::Error| match error.is::<HangUp>() {
+                true => Err(HangUp),
+                false => Ok(refusal(503, &format!("soakloop's proxy: {error:#}"))),
+            };
             let service =
-                service_fn(move |request| answer(request).unwrap_or_else(failed).never_error());
+                service_fn(move |request| answer(request).map(move |it| it.or_else(failed)));
             let _ = http1::Builder::new()
                 .serve_connection(TokioIo::new(stream), service)
                 .with_upgrades()
@@ -119,12 +127,11 @@ where
 impl Server {
     async fn answer(&self, mut request: Request<Incoming>) -> anyhow::Result<Response<Body>> {
         let credential = request.headers_mut().remove(header::AUTHORIZATION);
-        let credential = credential.as_ref().and_then(|value| value.to_str().ok());
-        let token =
-            hash(credential.and_then(|value| value.strip_prefix("Bearer ")).unwrap_or_default());
+        let (token, service) = stand_in::split(bearer(credential.as_ref()));
+        let (token, sender) = (hash(token), service.map(|name| Sender::Service(name.into())));
         if token == self.control {
-            let report =
-                self.rules.obey(serde_json::from_slice(&read(request.into_body()).await?)?);
+            let order = serde_json::from_slice(&read(request.into_body()).await?)?;
+            let report = self.rules.obey(order).await;
             return Ok(Response::new(serde_json::to_vec(&report)?.into()));
         }
         let Some(route) = self.routes.get(&token) else {
@@ -133,8 +140,13 @@ impl Server {
                 "soakloop's proxy takes only the token in the kubeconfig that it gave out",
             ));
         };
-        forward(request, route.api().await?, &self.rules).await
+        forward(request, sender, route.api().await?, &self.rules).await
     }
+}
+
+fn bearer(credential: Option<&HeaderValue>) -> &str {
+    let credential = credential.and_then(|value| value.to_str().ok()?.split_once(' '));
+    credential.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).unwrap_or_default().1
 }
 
 fn hash(token: &str) -> Vec<u8> {

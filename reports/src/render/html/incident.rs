@@ -5,7 +5,7 @@ use chrono::{DateTime, Utc};
 use crate::iteration::{Iteration, PhaseTime, seconds_between};
 use crate::model::text::one_line;
 use crate::model::text::{printable, seconds};
-use crate::model::{Finding, Phase};
+use crate::model::{Finding, Moment, Phase};
 use crate::render::findings::{block, title};
 use crate::render::summary::headline;
 use crate::run::Run;
@@ -109,6 +109,15 @@ impl Axis {
         }
     }
 
+    /// The provocations among the requests around them.
+    fn story(&self, moments: &[Moment]) -> Option<Row> {
+        let entry = |it: &Moment| Some(self.entry(it.at?, &it.text, Vec::new()));
+        let mut entries = Vec::from_iter(moments.iter().filter_map(entry));
+        let ending = moments.iter().filter(|it| it.at.is_none());
+        entries.last_mut()?.lines.extend(ending.map(|it| ("minus", one_line(&it.text))));
+        Some(Row { name: "provocation and requests".into(), tone: "doubt", bar: None, entries })
+    }
+
     fn life(&self, life: &Lifetime) -> Row {
         let line = |line: &String| {
             let class = match line.chars().next() {
@@ -158,12 +167,16 @@ impl Incident {
         gaps.extend((more > 0).then(|| format!("{more} more findings are in result.json")));
         let rows =
             raised.iter().take(FINDINGS_SHOWN).map(|(finding, at)| axis.finding(finding, **at));
+        let story = findings.iter().find_map(|finding| axis.story(&finding.story));
         Self {
             number,
             headline: headline(tally, Some(number), findings),
             length: seconds(axis.length),
             phases: phases.collect(),
-            rows: rows.chain(timeline.lives.iter().map(|life| axis.life(life))).collect(),
+            rows: rows
+                .chain(story)
+                .chain(timeline.lives.iter().map(|life| axis.life(life)))
+                .collect(),
             gaps,
         }
     }

@@ -10,9 +10,7 @@ use askama::Template;
 use self::charts::{Gauge, Histogram, StackedChart, VariantRow};
 use self::incident::Incident;
 use super::findings::{block, title};
-use super::summary::{
-    by_iteration, extent, failure_bound, first_caveats, headline, reproduction, verdict,
-};
+use super::summary::{by_iteration, extent, failure_bound, first_caveats, headline, hunt, verdict};
 use super::table::Table;
 use super::text::{iterations, unfinished_note};
 use super::{one_line, tables};
@@ -82,8 +80,7 @@ pub fn html(run: &Run, timeline: impl Fn(u64, &[&Finding]) -> Timeline) -> Strin
         Incident::new(run, number, &found[&Some(number)], timeline(number, &found[&Some(number)]))
     };
     let started = tally.started_at.map(timestamp).unwrap_or_default();
-    let remarks =
-        failure_bound(tally).into_iter().chain([unfinished_note(tally), reproduction(tally)]);
+    let remarks = failure_bound(tally).into_iter().chain([unfinished_note(tally), hunt(tally)]);
     let troubles = tally.troubles.iter().map(|trouble| format!("trouble: {}", printable(trouble)));
     let caveats = first_caveats(tally).into_iter().map(|caveat| format!("caveat: {caveat}"));
     let remarks = remarks.chain(caveats).chain(tally.bundles.left_out_line());

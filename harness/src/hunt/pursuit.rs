@@ -1,0 +1,96 @@
+//! One failure, from the batch that showed it to the file that reproduces it.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use soakloop_reports::model::{Event, FindingType, Phase, Reproduction};
+
+use super::search::{Attempt, Batch};
+use super::shrink::Shrink;
+use crate::runner::{Review, Role, Session};
+use crate::settings::Overrides;
+use crate::{pages, scenario};
+
+/// The scenario's file and the flags, which a reproduction refers to and repeats.
+pub type Origin = (PathBuf, Overrides);
+
+pub struct Pursuit {
+    pub file: String,
+    /// The batch that failed first.
+    pub batch: Batch,
+    pub shrink: Shrink,
+    /// Only one of these counts as the same failure.
+    pub faults: BTreeSet<String>,
+    /// Whether the failure needs the wait after `test`.
+    compares: bool,
+}
+
+impl Pursuit {
+    pub fn new(
+        file: String,
+        batch: Batch,
+        review: &Review,
+        faults: BTreeSet<String>,
+        trials: u64,
+    ) -> Self {
+        let anomalies = || review.findings.iter().filter(|it| it.is_anomaly());
+        let failed_in = anomalies().map(|it| it.phase).min().unwrap_or(Phase::Settle);
+        let acted = batch.misses(review).filter(|(it, misses)| *misses < it.provocations.len());
+        let mut suspects = Vec::from_iter(acted.map(|(it, _)| it.clone()));
+        suspects.retain(|it| it.provocations.iter().all(|it| it.phase <= failed_in));
+        // What is aimed at a kind that a finding is about comes first.
+        let kinds = Vec::from_iter(
+            review.findings.iter().filter_map(|it| Some(it.kind.as_ref()?.to_lowercase())),
+        );
+        let promise = |attempt: &Attempt| {
+            let mut resources = attempt.provocations.iter().filter_map(|it| it.aim().resource);
+            let is_named = resources
+                .any(|it| kinds.iter().any(|kind| it.starts_with(kind.trim_end_matches('y'))));
+            attempt.weight * if is_named { 3.0 } else { 1.0 }
+        };
+        suspects.sort_by(|a, b| promise(b).total_cmp(&promise(a)));
+        let compares = anomalies().any(|it| it.type_ == FindingType::Differs);
+        Self { file, batch, shrink: Shrink::new(suspects, trials), faults, compares }
+    }
+
+    /// Its trials run as the file will.
+    pub fn role(&self) -> Option<Role> {
+        self.compares.then_some(Role::Disturbed)
+    }
+
+    /// Records what it has come to, and keeps its file in step.
+    pub fn publish(&self, session: &Session, (base, flags): &Origin) {
+        let (attempts, rate) = self.shrink.best();
+        let mut provocations =
+            Vec::from_iter(attempts.iter().flat_map(|it| it.provocations.clone()));
+        provocations.sort_by_key(|it| it.phase);
+        let Session { redactor, journal, .. } = session;
+        let mut text = "# Found by `soakloop hunt`".to_owned();
+        text += &match rate.trials {
+            0 => ", which ended before it could try this again.\n".to_owned(),
+            _ => format!(". Reproduced in {rate}.\n"),
+        };
+        let mut flags = flags.clone();
+        flags.selection.names =
+            session.scenario.variants.iter().map(|it| it.name.clone()).collect();
+        let is_secret = |pair: String| redactor.text(&pair) != pair;
+        for (name, _) in
+            flags.env.extract_if(.., |(name, value)| is_secret(format!("{name}={value}")))
+        {
+            text += &format!("# It also needs --env {}=...\n", name.escape_debug());
+        }
+        text += &scenario::write_overlay(base, &flags, &provocations, self.compares);
+        let text = redactor.prose(text.as_bytes());
+        match pages::replace(&journal.dir().join(&self.file), &String::from_utf8_lossy(&text)) {
+            Ok(()) => journal.emit(Event::Reproduced(Reproduction {
+                file: self.file.clone(),
+                provocations: provocations.iter().map(ToString::to_string).collect(),
+                hits: rate.hits,
+                trials: rate.trials,
+                faults: self.faults.iter().cloned().collect(),
+                is_final: self.shrink.is_done(),
+            })),
+            Err(error) => journal.cannot_write(&error.to_string()),
+        }
+    }
+}
