@@ -26,7 +26,8 @@ library=$($python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')
     ldd $python "$library"/lib-dynload/*.so | grep -o '/[^ :]* (' | cut -d' ' -f1 | sort -u
 } | tar -chP --exclude='config-*' --exclude=test --exclude=sitecustomize.py --files-from - | tar -xC root 2>/dev/null
 
-tar -cf layer.tar --sort=name --mtime=@0 --owner=0 --group=0 -C root .
+# Python uses a compiled module only if its source keeps its time.
+tar -cf layer.tar --sort=name --owner=0 --group=0 -C root .
 cat >config.json <<EOF
 {"os": "linux", "architecture": "$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')",
  "config": {"Env": ["PATH=/usr/bin:/bin", "PYTHONUNBUFFERED=1"], "WorkingDir": "/app"},

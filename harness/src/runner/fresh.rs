@@ -35,6 +35,17 @@ impl Runner<'_> {
         }
     }
 
+    /// Spares `teardown` what the last trial has left.
+    pub(super) async fn prepare_teardown(&mut self) {
+        if self.then == Then::StartAfresh
+            && !self.machine.is_stopping()
+            && self.worker.scenario.phases.contains_key(&Phase::Teardown)
+        {
+            let clusters = Vec::from_iter(self.clusters.restorable().cloned());
+            self.put_back_these(&clusters).await;
+        }
+    }
+
     /// Says whether the world is as `setup` left it.
     async fn restore(&mut self) -> anyhow::Result<bool> {
         let (services, progress) = (self.commands.services.clone(), Progress::default());
@@ -55,7 +66,11 @@ impl Runner<'_> {
         self.put_back_what_differs(&clusters).await?;
         self.restart_watchers().await?;
         let now = self.observer.look(Look::Confirmed).await;
-        Ok(self.observer.judge.untouched().compare(&now).is_empty())
+        let left = self.observer.judge.since_baseline(&now);
+        if let Some(first) = left.first().filter(|_| self.then == Then::StartAfresh) {
+            self.worker.journal.note(format!("starting afresh, because of: {first}"));
+        }
+        Ok(left.is_empty())
     }
 
     /// A failure may live on in the memory of an operator that outlasts the iterations.
@@ -75,15 +90,21 @@ impl Runner<'_> {
             }
         }
         self.provoker.await_tasks().await;
-        self.provoker.wind_down().await
+        self.provoker.wind_down().await?;
+        self.provoker.proxies.forget_iteration();
+        Ok(())
     }
 
     /// Does so for each cluster that starts fresh and departs from its baseline, allowed or not.
     pub(super) async fn put_back(&mut self) {
         let clusters = Vec::from_iter(self.clusters.fresh().cloned());
+        self.put_back_these(&clusters).await;
+    }
+
+    async fn put_back_these(&mut self, clusters: &[Arc<Cluster>]) {
         if !clusters.is_empty() {
             let outcome =
-                self.worker.interrupt.clone().unless(self.put_back_what_differs(&clusters)).await;
+                self.worker.interrupt.clone().unless(self.put_back_what_differs(clusters)).await;
             outcome.and_then(|outcome| self.or_halt(outcome));
         }
     }

@@ -230,6 +230,8 @@ impl<'a> Runner<'a> {
                 self.end(number, outcome).await;
                 if self.is_another_iteration_due() {
                     self.prepare_next().await;
+                } else {
+                    self.prepare_teardown().await;
                 }
             }
             Task::Freeze => self.freeze().await,

@@ -7,6 +7,7 @@ use soakloop_reports::model::text::seconds;
 use soakloop_reports::model::{Action, Event, Finding, FindingType, Outcome, Phase};
 use tokio::task::JoinHandle;
 
+use super::planner::SHORTEST_WAIT;
 use super::supervisor::{Decision, Happening, Supervisor};
 use super::{Input, Runner};
 use crate::judge::cause;
@@ -71,7 +72,7 @@ impl Runner<'_> {
         }
         let stopwatch = Stopwatch::start();
         let began = stopwatch.began.into_std();
-        let brief = self.iteration.plan.brief(phase).unwrap_or(timeout);
+        let brief = self.iteration.plan.brief(phase, None).map_or(timeout, |_| SHORTEST_WAIT);
         let mut supervisor = Supervisor { phase, stopwatch, timeout: timeout.min(brief), slow };
         let (outcome, ended) =
             self.supervise(Running::start(&job, &phases), &mut supervisor, timeout).await;
@@ -85,7 +86,9 @@ impl Runner<'_> {
         if (phase, outcome) == (Phase::Down, Outcome::Ok) {
             self.worker.checkpoint().mark_uninstalled();
         }
-        self.iteration.review.times.push((phase, ended - began));
+        let (review, steps) = (&mut self.iteration.review, job.status.lock().times.clone());
+        review.times.push((phase, ended - began));
+        review.step_times.extend(steps.into_iter().map(|(step, time)| ((phase, step), time)));
         self.end_phase(phase, outcome, ended - began, supervisor.slow != slow);
     }
 
@@ -156,6 +159,12 @@ impl Runner<'_> {
             self.worker.interrupt.stay_if_stopped().await;
             let at =
                 if let Happening::Ended(ended) = &happening { ended.at } else { Instant::now() };
+            let is_early = matches!(happening, Happening::Timeout) && supervisor.timeout < full;
+            if let Some(left) = self.brief_time_left(&running.job, supervisor).filter(|_| is_early)
+            {
+                supervisor.timeout = full.min(supervisor.timeout + left.min(SHORTEST_WAIT));
+                continue;
+            }
             let mut action = Action::Warn;
             if !matches!(happening, Happening::Interrupt | Happening::StartOver) {
                 let mut finding = self.finding(&happening, &running.job, supervisor.timeout);
@@ -163,7 +172,7 @@ impl Runner<'_> {
                 if let Some(finding) = finding.as_mut().filter(|_| is_judged) {
                     self.diagnose(finding, &running.job).await;
                 }
-                if matches!(happening, Happening::Timeout) && supervisor.timeout < full {
+                if is_early {
                     if !finding.as_mut().is_some_and(|it| self.is_confirmed(it)) {
                         supervisor.timeout = full;
                         continue;
@@ -182,6 +191,14 @@ impl Runner<'_> {
                 }
             }
         }
+    }
+
+    /// What the step under way still has of a wait that is cut short.
+    fn brief_time_left(&self, job: &Job, supervisor: &Supervisor) -> Option<Duration> {
+        let step = job.status.lock().step.clone();
+        let taken = step.as_ref().map_or(supervisor.timeout, |(_, began)| began.elapsed());
+        let brief = self.iteration.plan.brief(job.phase, step.as_ref().map(|(name, _)| &**name))?;
+        brief.checked_sub(taken).filter(|left| !left.is_zero())
     }
 
     fn is_confirmed(&self, finding: &mut Finding) -> bool {

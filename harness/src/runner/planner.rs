@@ -1,6 +1,6 @@
 //! Whoever says what each iteration is.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use crate::steps::Phases;
 
 /// A wait that is cut short lasts this many times as long as usual, and no less than the second.
 const USUAL_TIMES: u32 = 3;
-const SHORTEST_WAIT: Duration = Duration::from_millis(500);
+pub const SHORTEST_WAIT: Duration = Duration::from_millis(500);
 
 pub trait Planner: Send {
     fn policy(&self) -> Policy;
@@ -84,15 +84,17 @@ impl Plan {
         self.variant.as_ref().map(|variant| variant.name.as_str())
     }
 
-    /// A few times what a phase usually takes, with the time that provocations ask for in it.
+    /// A few times what a phase or one of its steps usually takes, with the time that provocations ask for in it.
     /// Absent unless a wait for it is known to be in vain.
-    pub fn brief(&self, phase: Phase) -> Option<Duration> {
+    pub fn brief(&self, phase: Phase, step: Option<&str>) -> Option<Duration> {
         let timeout = format!("{}:{phase}", FindingType::Timeout);
         let is_known = match phase == Phase::Settle {
             true => !self.confirmed.departures.is_empty(),
             false => self.confirmed.faults.iter().any(|fault| fault.starts_with(&timeout)),
         };
-        let usual = self.calm.as_ref().filter(|_| is_known)?.time_of(phase);
+        let calm = self.calm.as_ref().filter(|_| is_known)?;
+        let of_step = step.and_then(|step| calm.step_times.get(&(phase, step.to_owned())));
+        let usual = of_step.copied().unwrap_or_else(|| calm.time_of(phase));
         let own = self.provocations.iter().filter(|it| it.phase == phase);
         let times =
             |it: &Provocation| it.act.clone().times().into_iter().map(|it| *it).sum::<Duration>();
@@ -134,6 +136,7 @@ pub struct Review {
     /// Whether a wait was cut short.
     pub was_hurried: bool,
     pub times: Vec<(Phase, Duration)>,
+    pub step_times: HashMap<(Phase, String), Duration>,
     /// The signatures of what differed in an iteration whose role allows only a suspicion.
     pub suspicions: Vec<String>,
     /// Whether the world no longer is as `setup` left it.

@@ -95,7 +95,9 @@ impl Proxies {
     pub fn forget_iteration(&self) {
         let mut traffic = self.traffic.lock();
         let mut latest = BTreeMap::new();
-        for it in traffic.drain(..).filter(|it| it.phase == Phase::Setup) {
+        for it in
+            traffic.drain(..).filter(|it| it.phase == Phase::Setup && it.provocation().is_none())
+        {
             let (call, cluster) = (it.call.clone(), it.cluster);
             latest.insert(
                 (

@@ -147,7 +147,8 @@ impl Runner<'_> {
     /// Waits only briefly for what an earlier iteration has waited for in vain.
     async fn wait_unless_confirmed(&mut self, settle: Settle, patience: Patience) -> Settled {
         let Iteration { plan, review, .. } = &mut self.iteration;
-        let Some(timeout) = plan.brief(Phase::Settle).filter(|it| *it < settle.timeout) else {
+        let Some(timeout) = plan.brief(Phase::Settle, None).filter(|it| *it < settle.timeout)
+        else {
             return self.observer.wait_for_baseline_with(settle, patience).await;
         };
         let settled =

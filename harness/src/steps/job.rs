@@ -45,6 +45,8 @@ pub struct Job {
 pub struct Status {
     /// The named step under way, and when it began.
     pub step: Option<(String, Instant)>,
+    /// The named steps that have ended, with their times.
+    pub times: Vec<(String, Duration)>,
     pub progress: Progress,
     /// The lengths of the log when this attempt at the phase began, and when the step did.
     pub attempt_from: u64,
@@ -58,8 +60,10 @@ pub struct Status {
 impl Job {
     /// Records the end of the named step under way, if there is one.
     pub fn end_step(&self, outcome: Outcome, at: Instant) {
-        if let Some((step, began)) = self.status.lock().step.take() {
+        let mut status = self.status.lock();
+        if let Some((step, began)) = status.step.take() {
             let seconds = at.duration_since(began).as_secs_f64();
+            status.times.push((step.clone(), at.duration_since(began)));
             self.journal.emit(Event::StepEnded {
                 iteration: self.iteration,
                 phase: self.phase,

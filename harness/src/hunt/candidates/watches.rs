@@ -61,7 +61,7 @@ impl Watch<'_> {
         let own =
             self.calm.effects(self.party, 0).filter(|it| it.message.call.plural() == self.resource);
         let weights = own.map(|it| match (it.phase == phase, it.verb()) {
-            (true, "create") if it.message.call.name.ends_with('*') => 9.0,
+            (true, "create") if it.message.call.name.ends_with('*') => 12.0,
             (true, "create") => 6.0,
             (true, _) => 4.5,
             (false, _) => 2.0,
