@@ -1,6 +1,7 @@
-"""Measures how much sooner `hunt` reaches reference failures A, B and D than the plain loop does.
+"""Measures how soon `hunt` finds the races, and how long whole hunts of references A, B and D take.
 
-Usage: hunt.py SOAKLOOP [--seeds N] [--jobs N] [--only a|b|d]
+Usage: hunt.py SOAKLOOP races [--seeds N] [--jobs N] [--only NAME...]
+       hunt.py SOAKLOOP references --against OTHER_SOAKLOOP [--seeds N] [--only NAME...]
 """
 
 import argparse
@@ -9,97 +10,99 @@ import math
 import statistics
 import subprocess
 import tempfile
+import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-REFERENCE = Path(__file__).resolve().parents[2] / "scenarios/reference"
-FOLDERS = {"a": "a-daemonset", "b": "b-recreated-child", "d": "d-vanishing-owner"}
-# What a failure must have for it to be the reference failure, and no other.
-MARKS = {"a": "failed:down", "b": "leftover:main/Machine", "d": "timeout:test"}
+SCENARIOS = Path(__file__).resolve().parents[2] / "scenarios"
+RACES = sorted(file.parent.name for file in SCENARIOS.glob("races/*/soak.toml"))
+# What a failure's signature starts with if it is the reference failure, and no other.
+REFERENCES = {
+    "a-daemonset": "failed:down",
+    "b-recreated-child": "leftover:main/Machine",
+    "d-vanishing-owner": "timeout:test",
+}
 
 
 @dataclass
-class Outcome:
-    """How far a run got, and whether that was to the failure."""
+class Hunt:
+    """One that has ended."""
 
-    failed: bool
-    iterations: int
     seconds: float
     result: dict[str, Any]
 
+    def found_in(self, signature: str = "") -> float:
+        """The first iteration with such an anomaly. Infinite if there is none."""
+        anomalies = [it for it in self.result["findings"] if it["action"] != "warn"]
+        hits = [it["iteration"] for it in anomalies if it["signature"].startswith(signature)]
+        return float(min(hits, default=math.inf))
 
-def run(soakloop: Path, case: str, out: Path, *arguments: object) -> Outcome:
-    command = [str(soakloop), *map(str, arguments), "--out", str(out)]
-    if case == "b":
-        command = [str(REFERENCE / "scratch-podman.sh"), f"{out}-podman", *command]
-    subprocess.run(command, capture_output=True, check=False)
-    result = json.loads((out / "result.json").read_text())
-    hits = [f["iteration"] for f in result["findings"] if f["signature"].startswith(MARKS[case])]
-    last = result["iterations"][min(hits, default=0) - 1]
-    began = datetime.fromisoformat(last["started_at"]) - datetime.fromisoformat(
-        result["started_at"]
-    )
-    return Outcome(bool(hits), last["number"], began.total_seconds() + last["seconds"], result)
+    def culprits(self) -> str:
+        provocations = (self.result["repro"] or {}).get("provocations", [])
+        return " and ".join(sorted(it.split()[0] for it in provocations)) or "nothing"
 
 
-def median(outcomes: list[Outcome]) -> str:
-    """A run that never failed counts as its length, so the median may be only a lower bound."""
-    bound = "over " if 2 * sum(outcome.failed for outcome in outcomes) <= len(outcomes) else ""
-    iterations = statistics.median(outcome.iterations for outcome in outcomes)
-    seconds = statistics.median(outcome.seconds for outcome in outcomes)
-    failed = sum(outcome.failed for outcome in outcomes)
-    return f"{bound}{iterations:g} iterations, {bound}{seconds:.0f} s ({failed} of {len(outcomes)} failed)"
+def hunt(soakloop: Path, folder: Path, *flags: str) -> Hunt:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as work:
+        out = Path(work, "out")
+        command = [str(soakloop), "hunt", str(folder / "soak.toml"), f"--out={out}", *flags]
+        if (folder / "image.sh").exists():
+            command = [str(SCENARIOS / "reference/scratch-podman.sh"), f"{work}/podman", *command]
+        began = time.monotonic()
+        subprocess.run(command, capture_output=True, check=False)
+        return Hunt(time.monotonic() - began, json.loads((out / "result.json").read_text()))
 
 
-def measure(soakloop: Path, case: str, seeds: range, jobs: int, work: Path) -> None:
-    scenario, abort = REFERENCE / FOLDERS[case] / "soak.toml", "--on-anomaly=abort"
-
-    def hunt(seed: int) -> Outcome:
-        return run(
-            soakloop, case, work / f"hunt-{seed}", "hunt", scenario, f"--seed={seed}", "--trials=2"
-        )
-
-    def repeat(seed: int) -> Outcome:
-        repro = work / f"hunt-{seed}/repro.toml"
-        return run(soakloop, case, work / f"repro-{seed}", "run", repro, "--iterations=1", abort)
-
-    def plain(seed: int) -> Outcome:
-        limit = f"--iterations={10 * math.ceil(statistics.median(h.iterations for h in hunts))}"
-        return run(soakloop, case, work / f"plain-{seed}", "run", scenario, limit, abort)
+def race(soakloop: Path, name: str, seeds: range, jobs: int) -> None:
+    def one(seed: int) -> Hunt:
+        return hunt(soakloop, SCENARIOS / "races" / name, f"--seed={seed}", "--trials=1")
 
     with ThreadPoolExecutor(jobs) as pool:
-        hunts = list(pool.map(hunt, seeds))
-        found = [
-            seed for seed, outcome in zip(seeds, hunts, strict=True) if outcome.result["repro"]
-        ]
-        repeats = list(pool.map(repeat, found))
-        plains = list(pool.map(plain, seeds))
-    rates = [outcome.result["repro"]["rate"] for outcome in hunts if outcome.result["repro"]]
-    hits = sum(rate["hits"] for rate in rates) + sum(outcome.failed for outcome in repeats)
-    trials = sum(rate["trials"] for rate in rates) + len(repeats)
-    print(f"{case.upper()}  hunt   {median(hunts)}  {[outcome.iterations for outcome in hunts]}")
-    print(f"   plain  {median(plains)}  {[outcome.iterations for outcome in plains]}")
-    print(
-        f"   repro  {hits} of {trials}; by `run`, {sum(r.failed for r in repeats)} of {len(repeats)}",
-        flush=True,
-    )
+        hunts = list(pool.map(one, seeds))
+    found = [it.found_in() for it in hunts]
+    each = " ".join(f"{it:g}" for it in found)
+    culprits = dict(Counter(it.culprits() for it in hunts))
+    print(f"{name}: median iteration {statistics.median(found):g} ({each}); {culprits}", flush=True)
+
+
+def reference(binaries: list[Path], name: str, seeds: range) -> None:
+    """The binaries take turns, one hunt at a time."""
+    folder, medians = SCENARIOS / "reference" / name, []
+    turns = [[hunt(it, folder, f"--seed={seed}") for it in binaries] for seed in seeds]
+    for binary, hunts in zip(binaries, zip(*turns, strict=True), strict=True):
+        medians.append(statistics.median(it.seconds for it in hunts))
+        for it in hunts:
+            rate = (it.result["repro"] or {}).get("rate", {"hits": 0, "trials": 0})
+            print(
+                f"  {binary}: {it.seconds:.1f} s, found in {it.found_in(REFERENCES[name]):g},"
+                f" {it.culprits()} reproduces {rate['hits']} of {rate['trials']}"
+            )
+    own, other = medians
+    print(f"{name}: {own:.1f} s against {other:.1f} s, or {own / other:.2f}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("soakloop", type=Path)
+    parser.add_argument("part", choices=["races", "references"])
+    parser.add_argument("--against", type=Path)
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--only", choices=FOLDERS)
+    parser.add_argument("--only", choices=[*RACES, *REFERENCES], nargs="+")
     flags = parser.parse_args()
-    for case in [flags.only] if flags.only else FOLDERS:
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as work:
-            measure(
-                flags.soakloop.resolve(), case, range(1, flags.seeds + 1), flags.jobs, Path(work)
-            )
+    soakloop, seeds = flags.soakloop.resolve(), range(1, flags.seeds + 1)
+    if flags.part == "races":
+        subprocess.run([SCENARIOS / "races/image.sh"], check=True)
+        for name in flags.only or RACES:
+            race(soakloop, name, seeds, flags.jobs)
+    elif flags.against:
+        for name in flags.only or REFERENCES:
+            reference([soakloop, flags.against.resolve()], name, seeds)
+    else:
+        parser.error("references needs --against")
 
 
 if __name__ == "__main__":

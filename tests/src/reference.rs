@@ -54,20 +54,13 @@ impl Reference {
         self.run(iterations, &["FIXED=1", "WIDEN=1"]).stays_green(iterations);
     }
 
-    /// Asserts that no iteration of the fixed twin fails under `hunt`.
+    /// Asserts that a whole hunt finds nothing in the fixed twin.
     #[track_caller]
-    pub fn assert_survives_a_hunt(&self, iterations: usize) {
-        let (file, count) = (self.folder.join(self.file), format!("--iterations={iterations}"));
-        let ran = self.soakloop(&[
-            "hunt",
-            file.to_str().unwrap(),
-            &count,
-            "--env=FIXED=1",
-            "--seed=1",
-            "--out",
-            "out",
-        ]);
-        assert_eq!(ran.exits(0).outcomes(), vec!["ok"; iterations]);
+    pub fn assert_survives_a_hunt(&self) {
+        let file = self.folder.join(self.file);
+        let flags = ["--iterations=300", "--env=FIXED=1", "--seed=1", "--out", "out"];
+        let ran = self.soakloop(&[&["hunt", file.to_str().unwrap()], &flags[..]].concat());
+        ran.exits(0).says("covered everything");
     }
 
     fn with_scratch_podman(&self, inner: &Command) -> Option<Command> {

@@ -27,6 +27,12 @@ pub struct Entry<'a> {
     nth: usize,
 }
 
+impl Entry<'_> {
+    pub fn slot(&self) -> Slot {
+        self.key.slot
+    }
+}
+
 /// One iteration.
 pub struct IndexedTrace<'a> {
     pub trace: &'a Trace,

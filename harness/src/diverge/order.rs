@@ -1,5 +1,7 @@
 //! Pairs of changes that every passing iteration had the other way round.
 
+use std::collections::BTreeMap;
+
 use chrono::TimeDelta;
 use soakloop_reports::model::Evidence;
 
@@ -23,19 +25,31 @@ pub fn reversed<'a>(alignment: &Alignment<'a>) -> Vec<Difference<'a>> {
     let is_comparable = |entry: &&Entry<'a>| {
         let comes_with_creation =
             entry.fact.change.creates && !matches!(entry.fact.what, FactKind::Created);
-        !comes_with_creation && !entry.fact.is_incidental() && alignment.usual(entry).is_some()
+        !comes_with_creation && !entry.fact.is_built_in() && alignment.usual(entry).is_some()
     };
     let share = |entry| {
         let times = alignment.passing.iter().map(|indexed| indexed.time_of(entry));
         Some(Shared { entry, times: times.collect::<Option<_>>()? })
     };
-    let all: Vec<Shared<'a, '_>> =
-        alignment.failing.entries.iter().filter(is_comparable).filter_map(share).collect();
+    let shared = alignment.failing.entries.iter().filter(is_comparable).filter_map(share);
+    let (of_status, all): (Vec<Shared<'a, '_>>, _) =
+        shared.partition(|it| it.entry.fact.is_incidental());
     // The findings' objects get a search of their own, however much else happens between them.
     let near = all.iter().filter(|shared| alignment.subjects.is_near(shared.entry.subject));
     let mut found = search(alignment, &near.collect::<Vec<_>>());
     found.extend(search(alignment, &all.iter().collect::<Vec<_>>()));
+    // The order within a status matters only where it decides which value a field is left with.
+    let mut by_field = BTreeMap::<_, Vec<_>>::new();
+    of_status.iter().for_each(|it| by_field.entry(it.entry.slot()).or_default().push(it));
+    for values in by_field.values().filter(|values| ends_otherwise(values)) {
+        found.extend(search(alignment, values));
+    }
     found
+}
+
+/// Whether the last of these was overtaken in every passing iteration.
+fn ends_otherwise(values: &[&Shared<'_, '_>]) -> bool {
+    values.split_last().is_some_and(|(last, rest)| rest.iter().any(|it| is_reversed(it, last)))
 }
 
 fn search<'a>(alignment: &Alignment<'a>, facts: &[&Shared<'a, '_>]) -> Vec<Difference<'a>> {

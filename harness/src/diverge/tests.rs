@@ -242,3 +242,19 @@ fn one_missing_change_is_found_among_thousands() {
     };
     check(crowd, crowd, &["up missing Item n-1234 removed by op"]);
 }
+
+#[test]
+fn the_order_within_a_status_counts_only_where_a_field_ends_with_another_value() {
+    let set = |writes: [(&'static str, &'static str); 2]| {
+        move |history| {
+            writes
+                .iter()
+                .fold(install(history), |so_far, (path, value)| so_far.set("App/web", path, *value))
+        }
+    };
+    let (pending, running) = (("/status/phase", "Pending"), ("/status/phase", "Running"));
+    let line = r#"up order App web given status.phase = "Running" by op before, not after, App web given status.phase = "Pending" by op"#;
+    check(set([pending, running]), set([running, pending]), &[line]);
+    let other = ("/status/reason", "Fine");
+    check(set([other, running]), set([running, other]), &[]);
+}

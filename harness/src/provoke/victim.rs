@@ -1,6 +1,9 @@
 //! What `pause`, `kill` and `restart` act on: a service, or a container on a real node.
 
+use std::time::Duration;
+
 use anyhow::Result;
+use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use soakloop_reports::model::json::{items, text};
@@ -12,6 +15,9 @@ use super::pods::{POLL, Pods, is_running, path_of};
 use crate::drivers;
 use crate::process::{Process, blocking};
 use crate::settings::{Checked, Problem};
+
+/// A little more than the shortest back-off that a kubelet can be given.
+const BACK_OFF: Duration = Duration::from_millis(1100);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -45,6 +51,7 @@ pub struct Running {
     pub pod: Value,
     name: String,
     id: String,
+    kubelet: Option<Process>,
 }
 
 impl Victim {
@@ -158,7 +165,20 @@ impl Running {
         let nodes = cluster.driver().real_nodes(&cluster.dir);
         let node = nodes.iter().find(|node| pod["spec"]["nodeName"] == node.name)?;
         let process = blocking(|| node.containers()).remove(&id)?;
-        Some(Self { process, pod: pod.clone(), name: name.to_owned(), id })
+        let kubelet = blocking(|| node.kubelet());
+        Some(Self { process, pod: pod.clone(), name: name.to_owned(), id, kubelet })
+    }
+
+    /// Keeps the kubelet from seeing that it has ended until a short back-off is over. A kubelet
+    /// that finds a container within its back-off looks again only after 10 to 15 s.
+    pub async fn wait_out_back_off(&self) -> Result<()> {
+        let is_first = status_in(&self.pod, &self.name).is_some_and(|it| it["restartCount"] == 0);
+        if let Some(kubelet) = self.kubelet.filter(|_| !is_first) {
+            kubelet.signal(Signal::STOP)?;
+            let _continued = scopeguard::guard(kubelet, |it| drop(it.signal(Signal::CONT)));
+            tokio::time::sleep(BACK_OFF).await;
+        }
+        Ok(())
     }
 
     /// Waits until the kubelet has replaced it, or will not.

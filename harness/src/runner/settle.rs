@@ -138,6 +138,9 @@ impl Runner<'_> {
         let is_watched = is_watched_longer(number) || !self.worker.has_iterations_left();
         // What Helm keeps is told at once, the first time.
         let is_watched = is_watched && (number > 1 || settled.difference.is_empty());
+        // A hunt's trial that has failed has shown what it was for.
+        let Iteration { plan, review, .. } = &self.iteration;
+        let is_watched = is_watched && (plan.calm.is_none() || review.faults().is_empty());
         match is_watched && patience == Patience::Full && !self.machine.is_stopping() {
             true => self.observer.watch_longer(settled).await,
             false => settled,

@@ -56,7 +56,7 @@ pub fn story(moments: &[Moment], indent: &str) -> String {
     let Some(start) = moments.iter().filter_map(|it| it.at).min() else { return String::new() };
     let line = |Moment { at, text, is_provocation }: &Moment| {
         let time =
-            at.map(|at| format!("+{:.3} s ", seconds_between(start, at))).unwrap_or_default();
+            at.map(|at| format!("{:+7.3} s ", seconds_between(start, at))).unwrap_or_default();
         format!("{indent}{} {time}{}\n", if *is_provocation { '>' } else { ' ' }, one_line(text))
     };
     format!("{indent}what happened:\n{}", String::from_iter(moments.iter().map(line)))

@@ -37,7 +37,7 @@ const CHECKS: [(&str, &str); 13] = [
         "maps=/api/v1/namespaces/default/configmaps
          made=$(kubectl create cm a -o 'jsonpath={.metadata.resourceVersion}'); kubectl label cm a b=c; kubectl delete cm a
          [ $(kubectl get --raw \"$maps?watch=1&resourceVersion=$made\" | grep -o '\"type\":\"[A-Z]*' | cut -c9-) = MODIFIED ]
-         kubectl get --raw \"$maps?watch=1&resourceVersion=$made\" | grep 'ERROR.*Expired.*410'",
+         kubectl get --raw \"$maps?watch=1&resourceVersion=$made\" | grep ERROR | grep Expired | grep 410",
     ),
     // Only a list that allows it is stale, and only once.
     (

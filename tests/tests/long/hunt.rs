@@ -3,18 +3,18 @@
 use soakloop_tests::{Cluster, Node, Reference, Sandbox};
 
 #[test]
-fn twin_a_survives_two_hundred_hunted_iterations() {
-    Reference::new("a-daemonset").assert_survives_a_hunt(200);
+fn twin_a_survives_a_whole_hunt() {
+    Reference::new("a-daemonset").assert_survives_a_hunt();
 }
 
 #[test]
-fn twin_b_survives_two_hundred_hunted_iterations() {
-    Reference::new("b-recreated-child").assert_survives_a_hunt(200);
+fn twin_b_survives_a_whole_hunt() {
+    Reference::new("b-recreated-child").assert_survives_a_hunt();
 }
 
 #[test]
-fn twin_d_survives_two_hundred_hunted_iterations() {
-    Reference::new("d-vanishing-owner").assert_survives_a_hunt(200);
+fn twin_d_survives_a_whole_hunt() {
+    Reference::new("d-vanishing-owner").assert_survives_a_hunt();
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod hunt;
 mod kills;
 mod proof;
 mod quiet;
+mod races;
 mod real_pods;
 mod reference_a;
 mod reference_bde;

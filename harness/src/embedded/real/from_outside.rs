@@ -49,6 +49,12 @@ impl RealNode {
             .collect()
     }
 
+    pub fn kubelet(&self) -> Option<Process> {
+        let first = self.first_process()?;
+        let mut below = Process::descendants(&[first]).into_iter();
+        Some(below.find(|it| it.parent == first.pid && it.name == "kubelet")?.process)
+    }
+
     fn first_process(&self) -> Option<Process> {
         let network = Process::find(recorded_pid(&self.cluster, NETWORK)?)?;
         let ending = format!("\0{ARGUMENT}\0node\0{}\0", self.node.0);

@@ -13,6 +13,9 @@ use crate::provoke::kinds::{Lag, MissEvents, StaleList};
 /// How many of a resource's earlier states are served, the most promising ones.
 const MOST_WORLDS: usize = 6;
 
+/// A write within this time of an event is taken for an answer to it, whatever came between.
+const PROMPTLY: Duration = Duration::from_millis(250);
+
 /// One party's watch of one resource.
 struct Watch<'a> {
     calm: &'a Calm<'a>,
@@ -48,7 +51,10 @@ impl Watch<'_> {
 
     /// The verbs of what the party wrote in answer to an event.
     fn reaction(&self, seen: &Seen) -> Vec<&str> {
-        let end = self.calm.next_news(self.party, seen.at);
+        // Events that come in a burst share their answer.
+        let first = self.calm.effects(self.party, seen.at).next();
+        let prompt = first.filter(|it| between(seen.message, it.message) < PROMPTLY);
+        let end = self.calm.next_news(self.party, prompt.map_or(seen.at, |it| it.at));
         self.calm
             .effects(self.party, seen.at)
             .take_while(|it| it.at < end)

@@ -93,8 +93,11 @@ impl<const IS_KILLED: bool> Restart<IS_KILLED> {
                 tokio::time::sleep(POLL).await;
             }
         };
-        awake::within(LONGEST.min(Duration::from_secs(grace)), ended).await;
-        signal(Signal::KILL)?;
+        if !IS_KILLED {
+            awake::within(LONGEST.min(Duration::from_secs(grace)), ended).await;
+            signal(Signal::KILL)?;
+        }
+        all[0].wait_out_back_off().await?;
         let replaced = try_join_all(all.iter().map(|it| it.replaced(site)));
         let replaced = awake::within(RESTART + LONGEST_BACK_OFF, replaced).await;
         replaced.context("the kubelet did not start the container again")?.map(drop)
