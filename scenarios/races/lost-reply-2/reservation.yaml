@@ -1,0 +1,4 @@
+apiVersion: example.com/v1
+kind: Reservation
+metadata: {name: training, namespace: default}
+spec: {seats: 2}
