@@ -62,7 +62,7 @@ impl Caveats {
     }
 
     pub(crate) fn follow(&mut self, hunt: &Hunt) {
-        self.of_hunt = hunt.patterns.is_some().then(|| hunt.caveat());
+        self.of_hunt = hunt.patterns().is_some().then(|| hunt.caveat());
     }
 
     fn of_provocations(&self) -> Option<String> {

@@ -11,8 +11,8 @@ use crate::stats::Rate;
 pub struct Hunt {
     /// In the order in which their faults were found.
     pub reproductions: Vec<Reproduction>,
-    /// Absent until the candidates are listed.
-    pub patterns: Option<Vec<Coverage>>,
+    /// By shard, as `2/4`. Empty until the candidates are listed.
+    shards: BTreeMap<String, Vec<Coverage>>,
     /// How many candidates cannot change the outcome.
     pub dropped: usize,
     /// The ids of those that it is done with, each with whether it acted.
@@ -34,26 +34,38 @@ impl Hunt {
         }
     }
 
-    /// Shards have candidates of their own, which add up. Of other runs, the latest stands.
-    pub(crate) fn absorb(&mut self, other: &Self, is_shard: bool) {
-        let Some(theirs) = &other.patterns else { return };
-        let all = self.patterns.get_or_insert_default();
-        all.retain(|_| is_shard);
-        for one in theirs {
+    /// A shard's latest word stands. So does the latest way of dividing the candidates.
+    pub(crate) fn cover(&mut self, shard: Option<&str>, patterns: &[Coverage]) {
+        let shard = shard.unwrap_or("1/1");
+        self.shards.retain(|other, _| count_in(other) == count_in(shard));
+        self.shards.insert(shard.into(), patterns.into());
+    }
+
+    pub(crate) fn absorb(&mut self, other: &Self) {
+        for (shard, patterns) in &other.shards {
+            self.cover(Some(shard), patterns);
+            self.dropped = other.dropped;
+        }
+    }
+
+    /// Of all its shards. Absent until the candidates are listed.
+    pub fn patterns(&self) -> Option<Vec<Coverage>> {
+        let mut all = Vec::<Coverage>::new();
+        for one in self.shards.values().flatten() {
             match all.iter_mut().find(|it| it.pattern == one.pattern) {
                 Some(sum) => {
-                    sum.covered += one.covered;
-                    sum.missed += one.missed;
-                    sum.total += one.total;
+                    sum.covered = sum.covered.saturating_add(one.covered);
+                    sum.missed = sum.missed.saturating_add(one.missed);
+                    sum.total = sum.total.saturating_add(one.total);
                 }
                 None => all.push(one.clone()),
             }
         }
-        self.dropped = other.dropped;
+        (!self.shards.is_empty()).then_some(all)
     }
 
     fn sum(&self, part: fn(&Coverage) -> usize) -> usize {
-        self.patterns.iter().flatten().map(part).fold(0, usize::saturating_add)
+        self.shards.values().flatten().map(part).fold(0, usize::saturating_add)
     }
 
     fn untried(&self) -> usize {
@@ -61,9 +73,10 @@ impl Hunt {
             .saturating_sub(self.sum(|it| it.covered).saturating_add(self.sum(|it| it.missed)))
     }
 
-    /// Whether no candidate is left to try.
+    /// Whether no candidate is left to try, in any shard.
     pub fn is_complete(&self) -> bool {
-        self.patterns.is_some() && self.untried() == 0
+        let count = self.shards.keys().next().and_then(|it| count_in(it));
+        count == Some(self.shards.len()) && self.untried() == 0
     }
 
     /// `covered 41 of 60 crash points, 6 of 6 stale caches`.
@@ -73,9 +86,9 @@ impl Hunt {
                 if it.missed > 0 { format!(" ({} missed)", it.missed) } else { String::new() };
             format!("{} of {}{missed}", it.covered, count(it.total, &it.pattern))
         };
-        let parts = Vec::from_iter(self.patterns.as_ref()?.iter().map(part)).join(", ");
+        let parts = Vec::from_iter(self.patterns()?.iter().map(part)).join(", ");
         Some(match (self.is_complete(), self.sum(|it| it.missed)) {
-            _ if parts.is_empty() => "covered everything: there was no candidate".to_owned(),
+            _ if parts.is_empty() => "there was no candidate to cover".to_owned(),
             (true, 0) => format!("covered everything: {parts}"),
             (true, _) => format!("covered everything that could be made to act: {parts}"),
             (false, _) => format!("covered {parts}"),
@@ -93,13 +106,25 @@ impl Hunt {
     }
 }
 
+fn count_in(shard: &str) -> Option<usize> {
+    shard.split_once('/')?.1.parse().ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn shard(name: &str, covered: usize, missed: usize) -> Hunt {
+        let mut hunt = Hunt::default();
+        hunt.cover(
+            Some(name),
+            &[Coverage { pattern: "crash point".into(), covered, missed, total: 6 }],
+        );
+        hunt
+    }
+
     fn hunt(covered: usize, missed: usize) -> Hunt {
-        let crashes = Coverage { pattern: "crash point".into(), covered, missed, total: 6 };
-        Hunt { patterns: Some(vec![crashes]), ..Hunt::default() }
+        shard("1/1", covered, missed)
     }
 
     #[test]
@@ -114,11 +139,16 @@ mod tests {
     }
 
     #[test]
-    fn shards_add_up_and_nights_do_not() {
-        for (is_shard, expected) in [(true, "5 of 12"), (false, "3 of 6")] {
+    fn shards_add_up_and_nights_do_not_and_only_all_shards_are_everything() {
+        for (names, expected) in [
+            (["1/2", "2/2"], "covered everything: 12 of 12"),
+            (["1/1", "1/1"], "covered everything: 6 of 6"),
+            (["1/2", "1/2"], "covered 6 of 6"),
+            (["1/3", "2/3"], "covered 12 of 12"),
+        ] {
             let mut merged = Hunt::default();
-            [2, 3].into_iter().for_each(|covered| merged.absorb(&hunt(covered, 0), is_shard));
-            assert_eq!(merged.coverage().unwrap(), format!("covered {expected} crash points"));
+            names.into_iter().for_each(|name| merged.absorb(&shard(name, 6, 0)));
+            assert_eq!(merged.coverage().unwrap(), format!("{expected} crash points"));
         }
     }
 }

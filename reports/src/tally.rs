@@ -125,7 +125,8 @@ impl Tally {
             }
             Event::Reproduced(reproduction) => self.hunt.add(reproduction),
             Event::Covered { patterns, dropped, done } => {
-                (self.hunt.patterns, self.hunt.dropped) = (Some(patterns.clone()), *dropped);
+                self.hunt.cover(self.shard.as_deref(), patterns);
+                self.hunt.dropped = *dropped;
                 self.hunt.done.extend(done.iter().copied());
                 self.caveats.follow(&self.hunt);
             }

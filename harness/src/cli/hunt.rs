@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::bail;
+use soakloop_reports::model::Event;
 use soakloop_reports::tally::Tally;
 
 use super::loop_args::HuntArgs;
@@ -17,15 +18,23 @@ const ITERATIONS: u64 = 200;
 
 pub async fn hunt(args: HuntArgs) -> anyhow::Result<Exit> {
     let (loaded, mut brief) = load(&args)?;
+    let mut caveat = None;
     if let Some(dir) = &args.continue_from {
         let earlier = Tally::load(dir).map_err(bad_input)?;
-        if earlier.hunt.patterns.is_none() || earlier.scenario != loaded.scenario.name {
+        if earlier.hunt.patterns().is_none() || earlier.scenario != loaded.scenario.name {
             let why = "that is no hunt of this scenario that got as far as its candidates";
             bail!(Refusal(format!("--continue {}: {why}; leave the flag out", quoted(dir))));
         }
+        let faults = earlier.hunt.reproductions.iter().flat_map(|it| it.faults.clone());
+        let faults = Vec::from_iter(faults).join("; ");
+        let found = if faults.is_empty() { "nothing" } else { &faults };
+        caveat = Some(format!(
+            "the candidates that the earlier hunt had done were not tried again; it found {found}"
+        ));
         brief.done = earlier.hunt.done;
     }
     let session = Session::prepare(loaded, run::options(&args.common)?).await?;
+    caveat.into_iter().for_each(|text| session.journal.emit(Event::Caveat { text }));
     Ok(run_to_end(&session, brief).await)
 }
 

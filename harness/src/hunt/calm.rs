@@ -108,8 +108,12 @@ impl<'a> Calm<'a> {
                 (call.verb == "delete").then(|| (party.clone(), call.plural(), &*call.name)),
             );
         }
-        let traffic = self.review.traffic.iter().enumerate();
-        for (at, message) in traffic.filter(|(_, it)| it.call.is_controllers_watch()) {
+        let (traffic, lasting) = (self.review.traffic.iter().enumerate(), self.lasting_watchers());
+        let is_controllers = |it: &Message| {
+            it.call.is_controllers_watch()
+                && (it.call.sender.is_some() || lasting.contains(&party_of(it)))
+        };
+        for (at, message) in traffic.filter(|(_, it)| is_controllers(it)) {
             let (party, resource, target) =
                 (party_of(message), &*message.call.resource, self.target(message));
             let watches = self.controllers.entry(party.clone()).or_default();
@@ -138,6 +142,20 @@ impl<'a> Calm<'a> {
                 .and_then(|it| it.get_mut(&*message.call.resource));
             watched.into_iter().for_each(|it| it.lists_stale |= message.call.allows_stale_list());
         }
+    }
+
+    /// The parties with a watch that outlasts its phase. That of a test or an installer does not.
+    fn lasting_watchers(&self) -> HashSet<Party> {
+        let (mut opened, mut lasting) = (HashSet::new(), HashSet::new());
+        for message in self.review.traffic.iter().filter(|it| it.call.verb == "watch") {
+            let watch = (party_of(message), &message.call.resource, phase_of(message));
+            if message.change().is_none() {
+                opened.insert(watch);
+            } else if !opened.contains(&watch) {
+                lasting.insert(watch.0);
+            }
+        }
+        lasting
     }
 
     /// Its client and its resource. The sender is named only where the User-Agent does not tell.

@@ -101,6 +101,7 @@ impl Hunter {
     /// Hears of an iteration of the search that failed.
     fn found(&mut self, board: &mut Board, iteration: u64, review: &Review) {
         let (hunt, batch) = (&self.hunt, std::mem::take(&mut self.batch));
+        let batch = board.search.as_mut().map(|it| it.sift(&batch, review)).unwrap_or_default();
         let new = &review.faults() - &board.faults;
         if new.is_empty() || !(hunt.brief.keeps_going || board.files.is_empty()) {
             board.search.iter_mut().for_each(|search| search.failed(&batch, None));
@@ -179,7 +180,7 @@ impl Planner for Hunter {
             return then;
         }
         if let Some(pursuit) = &mut self.pursuit {
-            pursuit.shrink.hear(!pursuit.faults.is_disjoint(&faults), review.was_hurried);
+            board.faults = &board.faults - &pursuit.hear(&faults, review.was_hurried);
         } else if !faults.is_empty() {
             self.found(&mut board, iteration, &review);
         } else if self.batch.attempts.is_empty() {

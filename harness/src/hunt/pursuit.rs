@@ -16,7 +16,7 @@ pub type Origin = (PathBuf, Overrides);
 
 pub struct Pursuit {
     pub file: String,
-    /// The batch that failed first.
+    /// What acted of the batch that failed first.
     pub batch: Batch,
     pub shrink: Shrink,
     /// Only one of these counts as the same failure.
@@ -35,8 +35,7 @@ impl Pursuit {
     ) -> Self {
         let anomalies = || review.findings.iter().filter(|it| it.is_anomaly());
         let failed_in = anomalies().map(|it| it.phase).min().unwrap_or(Phase::Settle);
-        let acted = batch.misses(review).filter(|(it, misses)| *misses < it.provocations.len());
-        let mut suspects = Vec::from_iter(acted.map(|(it, _)| it.clone()));
+        let mut suspects = batch.attempts.clone();
         suspects.retain(|it| it.provocations.iter().all(|it| it.phase <= failed_in));
         // What is aimed at a kind that a finding is about comes first.
         let kinds = Vec::from_iter(
@@ -51,6 +50,14 @@ impl Pursuit {
         suspects.sort_by(|a, b| promise(b).total_cmp(&promise(a)));
         let compares = anomalies().any(|it| it.type_ == FindingType::Differs);
         Self { file, batch, shrink: Shrink::new(suspects, trials), faults, compares }
+    }
+
+    /// Hears of a trial's faults. Returns those that a smaller set has shed, which have other causes.
+    pub fn hear(&mut self, faults: &BTreeSet<String>, was_hurried: bool) -> BTreeSet<String> {
+        let size = self.shrink.best().0.len();
+        self.shrink.hear(!self.faults.is_disjoint(faults), was_hurried);
+        let has_shrunk = self.shrink.best().0.len() < size;
+        self.faults.extract_if(.., |it| has_shrunk && !faults.contains(it)).collect()
     }
 
     /// Its trials run as the file will.
@@ -92,5 +99,22 @@ impl Pursuit {
             })),
             Err(error) => journal.cannot_write(&error.to_string()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fault_that_a_smaller_set_does_not_bring_on_is_shed() {
+        let faults = |all: &[&str]| BTreeSet::from_iter(all.iter().map(ToString::to_string));
+        let attempt = |entry| Attempt { entry, provocations: Vec::new(), weight: 1.0 };
+        let batch = Batch { attempts: vec![attempt(0), attempt(1)], ..Batch::default() };
+        let both = faults(&["failed:up", "failed:down"]);
+        let mut pursuit = Pursuit::new(String::new(), batch, &Review::default(), both, 1);
+        assert_eq!(pursuit.hear(&faults(&[]), false), faults(&[]));
+        assert_eq!(pursuit.hear(&faults(&["failed:up"]), false), faults(&["failed:down"]));
+        assert_eq!(pursuit.faults, faults(&["failed:up"]));
     }
 }

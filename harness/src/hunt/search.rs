@@ -34,6 +34,8 @@ struct Entry {
     repeats: u32,
     /// Whether it has been in company that failed, and so gets an iteration of its own.
     is_alone: bool,
+    /// Whether a failure has come before its moment.
+    was_cut_off: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,7 +68,7 @@ impl Batch {
     }
 
     /// Each attempt, with how many of its provocations missed.
-    pub fn misses<'a>(&'a self, review: &'a Review) -> impl Iterator<Item = (&'a Attempt, usize)> {
+    fn misses<'a>(&'a self, review: &'a Review) -> impl Iterator<Item = (&'a Attempt, usize)> {
         self.attempts.iter().scan(0, |next, attempt| {
             let own = *next..*next + attempt.provocations.len();
             *next = own.end;
@@ -92,7 +94,7 @@ impl Search {
             // The seed decides among those that are about as promising.
             candidate.weight *= rng.random_range(0.9..1.1);
             let state = done.get(&candidate.id).map_or(State::Open, |acted| State::after(*acted));
-            Entry { candidate, state, way: 0, repeats: 0, is_alone: false }
+            Entry { candidate, state, way: 0, repeats: 0, is_alone: false, was_cut_off: false }
         };
         let newly_done = done.iter().map(|(id, acted)| (*id, *acted)).collect();
         Self {
@@ -183,7 +185,24 @@ impl Search {
         }
     }
 
-    /// Hears of a batch that failed. The failure may have hidden what the others would have shown.
+    /// Hears of a batch that failed, and returns the part of it that acted. The rest gets one more try.
+    pub fn sift(&mut self, batch: &Batch, review: &Review) -> Batch {
+        let mut attempts = Vec::new();
+        for (attempt, misses) in batch.misses(review) {
+            let entry = &mut self.entries[attempt.entry];
+            if misses < attempt.provocations.len() {
+                attempts.push(attempt.clone());
+            } else if entry.was_cut_off {
+                self.finish(attempt.entry, false);
+            } else {
+                (entry.state, entry.was_cut_off) = (State::Open, true);
+                entry.candidate.weight /= 10.0;
+            }
+        }
+        Batch { attempts, ..*batch }
+    }
+
+    /// Hears what came of that part. The failure may have hidden what the others would have shown.
     /// Without `culprits`, each has to be tried alone.
     pub fn failed(&mut self, batch: &Batch, culprits: Option<&[Attempt]>) {
         for &Attempt { entry, .. } in &batch.attempts {
@@ -322,6 +341,18 @@ mod tests {
             missed: (0..batch.provocations().len()).collect(),
             ..Review::default()
         });
+        assert_eq!(count(&search, State::Missed), search.entries.len());
+    }
+
+    #[test]
+    fn what_a_failure_keeps_from_acting_is_missed_too() {
+        let mut search = search((1, 1));
+        while search.has_open() {
+            let batch = search.next();
+            let missed = (0..batch.provocations().len()).collect();
+            let acted = search.sift(&batch, &Review { missed, ..Review::default() });
+            search.failed(&acted, None);
+        }
         assert_eq!(count(&search, State::Missed), search.entries.len());
     }
 

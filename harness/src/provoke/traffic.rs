@@ -115,7 +115,8 @@ pub fn script(lines: &str) -> Vec<Message> {
             "provoked" => ("", name, What::Provoked { position: 0, words: outcome.into() }),
             _ => (verb, name, What::Answer { status: outcome.parse().unwrap(), object }),
         };
-        let sender = (client != "kubectl").then(|| super::call::Sender::Service(client.into()));
+        let is_command = ["kubectl", "script"].contains(&client);
+        let sender = (!is_command).then(|| super::call::Sender::Service(client.into()));
         let [client, verb, resource] = [client, verb, resource].map(String::from);
         let call = Call { client, sender, verb, resource, name, version, ..Call::default() };
         let phase = serde_json::from_value(phase.into()).unwrap();

@@ -54,16 +54,18 @@ impl Task {
             };
             site.cause = report?.cause;
         }
-        let (cause, _moving) =
-            (site.cause.clone(), site.cause.is_some().then(|| self.shared.motion.begin()));
         let release =
             async |killed| self.proxies.tell(cluster, &Order::Release { position, killed }).await;
         if !self.provocation.after.is_zero() {
             release(None).await?;
         }
+        // No phase waits out an `after`.
+        let begin = || site.cause.is_some().then(|| self.shared.motion.begin());
+        let _at_once = self.provocation.after.is_zero().then(begin);
         if site.in_phase(sleep(self.provocation.after)).await.is_none() {
             return release(None).await.map(drop);
         }
+        let (cause, _moving) = (site.cause.clone(), begin());
         let record = async {
             let deed = deeds.recv().await;
             let killed = deed

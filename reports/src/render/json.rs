@@ -111,7 +111,7 @@ pub(crate) fn tail(tally: &Tally, extra: &str) -> String {
     let repros = Vec::from_iter(hunt.reproductions.iter().map(|it| {
         json!({"file": it.file, "provocations": it.provocations, "rate": rate(it.rate()), "faults": it.faults})
     }));
-    let coverage = hunt.patterns.as_ref().map(|patterns| {
+    let coverage = hunt.patterns().map(|patterns| {
         json!({"complete": hunt.is_complete(), "patterns": patterns, "dropped": hunt.dropped})
     });
     let fields = [

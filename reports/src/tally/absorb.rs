@@ -36,7 +36,7 @@ impl Tally {
         self.bundles.absorb(&other.bundles, dir, &shift);
         other.locked.iter().for_each(|context| add_once(&mut self.locked, context));
         self.caveats.absorb(&other.caveats);
-        self.hunt.absorb(&other.hunt, other.shard.is_some());
+        self.hunt.absorb(&other.hunt);
         self.caveats.follow(&self.hunt);
         other.notes.iter().for_each(|note| self.notes.add(note));
         other.troubles.iter().for_each(|trouble| self.troubles.add(trouble));

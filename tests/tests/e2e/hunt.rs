@@ -72,7 +72,8 @@ fn a_hunt_ends_when_all_is_covered_and_shards_loops_and_later_runs_divide_the_wo
 
     let begun = hunt(&sandbox, "begun", &["--iterations=3"]).exits(0).says("not tried");
     assert!((1..all).contains(&coverage(&begun.result()).0));
-    let rest = hunt(&sandbox, "rest", &["--continue", "begun"]).exits(0).result();
+    let rest =
+        hunt(&sandbox, "rest", &["--continue", "begun"]).exits(0).says("it found nothing").result();
     let length = |result: &Value| result["iterations"].as_array().unwrap().len();
     assert!(coverage(&rest) == (all, all) && length(&rest) < length(&whole), "{rest}");
 }

@@ -107,6 +107,7 @@ fn what_matches_nothing_does_nothing_and_is_reported_as_missed() {
             { type = "miss-events", phase = "up", resource = "secrets" },
             { type = "stale-list", phase = "up", resource = "configmaps" },
             { type = "kill", phase = "up", on = { verb = "create", nth = 2 } },
+            { type = "cpu", phase = "up", on = { verb = "create" }, after = "1h" },
         ]
     "#;
     let sandbox = Sandbox::new();

@@ -63,7 +63,7 @@ impl Pattern {
 
 #[derive(Clone, Debug)]
 pub struct Candidate {
-    /// The same in every hunt of the scenario, whatever the timings.
+    /// The same in every hunt of the scenario and variant, whatever the timings.
     pub id: u64,
     pub pattern: Pattern,
     /// Absent if it bears on everyone.
@@ -83,14 +83,18 @@ impl Candidate {
         phase: Phase,
         what: impl std::fmt::Debug,
     ) -> Self {
-        // Any JSON reader can hold 52 bits.
-        let id = provoke::derive(0, &format!("{pattern:?} {party:?} {phase} {what:?}")) >> 12;
+        let id = id_of(0, &format!("{pattern:?} {party:?} {phase} {what:?}"));
         Self { id, pattern, party: party.cloned(), phase, ways: Vec::new(), weight: LONG_SHOT }
     }
 
     fn with(self, weight: f64, ways: impl IntoIterator<Item = Provocation>) -> Self {
         Self { weight, ways: ways.into_iter().map(|one| vec![one]).collect(), ..self }
     }
+}
+
+/// It has the 52 bits that any JSON reader can hold.
+fn id_of(base: u64, words: &str) -> u64 {
+    provoke::derive(base, words) >> 12
 }
 
 #[derive(Default)]
@@ -110,15 +114,16 @@ pub fn list(calm: &Calm, seed: u64) -> Listed {
         listed.candidates.extend(long_shots(calm, phase));
     }
     let mut rng = provoke::rng(seed, "tables");
-    for (position, table) in
-        calm.scenario.provoke.iter().enumerate().filter(|(_, it)| it.chance > 0.0)
-    {
+    for table in calm.scenario.provoke.iter().filter(|it| it.chance > 0.0) {
         let mut drawn = Vec::from_iter((0..DRAWS).map(|_| table.draw(&mut rng)));
         drawn.dedup();
         for (draw, one) in drawn.into_iter().enumerate() {
-            let own = Candidate::new(Pattern::Own, None, one.phase, (position, draw));
+            let own = Candidate::new(Pattern::Own, None, one.phase, (&table.least, draw));
             listed.candidates.push(own.with(OWN * table.chance, [one]));
         }
+    }
+    if let Some(variant) = calm.scenario.variants.first() {
+        listed.candidates.iter_mut().for_each(|it| it.id = id_of(it.id, &variant.name));
     }
     let mut ids = HashSet::new();
     listed.candidates.retain(|it| ids.insert(it.id));

@@ -110,3 +110,16 @@ fn no_conflict_is_made_up() {
     let all = firsts(OPERATOR, Pattern::Refusal);
     assert!(!all.is_empty() && all.iter().all(|it| !it.contains("409")), "{all:?}");
 }
+
+#[test]
+fn a_command_is_a_controller_only_if_its_watch_outlasts_its_phase() {
+    let test = "setup script watch apps - 200 1
+        test script watch apps - 200 1
+        test script create apps web 201 2
+        test script event apps web ADDED 2";
+    let loses_a_reply = |traffic: &str| {
+        listed(traffic).candidates.iter().any(|it| it.pattern == Pattern::LostReply)
+    };
+    assert!(!loses_a_reply(test));
+    assert!(loses_a_reply(&format!("{test}\ndown script event apps web DELETED 3")));
+}
