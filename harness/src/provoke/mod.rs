@@ -18,7 +18,7 @@ mod victim;
 
 pub use call::{Call, Sender, Target};
 pub use keys::{LONGEST, RawProvoke};
-pub use kind::{Deed, Effect, Site};
+pub use kind::{Deed, Effect, RESTART, Site};
 pub use kinds::{Act, TYPES};
 pub use motion::Motion;
 pub use provocation::Provocation;

@@ -1,5 +1,6 @@
 //! Runs one of the scenario's phases, and does what its [`Supervisor`] decides.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,7 @@ use crate::judge::cause;
 use crate::keeper::Output;
 use crate::process::awake::Stopwatch;
 use crate::process::{GRACE, Process};
+use crate::provoke::RESTART;
 use crate::settings::Slow;
 use crate::steps::{Ended, Fault, Job, Phases};
 
@@ -72,10 +74,11 @@ impl Runner<'_> {
         }
         let stopwatch = Stopwatch::start();
         let began = stopwatch.began.into_std();
-        let brief = self.iteration.plan.brief(phase, None).map_or(timeout, |_| SHORTEST_WAIT);
-        let mut supervisor = Supervisor { phase, stopwatch, timeout: timeout.min(brief), slow };
+        let least = self.provoker.extended_by_some(phase, spec.timeout, |it| !it.lasts());
+        let brief = self.iteration.plan.brief(phase, None).map_or(least, |_| SHORTEST_WAIT);
+        let mut supervisor = Supervisor { phase, stopwatch, timeout: least.min(brief), slow };
         let (outcome, ended) =
-            self.supervise(Running::start(&job, &phases), &mut supervisor, timeout).await;
+            self.supervise(Running::start(&job, &phases), &mut supervisor, least..timeout).await;
         job.end_step(outcome, ended);
         if matches!(phase, Phase::Up | Phase::Test) {
             self.worker.interrupt.unless(self.clusters.attach_new()).await;
@@ -138,12 +141,12 @@ impl Runner<'_> {
         self.machine.hear(Input::Ended(outcome));
     }
 
-    /// Returns how and when the phase ended. The supervisor's timeout may be shorter than the `full` one.
+    /// Returns how and when the phase ended. Its time lies in `limits`, unless the supervisor's timeout cuts it short.
     async fn supervise(
         &mut self,
         mut running: Running,
         supervisor: &mut Supervisor,
-        full: Duration,
+        limits: Range<Duration>,
     ) -> (Outcome, Instant) {
         loop {
             let (interrupt, phase) = (self.worker.interrupt.comes(), running.job.phase);
@@ -159,11 +162,14 @@ impl Runner<'_> {
             self.worker.interrupt.stay_if_stopped().await;
             let at =
                 if let Happening::Ended(ended) = &happening { ended.at } else { Instant::now() };
-            let is_early = matches!(happening, Happening::Timeout) && supervisor.timeout < full;
-            if let Some(left) = self.brief_time_left(&running.job, supervisor).filter(|_| is_early)
-            {
-                supervisor.timeout = full.min(supervisor.timeout + left.min(SHORTEST_WAIT));
-                continue;
+            let is_early =
+                matches!(happening, Happening::Timeout) && supervisor.timeout < limits.start;
+            if matches!(happening, Happening::Timeout) {
+                let later = self.later_timeout(&running.job, supervisor.timeout, &limits).await;
+                if later > supervisor.timeout {
+                    supervisor.timeout = later;
+                    continue;
+                }
             }
             let mut action = Action::Warn;
             if !matches!(happening, Happening::Interrupt | Happening::StartOver) {
@@ -174,7 +180,7 @@ impl Runner<'_> {
                 }
                 if is_early {
                     if !finding.as_mut().is_some_and(|it| self.is_confirmed(it)) {
-                        supervisor.timeout = full;
+                        supervisor.timeout = limits.start;
                         continue;
                     }
                     self.iteration.review.was_hurried = true;
@@ -193,12 +199,26 @@ impl Runner<'_> {
         }
     }
 
-    /// What the step under way still has of a wait that is cut short.
-    fn brief_time_left(&self, job: &Job, supervisor: &Supervisor) -> Option<Duration> {
+    /// What becomes of a timeout that has been `reached`. Waits count from the end of the latest provocation.
+    async fn later_timeout(
+        &self,
+        job: &Job,
+        reached: Duration,
+        limits: &Range<Duration>,
+    ) -> Duration {
+        if reached >= limits.end {
+            return reached;
+        }
+        let still_for = self.provoker.still_for().await.unwrap_or(Duration::MAX);
+        if reached >= limits.start {
+            let left = limits.start.saturating_add(RESTART).saturating_sub(still_for);
+            return limits.end.min(reached.saturating_add(left));
+        }
         let step = job.status.lock().step.clone();
-        let taken = step.as_ref().map_or(supervisor.timeout, |(_, began)| began.elapsed());
-        let brief = self.iteration.plan.brief(job.phase, step.as_ref().map(|(name, _)| &**name))?;
-        brief.checked_sub(taken).filter(|left| !left.is_zero())
+        let taken = step.as_ref().map_or(reached, |(_, began)| began.elapsed()).min(still_for);
+        let brief = self.iteration.plan.brief(job.phase, step.as_ref().map(|(name, _)| &**name));
+        let left = brief.unwrap_or_default().saturating_sub(taken);
+        limits.start.min(reached + left.min(SHORTEST_WAIT))
     }
 
     fn is_confirmed(&self, finding: &mut Finding) -> bool {

@@ -131,7 +131,16 @@ impl Provoker {
 
     /// A phase's timeout, with all the delay that this iteration's provocations may add.
     pub fn extended(&self, phase: Phase, timeout: Duration) -> Duration {
-        let begun = self.iteration.all.iter().filter(|provocation| provocation.phase <= phase);
+        self.extended_by_some(phase, timeout, |_| true)
+    }
+
+    pub fn extended_by_some(
+        &self,
+        phase: Phase,
+        timeout: Duration,
+        counts: fn(&Provocation) -> bool,
+    ) -> Duration {
+        let begun = self.iteration.all.iter().filter(|it| it.phase <= phase && counts(it));
         begun.fold(timeout, |sum, it| sum.saturating_add(it.act.allowance(it.after, timeout)))
     }
 

@@ -165,3 +165,17 @@ fn a_good_chart_passes_while_pods_go_controllers_are_refused_and_the_api_server_
     sandbox.run(scenario, &[]).exits(0).finds(&[]);
     assert!(sandbox.read("events").contains("provoked by soakloop"), "{}", sandbox.read("events"));
 }
+
+#[test]
+fn what_stays_armed_lengthens_a_timeout_only_once_it_has_acted() {
+    let scenario = |resource: &str| {
+        format!(
+            "iterations = 1\ncluster = {{ embedded = true, nodes = 0 }}\nsettle.quiet = '0s'\n\
+             up.run = 'kubectl create cm a || true'\ndown.run = 'kubectl delete cm a'\n\
+             test = {{ run = 'sleep 2', timeout = '1s' }}\n\
+             provoke = [{{ type = 'lose-reply', resource = '{resource}' }}]"
+        )
+    };
+    Sandbox::new().run(&scenario("configmaps"), &[]).exits(0);
+    Sandbox::new().run(&scenario("secrets"), &["--on-anomaly=abort"]).finds(&["1 timeout test"]);
+}
