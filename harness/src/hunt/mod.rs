@@ -133,8 +133,9 @@ impl Planner for Hunter {
         let mut board = self.hunt.board.lock();
         let Board { calm, search, suspects, confirmed, .. } = &mut *board;
         let variant = self.hunt.session.scenario.variant_of(iteration).cloned();
-        let plan =
-            Plan { variant, calm: calm.clone(), confirmed: confirmed.clone(), ..Plan::default() };
+        let pursued = self.pursuit.as_ref().map(|it| it.faults.clone()).unwrap_or_default();
+        let confirmed = confirmed.for_trial_of(&pursued);
+        let plan = Plan { variant, calm: calm.clone(), confirmed, ..Plan::default() };
         if let Some(pursuit @ Pursuit { shrink, .. }) = &self.pursuit {
             let provocations =
                 shrink.next().iter().flat_map(|it| it.provocations.clone()).collect();

@@ -89,6 +89,7 @@ impl Runner<'_> {
                 self.provoker.spawn((0, kill), (&job, &phases, setup.timeout), cluster, Some(call));
             }
         }
+        self.iteration.follows_restart = true;
         self.provoker.await_tasks().await;
         self.provoker.wind_down().await?;
         self.provoker.proxies.forget_iteration();

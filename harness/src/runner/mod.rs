@@ -117,6 +117,8 @@ struct Iteration {
     container_gauges: BTreeMap<String, f64>,
     /// The number of the unfinished iteration, while a resumed loop uninstalls it.
     recovering: Option<u64>,
+    /// Whether the operators were killed just before it, which their pods may show only now.
+    follows_restart: bool,
     /// What the run's processes were waiting on when the hold suspended them.
     held_processes: Option<String>,
     /// What a phase was waiting for when it failed or timed out.
@@ -134,6 +136,7 @@ impl Iteration {
             simulated: SimulatedWorkloads::default(),
             container_gauges: BTreeMap::new(),
             recovering: None,
+            follows_restart: false,
             held_processes: None,
             awaited: HashMap::new(),
             junit_files: HashSet::new(),
@@ -149,6 +152,7 @@ impl Iteration {
         let is_attack = |it: &Provocation| matches!(it.act.effect(), Effect::Task(_));
         !self.has_failed(Phase::Up)
             && !self.has_failed(Phase::Test)
+            && !self.follows_restart
             && !self.plan.provocations.iter().any(is_attack)
     }
 }
@@ -241,7 +245,8 @@ impl<'a> Runner<'a> {
     }
 
     async fn begin(&mut self, number: u64) {
-        self.iteration = Iteration::new(self.planner.plan(number));
+        let follows_restart = self.iteration.follows_restart;
+        self.iteration = Iteration { follows_restart, ..Iteration::new(self.planner.plan(number)) };
         let (journal, provocations) = (&self.worker.journal, &self.iteration.plan.provocations);
         self.standing.record(&self.worker, &self.observer.judge);
         let variant = self.iteration.plan.variant_name().map(str::to_owned);

@@ -68,6 +68,13 @@ impl Confirmed {
         finding.faults().all(|fault| self.faults.contains(&bare(fault)))
     }
 
+    /// Ending a phase early changes what follows it, so that is only for the faults that are `pursued`.
+    pub fn for_trial_of(&self, pursued: &BTreeSet<String>) -> Self {
+        let (mut own, timeout) = (self.clone(), FindingType::Timeout.to_string());
+        own.faults.retain(|it| !it.starts_with(&timeout) || pursued.contains(it));
+        own
+    }
+
     pub fn add(&mut self, review: &Review) {
         self.faults.extend(review.faults());
         self.departures.extend(review.departures.iter().cloned());
@@ -167,4 +174,22 @@ pub enum Then {
     Restore,
     /// The same, and if that is not enough: `teardown`, new private clusters, `setup` and a new baseline.
     StartAfresh,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_phase_is_cut_short_only_in_a_trial_of_its_own_timeout() {
+        let faults = BTreeSet::from(["timeout:test".to_owned()]);
+        let confirmed = Confirmed { faults: faults.clone(), ..Confirmed::default() };
+        let brief = |pursued| {
+            let confirmed = confirmed.for_trial_of(pursued);
+            Plan { confirmed, calm: Some(Arc::default()), ..Plan::default() }
+                .brief(Phase::Test, None)
+        };
+        let none = BTreeSet::new();
+        assert_eq!([brief(&faults), brief(&none)], [Some(SHORTEST_WAIT), None]);
+    }
 }
