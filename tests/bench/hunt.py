@@ -42,7 +42,9 @@ class Hunt:
 
     def culprits(self) -> str:
         provocations = (self.result["repro"] or {}).get("provocations", [])
-        return " and ".join(sorted(it.split()[0] for it in provocations)) or "nothing"
+        return " and ".join(sorted(it.split()[0] for it in provocations)) or str(
+            self.result["verdict"]
+        )
 
 
 def hunt(soakloop: Path, folder: Path, *flags: str) -> Hunt:
