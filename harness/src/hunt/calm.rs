@@ -10,6 +10,9 @@ use crate::provoke::{Act, Call, Provocation, Target};
 use crate::runner::Review;
 use crate::scenario::Scenario;
 
+/// A write within this time of an event is taken for an answer to it, whatever came between.
+pub const PROMPTLY: Duration = Duration::from_millis(250);
+
 /// A program, with the position of the cluster that it talks to.
 pub type Party = (usize, String);
 

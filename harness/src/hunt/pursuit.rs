@@ -5,8 +5,11 @@ use std::path::PathBuf;
 
 use soakloop_reports::model::{Event, FindingType, Phase, Reproduction};
 
+use super::calm::{PROMPTLY, between};
 use super::search::{Attempt, Batch};
 use super::shrink::Shrink;
+use crate::provoke::Provocation;
+use crate::provoke::traffic::Message;
 use crate::runner::{Review, Role, Session};
 use crate::settings::Overrides;
 use crate::{pages, scenario};
@@ -37,6 +40,8 @@ impl Pursuit {
         let failed_in = anomalies().map(|it| it.phase).min().unwrap_or(Phase::Settle);
         let mut suspects = batch.attempts.clone();
         suspects.retain(|it| it.provocations.iter().all(|it| it.phase <= failed_in));
+        let provocations = suspects.iter_mut().flat_map(|it| &mut it.provocations);
+        provocations.for_each(|it| it.phase = steady_phase(it, &review.traffic));
         // What is aimed at a kind that a finding is about comes first.
         let kinds = Vec::from_iter(
             review.findings.iter().filter_map(|it| Some(it.kind.as_ref()?.to_lowercase())),
@@ -102,9 +107,51 @@ impl Pursuit {
     }
 }
 
+/// The phase from which to count requests. A write just after a phase has begun may come just
+/// before that in the next trial, so it is awaited from the start, if no like write comes earlier.
+fn steady_phase(provocation: &Provocation, traffic: &[Message]) -> Phase {
+    let aim = provocation.aim();
+    let Some(first) = traffic.iter().find(|it| it.call.is_write() && it.call.matches(&aim)) else {
+        return provocation.phase;
+    };
+    let is_just_before = |it: &Message| {
+        (Phase::Up..first.phase).contains(&it.phase)
+            && it.call.party() == first.call.party()
+            && between(it, first) < PROMPTLY
+    };
+    let is_at_edge = first.phase == provocation.phase && traffic.iter().any(is_just_before);
+    if is_at_edge && provocation.lasts() && aim.verb.is_some() {
+        Phase::Up
+    } else {
+        provocation.phase
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::provoke::kinds::LoseReply;
+    use crate::provoke::traffic::script;
+    use crate::provoke::{Act, Target};
+
+    #[test]
+    fn a_first_write_at_the_edge_of_its_phase_is_awaited_from_the_start() {
+        let target = Target {
+            verb: Some("patch".into()),
+            resource: Some("apps".into()),
+            ..Target::default()
+        };
+        let lose = Provocation::new(
+            Act::LoseReply(LoseReply { target, skip: 0, count: 1, status: None }),
+            Phase::Test,
+        );
+        let after = |earlier| {
+            steady_phase(&lose, &script(&format!("{earlier}\ntest op patch apps web 200 3")))
+        };
+        assert_eq!(after("up op event apps web ADDED 2"), Phase::Up);
+        assert_eq!(after("test op event apps web ADDED 2"), Phase::Test);
+        assert_eq!(after("up op patch apps web 200 2"), Phase::Test);
+    }
 
     #[test]
     fn a_fault_that_a_smaller_set_does_not_bring_on_is_shed() {

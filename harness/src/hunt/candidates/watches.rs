@@ -6,15 +6,12 @@ use soakloop_reports::model::Phase;
 
 use super::writes::kills;
 use super::{Candidate, Listed, MOST_ALIKE, Pattern};
-use crate::hunt::calm::{Calm, Party, Seen, Watched, between};
+use crate::hunt::calm::{Calm, PROMPTLY, Party, Seen, Watched, between};
 use crate::provoke::Act;
 use crate::provoke::kinds::{Lag, MissEvents, StaleList};
 
 /// How many of a resource's earlier states are served, the most promising ones.
 const MOST_WORLDS: usize = 6;
-
-/// A write within this time of an event is taken for an answer to it, whatever came between.
-const PROMPTLY: Duration = Duration::from_millis(250);
 
 /// One party's watch of one resource.
 struct Watch<'a> {
