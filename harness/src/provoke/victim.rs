@@ -83,6 +83,9 @@ impl Victim {
     pub async fn find(&self, site: &Site) -> Result<Option<Found>> {
         let sender = site.cause.as_ref().and_then(|call| call.sender.as_ref());
         let containers = match (self, sender) {
+            (Self::Sender {}, Some(Sender::Service(service))) if has_daemons(service, site) => {
+                return Ok(None);
+            }
             (Self::Service { service }, _) | (Self::Sender {}, Some(Sender::Service(service))) => {
                 return Ok(site
                     .await_service(service)
@@ -139,6 +142,15 @@ impl Container {
             tokio::time::sleep(POLL).await;
         }
     }
+}
+
+/// Whether it has started processes that left it, such as podman's containers. They would outlive
+/// its crash, but not the end of the service.
+fn has_daemons(service: &str, site: &Site) -> bool {
+    let keepers = site.job.services.keepers(service);
+    let below = blocking(|| Process::descendants(&keepers));
+    let adopted = below.iter().filter(|it| keepers.iter().any(|keeper| keeper.pid == it.parent));
+    adopted.count() > keepers.len()
 }
 
 /// None of a pod that is going, or that the kubelet would not start again.

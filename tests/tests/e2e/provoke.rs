@@ -138,7 +138,7 @@ fn a_bad_table_is_refused_with_the_fix() {
     for (table, help) in [
         ("type = 'dealy'", "did you mean `delay`"),
         ("type = 'delay'", "needs a [cluster]"),
-        ("type = 'cpu', time = '1s'", "it takes phase, chance, after, count"),
+        ("type = 'cpu', time = '1s'", "it takes phase, chance, on, after, count"),
         ("type = 'cpu', chance = 2.0", "from 0 to 1"),
         ("type = 'cpu', phase = 'test'", "it can in: up, down"),
         ("type = 'cpu', after = ['2s', '1s']", "the shorter first"),

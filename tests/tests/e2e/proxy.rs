@@ -179,3 +179,19 @@ fn what_stays_armed_lengthens_a_timeout_only_once_it_has_acted() {
     Sandbox::new().run(&scenario("configmaps"), &[]).exits(0);
     Sandbox::new().run(&scenario("secrets"), &["--on-anomaly=abort"]).finds(&["1 timeout test"]);
 }
+
+#[test]
+fn a_sender_is_killed_unless_its_daemons_would_end_with_it() {
+    for (first, is_missed) in [("true", false), ("(sleep inf &)", true)] {
+        let scenario = format!(
+            "iterations = 1\ncluster = {{ embedded = true, nodes = 0 }}\nsettle.quiet = '0s'\n\
+             up.start = {{ name = 'agent', run = '{first}; echo ready; kubectl create cm a || true; touch made; sleep inf', ready = {{ log = 'ready' }} }}\n\
+             test.run = 'until [ -e made ]; do sleep 0.1; done'\n\
+             down.steps = [{{ stop = 'agent' }}, {{ run = 'kubectl delete cm a' }}]\n\
+             provoke = [{{ type = 'kill', on = {{ verb = 'create' }} }}]"
+        );
+        let sandbox = Sandbox::new();
+        let result = sandbox.run(&scenario, &[]).exits(0).result();
+        assert_eq!(result["iterations"][0]["missed"].is_array(), is_missed, "{first}");
+    }
+}
