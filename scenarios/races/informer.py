@@ -15,6 +15,28 @@ FINALIZER = "example.com/cleanup"
 VANISHED = "VANISHED"
 
 
+def follow(
+    client: kube.Client,
+    collection: str,
+    relist: Callable[[], str],
+    handle: Callable[[str, Object], None],
+) -> NoReturn:
+    """Watches from the version that `relist` returns, and calls that again when it has expired."""
+    version = None
+    while True:
+        try:
+            version = version or relist()
+            for event, item in client.events(collection, version):
+                if event != "BOOKMARK":
+                    handle(event, item)
+                version = item["metadata"]["resourceVersion"]
+        except (kube.ApiError, *kube.DROPPED, ValueError) as error:
+            print(f"following {collection} again: {error}", flush=True)
+            if isinstance(error, kube.ApiError) and error.status == 410:
+                version = None
+        time.sleep(0.1)
+
+
 class Informer:
     """A cache of one collection, which tells `handle` of each change, in order.
 
@@ -39,7 +61,8 @@ class Informer:
 
     def start(self) -> None:
         """Returns once `handle` has been told of all that the first list holds."""
-        threading.Thread(target=self._follow, daemon=True).start()
+        arguments = (self._client, self._collection, self._list, self._store)
+        threading.Thread(target=follow, args=arguments, daemon=True).start()
         self._listed.wait()
 
     def get(self, name: str) -> Object | None:
@@ -64,21 +87,6 @@ class Informer:
             self._store("MODIFIED" if self.get(item["metadata"]["name"]) else "ADDED", item)
         self._listed.set()
         return str(found["metadata"]["resourceVersion"])
-
-    def _follow(self) -> NoReturn:
-        version = None
-        while True:
-            try:
-                version = version or self._list()
-                for event, item in self._client.events(self._collection, version):
-                    if event != "BOOKMARK":
-                        self._store(event, item)
-                    version = item["metadata"]["resourceVersion"]
-            except (kube.ApiError, *kube.DROPPED, ValueError) as error:
-                print(f"following {self._collection} again: {error}", flush=True)
-                if isinstance(error, kube.ApiError) and error.status == 410:
-                    version = None
-            time.sleep(0.1)
 
 
 class Queue:

@@ -1,8 +1,6 @@
 """Keeps an ExternalName Service for each Alias. It uses no finalizer."""
 
 import threading
-import time
-from typing import NoReturn
 
 import informer
 import kube
@@ -43,22 +41,11 @@ def relist() -> str:
     return str(found["metadata"]["resourceVersion"])
 
 
-def follow() -> NoReturn:
-    version = None
-    while True:
-        try:
-            version = version or relist()
-            for event, alias in client.events(ALIASES, version):
-                if event == "DELETED":
-                    forget(alias["metadata"]["name"])
-                elif event != "BOOKMARK":
-                    note(alias["metadata"])
-                version = alias["metadata"]["resourceVersion"]
-        except (kube.ApiError, *kube.DROPPED, ValueError) as error:
-            print(f"following {ALIASES} again: {error}", flush=True)
-            if isinstance(error, kube.ApiError) and error.status == 410:
-                version = None
-        time.sleep(0.1)
+def handle(event: str, alias: Object) -> None:
+    if event == "DELETED":
+        forget(alias["metadata"]["name"])
+    else:
+        note(alias["metadata"])
 
 
 def reconcile(name: str) -> None:
@@ -76,7 +63,9 @@ def reconcile(name: str) -> None:
     informer.mark_ready(client, ALIASES, alias)
 
 
-threading.Thread(target=follow, daemon=True).start()
+threading.Thread(
+    target=informer.follow, args=(client, ALIASES, relist, handle), daemon=True
+).start()
 listed.wait()
 # An Alias may have gone while the operator was not running.
 for made in client.list(SERVICES, LABEL):
