@@ -34,6 +34,7 @@ mod start;
 mod subject;
 mod supervisor;
 mod task;
+mod timeout;
 mod timings;
 mod vet;
 mod worker;

@@ -1,6 +1,5 @@
 //! Runs one of the scenario's phases, and does what its [`Supervisor`] decides.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,14 +7,13 @@ use soakloop_reports::model::text::seconds;
 use soakloop_reports::model::{Action, Event, Finding, FindingType, Outcome, Phase};
 use tokio::task::JoinHandle;
 
-use super::planner::SHORTEST_WAIT;
 use super::supervisor::{Decision, Happening, Supervisor};
+use super::timeout::Timeout;
 use super::{Input, Runner};
 use crate::judge::cause;
 use crate::keeper::Output;
 use crate::process::awake::Stopwatch;
 use crate::process::{GRACE, Process};
-use crate::provoke::RESTART;
 use crate::settings::Slow;
 use crate::steps::{Ended, Fault, Job, Phases};
 
@@ -64,9 +62,9 @@ impl Runner<'_> {
             self.new_junit_files();
         }
         let slow = self.begin_phase(phase, spec.slow);
-        let (job, timeout) = (self.job(phase), self.provoker.extended(phase, spec.timeout));
+        let (job, longest) = (self.job(phase), self.provoker.extended(phase, spec.timeout));
         if iteration.is_some() {
-            let armed = self.provoker.arm(&job, &phases, timeout).await;
+            let armed = self.provoker.arm(&job, &phases, longest).await;
             self.or_halt(armed);
         }
         if phase == Phase::Up && !self.iteration.review.times.is_empty() {
@@ -74,11 +72,10 @@ impl Runner<'_> {
         }
         let stopwatch = Stopwatch::start();
         let began = stopwatch.began.into_std();
-        let least = self.provoker.extended_by_some(phase, spec.timeout, |it| !it.lasts());
-        let brief = self.iteration.plan.brief(phase, None).map_or(least, |_| SHORTEST_WAIT);
-        let mut supervisor = Supervisor { phase, stopwatch, timeout: least.min(brief), slow };
-        let (outcome, ended) =
-            self.supervise(Running::start(&job, &phases), &mut supervisor, least..timeout).await;
+        let full = self.provoker.extended_by_some(phase, spec.timeout, |it| !it.lasts());
+        let timeout = Timeout::new(full, longest, self.iteration.plan.brief(phase, None).is_some());
+        let mut supervisor = Supervisor { phase, stopwatch, timeout, slow };
+        let (outcome, ended) = self.supervise(Running::start(&job, &phases), &mut supervisor).await;
         job.end_step(outcome, ended);
         if matches!(phase, Phase::Up | Phase::Test) {
             self.worker.interrupt.unless(self.clusters.attach_new()).await;
@@ -141,12 +138,11 @@ impl Runner<'_> {
         self.machine.hear(Input::Ended(outcome));
     }
 
-    /// Returns how and when the phase ended. Its time lies in `limits`, unless the supervisor's timeout cuts it short.
+    /// Returns how and when the phase ended.
     async fn supervise(
         &mut self,
         mut running: Running,
         supervisor: &mut Supervisor,
-        limits: Range<Duration>,
     ) -> (Outcome, Instant) {
         loop {
             let (interrupt, phase) = (self.worker.interrupt.comes(), running.job.phase);
@@ -162,25 +158,20 @@ impl Runner<'_> {
             self.worker.interrupt.stay_if_stopped().await;
             let at =
                 if let Happening::Ended(ended) = &happening { ended.at } else { Instant::now() };
-            let is_early =
-                matches!(happening, Happening::Timeout) && supervisor.timeout < limits.start;
-            if matches!(happening, Happening::Timeout) {
-                let later = self.later_timeout(&running.job, supervisor.timeout, &limits).await;
-                if later > supervisor.timeout {
-                    supervisor.timeout = later;
-                    continue;
-                }
+            let is_due = matches!(happening, Happening::Timeout);
+            if is_due && self.put_off(&mut supervisor.timeout, &running.job).await {
+                continue;
             }
             let mut action = Action::Warn;
             if !matches!(happening, Happening::Interrupt | Happening::StartOver) {
-                let mut finding = self.finding(&happening, &running.job, supervisor.timeout);
+                let mut finding = self.finding(&happening, &running.job, supervisor.timeout.due);
                 let is_judged = self.machine.iteration().is_some() && phase != Phase::Reset;
                 if let Some(finding) = finding.as_mut().filter(|_| is_judged) {
                     self.diagnose(finding, &running.job).await;
                 }
-                if is_early {
+                if is_due && supervisor.timeout.is_early() {
                     if !finding.as_mut().is_some_and(|it| self.is_confirmed(it)) {
-                        supervisor.timeout = limits.start;
+                        supervisor.timeout.wait_in_full();
                         continue;
                     }
                     self.iteration.review.was_hurried = true;
@@ -199,26 +190,12 @@ impl Runner<'_> {
         }
     }
 
-    /// What becomes of a timeout that has been `reached`. Waits count from the end of the latest provocation.
-    async fn later_timeout(
-        &self,
-        job: &Job,
-        reached: Duration,
-        limits: &Range<Duration>,
-    ) -> Duration {
-        if reached >= limits.end {
-            return reached;
-        }
+    async fn put_off(&self, timeout: &mut Timeout, job: &Job) -> bool {
         let still_for = self.provoker.still_for().await.unwrap_or(Duration::MAX);
-        if reached >= limits.start {
-            let left = limits.start.saturating_add(RESTART).saturating_sub(still_for);
-            return limits.end.min(reached.saturating_add(left));
-        }
         let step = job.status.lock().step.clone();
-        let taken = step.as_ref().map_or(reached, |(_, began)| began.elapsed()).min(still_for);
+        let taken = step.as_ref().map_or(timeout.due, |(_, began)| began.elapsed());
         let brief = self.iteration.plan.brief(job.phase, step.as_ref().map(|(name, _)| &**name));
-        let left = brief.unwrap_or_default().saturating_sub(taken);
-        limits.start.min(reached + left.min(SHORTEST_WAIT))
+        timeout.put_off(still_for, taken, brief.unwrap_or_default())
     }
 
     fn is_confirmed(&self, finding: &mut Finding) -> bool {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use soakloop_reports::model::{Action, Outcome, Phase};
 
+use super::timeout::Timeout;
 use crate::process::awake::Stopwatch;
 use crate::steps::Ended;
 
@@ -12,7 +13,7 @@ use crate::steps::Ended;
 pub struct Supervisor {
     pub phase: Phase,
     pub stopwatch: Stopwatch,
-    pub timeout: Duration,
+    pub timeout: Timeout,
     /// The slow limit, until it is passed.
     pub slow: Option<Duration>,
 }
@@ -53,7 +54,7 @@ impl Supervisor {
             biased;
             ended = ended => Happening::Ended(ended),
             () = interrupt, if !self.is_cleaning_up() => Happening::Interrupt,
-            () = stopwatch.reaches(self.timeout) => Happening::Timeout,
+            () = stopwatch.reaches(self.timeout.due) => Happening::Timeout,
             () = start_over => Happening::StartOver,
             () = alarm => Happening::Alarm,
             Some(limit) = after(self.slow) => {
@@ -110,7 +111,8 @@ mod tests {
         let (began, time) = (Instant::now(), Duration::from_secs);
         let slow = Some(time(10));
         let stopwatch = Stopwatch::start();
-        let mut supervisor = Supervisor { phase, stopwatch, timeout: time(60), slow };
+        let timeout = Timeout::new(time(60), time(60), false);
+        let mut supervisor = Supervisor { phase, stopwatch, timeout, slow };
         let (at, mut said) = (|second| sleep_until(began + time(second)), Vec::new());
         loop {
             let fault = Some(Fault { is_timeout: false, step: None, why: String::new() });
