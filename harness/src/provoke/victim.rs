@@ -1,9 +1,6 @@
 //! What `pause`, `kill` and `restart` act on: a service, or a container on a real node.
 
-use std::time::Duration;
-
 use anyhow::Result;
-use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use soakloop_reports::model::json::{items, text};
@@ -13,11 +10,9 @@ use super::keys::Keys;
 use super::kind::{Deed, Site};
 use super::pods::{POLL, Pods, is_running, path_of};
 use crate::drivers;
+use crate::embedded::real::RealNode;
 use crate::process::{Process, blocking};
 use crate::settings::{Checked, Problem};
-
-/// A little more than the shortest back-off that a kubelet can be given.
-const BACK_OFF: Duration = Duration::from_millis(1100);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -51,7 +46,6 @@ pub struct Running {
     pub pod: Value,
     name: String,
     id: String,
-    kubelet: Option<Process>,
 }
 
 impl Victim {
@@ -173,24 +167,15 @@ async fn containers_of(namespace: &str, name: &str, site: &Site) -> Result<Vec<R
 impl Running {
     /// Absent while the pod's status lags behind a container that has just ended or begun.
     fn of(pod: &Value, name: &str, site: &Site) -> Option<Self> {
-        let (cluster, id) = (&site.job.clusters[site.cluster], id_in(pod, name)?.to_owned());
-        let nodes = cluster.driver().real_nodes(&cluster.dir);
-        let node = nodes.iter().find(|node| pod["spec"]["nodeName"] == node.name)?;
+        let (node, id) = (node_of(pod, site)?, id_in(pod, name)?.to_owned());
         let process = blocking(|| node.containers()).remove(&id)?;
-        let kubelet = blocking(|| node.kubelet());
-        Some(Self { process, pod: pod.clone(), name: name.to_owned(), id, kubelet })
+        Some(Self { process, pod: pod.clone(), name: name.to_owned(), id })
     }
 
-    /// Keeps the kubelet from seeing that it has ended until a short back-off is over. A kubelet
-    /// that finds a container within its back-off looks again only after 10 to 15 s.
-    pub async fn wait_out_back_off(&self) -> Result<()> {
+    /// Its kubelet, if that would back off before starting it again.
+    pub fn wary_kubelet(&self, site: &Site) -> Option<Process> {
         let is_first = status_in(&self.pod, &self.name).is_some_and(|it| it["restartCount"] == 0);
-        if let Some(kubelet) = self.kubelet.filter(|_| !is_first) {
-            kubelet.signal(Signal::STOP)?;
-            let _continued = scopeguard::guard(kubelet, |it| drop(it.signal(Signal::CONT)));
-            tokio::time::sleep(BACK_OFF).await;
-        }
-        Ok(())
+        node_of(&self.pod, site).filter(|_| !is_first).and_then(|node| blocking(|| node.kubelet()))
     }
 
     /// Waits until the kubelet has replaced it, or will not.
@@ -212,6 +197,12 @@ impl Running {
         }
         Ok(())
     }
+}
+
+fn node_of(pod: &Value, site: &Site) -> Option<RealNode> {
+    let cluster = &site.job.clusters[site.cluster];
+    let nodes = cluster.driver().real_nodes(&cluster.dir);
+    nodes.into_iter().find(|node| pod["spec"]["nodeName"] == node.name)
 }
 
 fn id_in<'a>(pod: &'a Value, container: &str) -> Option<&'a str> {

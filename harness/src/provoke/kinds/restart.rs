@@ -6,11 +6,14 @@ use rustix::process::Signal;
 
 use super::prelude::*;
 use crate::journal::Progress;
-use crate::process::awake;
+use crate::process::{Process, awake};
 use crate::provoke::keys::LONGEST;
 use crate::provoke::pods::POLL;
 use crate::provoke::victim::{Found, Running, Victim};
 use crate::steps;
+
+/// A little more than the shortest back-off that a kubelet can be given.
+const BACK_OFF: Duration = Duration::from_millis(1100);
 
 /// A kubelet waits longer each time that a container ends, up to this.
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(300);
@@ -83,6 +86,7 @@ impl<const IS_KILLED: bool> Restart<IS_KILLED> {
         report: impl Fn(),
         site: &Site,
     ) -> anyhow::Result<()> {
+        let kubelet = all[0].wary_kubelet(site);
         let signal = |signal| all.iter().try_for_each(|it| it.process.signal(signal));
         signal(if IS_KILLED { Signal::KILL } else { Signal::TERM })?;
         report();
@@ -97,9 +101,20 @@ impl<const IS_KILLED: bool> Restart<IS_KILLED> {
             awake::within(LONGEST.min(Duration::from_secs(grace)), ended).await;
             signal(Signal::KILL)?;
         }
-        all[0].wait_out_back_off().await?;
+        if let Some(kubelet) = kubelet {
+            wait_out_back_off(kubelet).await?;
+        }
         let replaced = try_join_all(all.iter().map(|it| it.replaced(site)));
         let replaced = awake::within(RESTART + LONGEST_BACK_OFF, replaced).await;
         replaced.context("the kubelet did not start the container again")?.map(drop)
     }
+}
+
+/// Keeps a kubelet from seeing that a container has ended until a short back-off is over. One that
+/// finds a container within its back-off looks again only after 10 to 15 s.
+async fn wait_out_back_off(kubelet: Process) -> anyhow::Result<()> {
+    kubelet.signal(Signal::STOP)?;
+    let _continued = scopeguard::guard(kubelet, |it| drop(it.signal(Signal::CONT)));
+    tokio::time::sleep(BACK_OFF).await;
+    Ok(())
 }
