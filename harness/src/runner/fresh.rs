@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use soakloop_reports::model::{Id, Phase};
+use soakloop_reports::model::{Id, Phase, Snapshot};
 use soakloop_reports::render::finding_line;
 
 use super::machine::Patience;
@@ -63,9 +63,10 @@ impl Runner<'_> {
         if self.then == Then::StartAfresh && (has_lost_one || is_any_kept) {
             return Ok(false);
         }
-        self.put_back_what_differs(&clusters).await?;
-        self.restart_watchers().await?;
-        let now = self.observer.look(Look::Confirmed).await;
+        let mut now = self.put_back_what_differs(&clusters).await?;
+        if self.restart_watchers().await? {
+            now = self.observer.look(Look::Confirmed).await;
+        }
         let left = self.observer.judge.since_baseline(&now);
         if let Some(first) = left.first().filter(|_| self.then == Then::StartAfresh) {
             self.worker.journal.note(format!("starting afresh, because of: {first}"));
@@ -74,9 +75,10 @@ impl Runner<'_> {
     }
 
     /// A failure may live on in the memory of an operator that outlasts the iterations.
-    async fn restart_watchers(&mut self) -> anyhow::Result<()> {
+    /// Says whether there was any.
+    async fn restart_watchers(&mut self) -> anyhow::Result<bool> {
         let phases = Arc::clone(&self.worker.scenario.phases);
-        let Some(setup) = phases.get(&Phase::Setup) else { return Ok(()) };
+        let Some(setup) = phases.get(&Phase::Setup) else { return Ok(false) };
         let (job, mut parties) = (self.job(Phase::Setup), HashSet::new());
         let running = self.commands.services.running();
         for Message { call, cluster, .. } in self.provoker.proxies.traffic() {
@@ -89,11 +91,11 @@ impl Runner<'_> {
                 self.provoker.spawn((0, kill), (&job, &phases, setup.timeout), cluster, Some(call));
             }
         }
-        self.iteration.follows_restart = true;
+        self.iteration.follows_restart = !parties.is_empty();
         self.provoker.await_tasks().await;
         self.provoker.wind_down().await?;
         self.provoker.proxies.forget_iteration();
-        Ok(())
+        Ok(!parties.is_empty())
     }
 
     /// Does so for each cluster that starts fresh and departs from its baseline, allowed or not.
@@ -110,7 +112,11 @@ impl Runner<'_> {
         }
     }
 
-    async fn put_back_what_differs(&mut self, clusters: &[Arc<Cluster>]) -> anyhow::Result<()> {
+    /// Returns the world as it then is.
+    async fn put_back_what_differs(
+        &mut self,
+        clusters: &[Arc<Cluster>],
+    ) -> anyhow::Result<Snapshot> {
         let now = self.observer.look(Look::Confirmed).await;
         let (difference, mut patience) = (self.observer.judge.untouched().compare(&now), None);
         for cluster in clusters {
@@ -130,7 +136,7 @@ impl Runner<'_> {
             patience =
                 if nodes { Some(Patience::Full) } else { patience.or(Some(Patience::Brief)) };
         }
-        let Some(patience) = patience else { return Ok(()) };
+        let Some(patience) = patience else { return Ok(now) };
         let (observer, settle) =
             (&mut self.observer, Settle { quiet: QUIET, ..self.worker.scenario.settle });
         let now = observer.look(Look::Confirmed).await;
@@ -148,6 +154,6 @@ impl Runner<'_> {
         }
         observer.save_reported();
         observer.wait_for_watches(Duration::from_secs(5)).await;
-        Ok(())
+        Ok(now)
     }
 }

@@ -75,6 +75,12 @@ impl Confirmed {
         own
     }
 
+    /// Whether an iteration has failed in a known way, and `settle` has had no part in any such failure.
+    pub fn is_repeated_by(&self, review: &Review) -> bool {
+        let faults = review.faults();
+        !faults.is_empty() && faults.is_subset(&self.faults) && self.departures.is_empty()
+    }
+
     pub fn add(&mut self, review: &Review) {
         self.faults.extend(review.faults());
         self.departures.extend(review.departures.iter().cloned());
@@ -179,6 +185,22 @@ pub enum Then {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_known_failure_without_leftovers_counts_as_a_repeat() {
+        let failed = |phase| {
+            let mut finding = Finding::new(FindingType::Failed, phase, "exited with 1".into());
+            finding.action = soakloop_reports::model::Action::Capture;
+            crate::judge::sign(&mut finding);
+            Review { findings: vec![finding], ..Review::default() }
+        };
+        let mut confirmed = Confirmed::default();
+        confirmed.add(&failed(Phase::Up));
+        let reviews = [failed(Phase::Up), failed(Phase::Down), Review::default()];
+        assert_eq!(reviews.each_ref().map(|it| confirmed.is_repeated_by(it)), [true, false, false]);
+        confirmed.departures.insert("a leftover".into());
+        assert!(!confirmed.is_repeated_by(&reviews[0]));
+    }
 
     #[test]
     fn a_phase_is_cut_short_only_in_a_trial_of_its_own_timeout() {

@@ -101,7 +101,8 @@ impl Runner<'_> {
                 .next()
                 .map(|it| format!("for {} to become as in the references", it.subject()));
             worker.journal.show_waiting(awaited.or(Some("for the world to hold still".into())));
-            sleep(if is_over { LOOK_EVERY } else { LOOK_EVERY.min(needed) }).await;
+            let left = needed.saturating_sub(still_since.elapsed());
+            sleep(if is_over { LOOK_EVERY } else { LOOK_EVERY.min(left) }).await;
             let next = untouched.installed(&self.observer.look(Look::Confirmed).await);
             if movement.see(&last, &next) {
                 still_since = Instant::now();

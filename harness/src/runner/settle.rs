@@ -1,6 +1,7 @@
 //! The tasks that wait for the world: the baseline, `settle` and `reset`.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use chrono::Utc;
 use futures::future::join_all;
@@ -123,7 +124,11 @@ impl Runner<'_> {
     }
 
     async fn wait_to_settle(&mut self, patience: Patience) -> Settled {
-        let (settle, began) = (self.worker.scenario.settle, Instant::now());
+        let (mut settle, began) = (self.worker.scenario.settle, Instant::now());
+        if self.iteration.plan.confirmed.is_repeated_by(&self.iteration.review) {
+            // Its verdict stands, and the world is put back after it.
+            settle.quiet = Duration::ZERO;
+        }
         let mut settled = self.wait_unless_confirmed(settle, patience).await;
         if self.provoker.is_provoked() && !self.machine.is_freezing() {
             let ended = self.provoker.wind_down().await;

@@ -26,10 +26,10 @@ pub fn list(calm: &Calm, listed: &mut Listed) {
     listed.candidates.extend(before_down.values().filter_map(|writes| hold(calm, writes)));
 }
 
-/// Twice a time and a margin, in quarters of a second.
+/// Twice a time and a quarter of a second, rounded up.
 fn ample(time: Duration) -> Duration {
-    Duration::from_millis((2 * time.as_millis() as u64 / 250 + 2) * 250)
-        .min(Duration::from_secs(30))
+    let milliseconds = (2 * time.as_millis() as u64 + 250).next_multiple_of(50);
+    Duration::from_millis(milliseconds).min(Duration::from_secs(30))
 }
 
 /// `writes` are those of one sort in one phase.
