@@ -84,7 +84,22 @@ fn a_killed_hunt_resumes_with_what_is_left() {
     let running = sandbox.spawn(sandbox.command(&["hunt", "soak.toml", "--out", "out"]));
     sandbox.number("reached");
     drop(running);
-    sandbox.soakloop(&["resume", "out"]).says("covered everything");
+    // The iteration that was killed has no verdict.
+    sandbox.soakloop(&["resume", "out"]).exits(0).says("covered everything");
+    let events = sandbox.read("out/journal.jsonl");
+    let events =
+        Vec::from_iter(events.lines().map(|it| serde_json::from_str::<Value>(it).unwrap()));
+    let provoked = |iteration: u64| {
+        let own =
+            events.iter().filter(|it| it["event"] == "provoked" && it["iteration"] == iteration);
+        Vec::from_iter(own.flat_map(|it| it["provocations"].as_array().unwrap()))
+    };
+    let later = Vec::from_iter((4..100).flat_map(provoked));
+    assert!(
+        !provoked(2).is_empty() && provoked(2).iter().all(|it| !later.contains(it)),
+        "{later:?}"
+    );
+    assert!(provoked(3).iter().all(|it| later.contains(it)), "{later:?}");
 }
 
 #[test]

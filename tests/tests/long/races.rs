@@ -11,6 +11,8 @@ fn is_found_and_its_twin_survives(race: &str, culprit: &str) {
         machine.sh(&format!("rm -rf out; soakloop hunt {file} --seed 1 --out out {flags}"))
     };
     hunt("--trials 1").exits(1).says("reproduced it in 1 in 1");
+    let result = machine.sandbox.read("out/result.json");
+    assert!(!result.contains("\"harm\""), "the hunt's own restarts are no harm: {result}");
     let repro = machine.sandbox.read("out/repro.toml");
     assert!(repro.contains(&format!("type = \"{culprit}\"")), "{repro}");
     hunt("--env FIXED=1").exits(0).says("covered everything");
@@ -39,6 +41,31 @@ fn a_lost_reply() {
 #[test]
 fn an_older_world() {
     is_found_and_its_twin_survives("older-world", "stale-list");
+}
+
+#[test]
+fn a_crash_between_two_deletes() {
+    is_found_and_its_twin_survives("crash-2", "kill");
+}
+
+#[test]
+fn a_stale_cache_of_another_kind() {
+    is_found_and_its_twin_survives("stale-cache-2", "lag");
+}
+
+#[test]
+fn missed_events_of_a_namesake() {
+    is_found_and_its_twin_survives("missed-events-2", "miss-events");
+}
+
+#[test]
+fn a_lost_reply_to_an_update() {
+    is_found_and_its_twin_survives("lost-reply-2", "lose-reply");
+}
+
+#[test]
+fn an_older_world_of_a_database() {
+    is_found_and_its_twin_survives("older-world-2", "stale-list");
 }
 
 #[test]
