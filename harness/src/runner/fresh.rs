@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Context;
 use soakloop_reports::model::{Id, Phase, Snapshot};
 use soakloop_reports::render::finding_line;
+use tokio::time::{Instant, sleep_until};
 
 use super::machine::Patience;
 use super::observer::Settled;
@@ -137,10 +138,14 @@ impl Runner<'_> {
                 if nodes { Some(Patience::Full) } else { patience.or(Some(Patience::Brief)) };
         }
         let Some(patience) = patience else { return Ok(now) };
-        let (observer, settle) =
-            (&mut self.observer, Settle { quiet: QUIET, ..self.worker.scenario.settle });
+        let (observer, began) = (&mut self.observer, Instant::now());
         let now = observer.look(Look::Confirmed).await;
         observer.judge.forget_repaired(&now);
+        let mut settle = Settle { quiet: QUIET, ..self.worker.scenario.settle };
+        if observer.judge.compare(&now).is_empty() {
+            // The quiet has begun with that look.
+            sleep_until(began + std::mem::take(&mut settle.quiet)).await;
+        }
         let Settled { now, difference, .. } =
             observer.wait_for_baseline_with(settle, patience).await;
         observer.judge.forget_repaired(&now);

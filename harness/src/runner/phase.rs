@@ -7,6 +7,7 @@ use soakloop_reports::model::text::seconds;
 use soakloop_reports::model::{Action, Event, Finding, FindingType, Outcome, Phase};
 use tokio::task::JoinHandle;
 
+use super::proxies::Lull;
 use super::supervisor::{Decision, Happening, Supervisor};
 use super::timeout::Timeout;
 use super::{Input, Runner};
@@ -191,11 +192,11 @@ impl Runner<'_> {
     }
 
     async fn put_off(&self, timeout: &mut Timeout, job: &Job) -> bool {
-        let still_for = self.provoker.still_for().await.unwrap_or(Duration::MAX);
+        let lull = self.provoker.lull().await.unwrap_or(Lull::ENDLESS);
         let step = job.status.lock().step.clone();
         let taken = step.as_ref().map_or(timeout.due, |(_, began)| began.elapsed());
         let brief = self.iteration.plan.brief(job.phase, step.as_ref().map(|(name, _)| &**name));
-        timeout.put_off(still_for, taken, brief.unwrap_or_default())
+        timeout.put_off(lull, taken, brief.unwrap_or_default())
     }
 
     fn is_confirmed(&self, finding: &mut Finding) -> bool {

@@ -13,7 +13,9 @@ use crate::steps::Phases;
 
 /// A wait that is cut short lasts this many times as long as usual, and no less than the second.
 const USUAL_TIMES: u32 = 3;
-pub const SHORTEST_WAIT: Duration = Duration::from_millis(500);
+pub const SHORTEST_WAIT: Duration = Duration::from_millis(250);
+/// `settle` gets longer, since the cluster's own controllers work unseen by the proxy.
+const SHORTEST_SETTLE: Duration = Duration::from_millis(500);
 
 pub trait Planner: Send {
     fn policy(&self) -> Policy;
@@ -101,9 +103,11 @@ impl Plan {
     /// Absent unless a wait for it is known to be in vain.
     pub fn brief(&self, phase: Phase, step: Option<&str>) -> Option<Duration> {
         let timeout = format!("{}:{phase}", FindingType::Timeout);
-        let is_known = match phase == Phase::Settle {
-            true => !self.confirmed.departures.is_empty(),
-            false => self.confirmed.faults.iter().any(|fault| fault.starts_with(&timeout)),
+        let (is_known, shortest) = match phase == Phase::Settle {
+            true => (!self.confirmed.departures.is_empty(), SHORTEST_SETTLE),
+            false => {
+                (self.confirmed.faults.iter().any(|it| it.starts_with(&timeout)), SHORTEST_WAIT)
+            }
         };
         let calm = self.calm.as_ref().filter(|_| is_known)?;
         let of_step = step.and_then(|step| calm.step_times.get(&(phase, step.to_owned())));
@@ -112,7 +116,7 @@ impl Plan {
         let times =
             |it: &Provocation| it.act.clone().times().into_iter().map(|it| *it).sum::<Duration>();
         let asked = own.map(|it| it.after + times(it)).sum::<Duration>();
-        Some((USUAL_TIMES * usual).max(SHORTEST_WAIT) + asked)
+        Some((USUAL_TIMES * usual).max(shortest) + asked)
     }
 
     pub fn phases<'a>(&'a self, scenario: &'a Scenario) -> &'a Arc<Phases> {

@@ -235,7 +235,7 @@ impl Provoker {
         Ok(self.lull().await?.still_for)
     }
 
-    async fn lull(&self) -> anyhow::Result<Lull> {
+    pub async fn lull(&self) -> anyhow::Result<Lull> {
         let lull = self.proxies.tell_each(|_| Order::Look).await?;
         Ok(Lull { still_for: lull.still_for.min(self.iteration.shared.motion.still_for()), ..lull })
     }

@@ -30,6 +30,10 @@ pub struct Lull {
     pub silent_for: Duration,
 }
 
+impl Lull {
+    pub const ENDLESS: Self = Self { still_for: Duration::MAX, silent_for: Duration::MAX };
+}
+
 impl Proxies {
     pub fn has(&self, position: usize) -> bool {
         self.all.contains_key(&position)

@@ -3,7 +3,11 @@
 use std::time::Duration;
 
 use super::planner::SHORTEST_WAIT;
+use super::proxies::Lull;
 use crate::provoke::RESTART;
+
+/// How long a step may overrun its brief wait while clients are at work. Some never fall silent.
+const OVERTIME: Duration = Duration::from_secs(1);
 
 /// Its times count from the start of the phase.
 pub struct Timeout {
@@ -31,12 +35,16 @@ impl Timeout {
 
     /// Puts one that has come due off if there is cause, and says whether there was.
     ///
-    /// Waits count from the end of the latest provocation, which was `still_for` ago. An early
-    /// one also lets the step, which has `taken` so long, use up its `brief` wait.
-    pub fn put_off(&mut self, still_for: Duration, taken: Duration, brief: Duration) -> bool {
-        let (left, limit) = match self.is_early() {
-            true => (brief.saturating_sub(taken.min(still_for)).min(SHORTEST_WAIT), self.full),
-            false => (self.full.saturating_add(RESTART).saturating_sub(still_for), self.longest),
+    /// Waits count from the end of the latest provocation. An early one also lets the step, which
+    /// has `taken` so long, use up its `brief` wait, and the clients finish what they are doing.
+    pub fn put_off(&mut self, lull: Lull, taken: Duration, brief: Duration) -> bool {
+        let (left, limit) = if self.is_early() {
+            let taken = taken.min(lull.still_for);
+            let overtime = (brief + OVERTIME).saturating_sub(taken);
+            let for_clients = SHORTEST_WAIT.saturating_sub(lull.silent_for).min(overtime);
+            (brief.saturating_sub(taken).max(for_clients).min(SHORTEST_WAIT), self.full)
+        } else {
+            (self.full.saturating_add(RESTART).saturating_sub(lull.still_for), self.longest)
         };
         let later = limit.min(self.due.saturating_add(left));
         std::mem::replace(&mut self.due, later) < later
@@ -47,28 +55,35 @@ impl Timeout {
 mod tests {
     use super::*;
 
-    /// When a phase of 10 s, or 600 s at most, is given up. Its step began with it and has a brief
-    /// wait of 2 s, and the latest provocation ends at the given second.
-    fn given_up(may_be_cut: bool, provoked_until: Option<u64>) -> Duration {
-        let time = Duration::from_secs;
-        let mut timeout = Timeout::new(time(10), time(600), may_be_cut);
+    /// The millisecond at which a phase of 10 s, or 600 s at most, is given up. Its step began with
+    /// it and has a brief wait of 2 s. The latest provocation and request end at the given milliseconds.
+    fn given_up(may_be_cut: bool, provoked: Option<u64>, busy: Option<u64>) -> u128 {
+        let time = Duration::from_millis;
+        let mut timeout = Timeout::new(time(10_000), time(600_000), may_be_cut);
         loop {
             let now = timeout.due;
-            let still_for = provoked_until.map_or(Duration::MAX, |at| now.saturating_sub(time(at)));
-            if !timeout.put_off(still_for, now, time(2)) {
-                return now;
+            let since =
+                |end: Option<u64>| end.map_or(Duration::MAX, |at| now.saturating_sub(time(at)));
+            let lull = Lull { still_for: since(provoked), silent_for: since(busy) };
+            if !timeout.put_off(lull, now, time(2000)) {
+                return now.as_millis();
             }
         }
     }
 
     #[test]
-    fn a_wait_counts_from_the_latest_provocation_up_to_the_longest() {
-        let time = Duration::from_secs;
-        assert_eq!(given_up(false, None), time(10));
-        assert_eq!(given_up(false, Some(7)), time(17) + RESTART);
-        assert_eq!(given_up(false, Some(9000)), time(600));
-        assert_eq!(given_up(true, None), time(2));
-        assert_eq!(given_up(true, Some(3)), time(5));
-        assert_eq!(given_up(true, Some(9)), time(19) + RESTART);
+    fn a_full_wait_counts_from_the_latest_provocation_up_to_the_longest() {
+        assert_eq!(given_up(false, None, Some(u64::MAX)), 10_000);
+        assert_eq!(given_up(false, Some(7000), None), 17_000 + RESTART.as_millis());
+        assert_eq!(given_up(false, Some(u64::MAX), None), 600_000);
+    }
+
+    #[test]
+    fn a_wait_is_cut_once_provocations_and_clients_are_done() {
+        assert_eq!(given_up(true, None, Some(100)), 2000);
+        assert_eq!(given_up(true, Some(3000), None), 5000);
+        assert_eq!(given_up(true, Some(9000), None), 19_000 + RESTART.as_millis());
+        assert_eq!(given_up(true, None, Some(2100)), 2350);
+        assert_eq!(given_up(true, None, Some(u64::MAX)), 3000);
     }
 }
