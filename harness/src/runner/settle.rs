@@ -6,11 +6,11 @@ use std::time::Duration;
 use chrono::Utc;
 use futures::future::join_all;
 use soakloop_reports::model::{Action, Event, Finding, Gap, Outcome, Phase, Snapshot};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 
 use super::machine::{Input, Patience};
 use super::observer::Settled;
-use super::settling::is_watched_longer;
+use super::settling::{is_watched_longer, stalls_for};
 use super::{Iteration, Runner};
 use crate::gauges;
 use crate::judge::{IterationHistory, Judge};
@@ -61,6 +61,7 @@ impl Runner<'_> {
         if self.clusters.lost(&now.gaps).is_some() {
             return self.give_up(now.gaps);
         }
+        let stalls_until = Instant::now() + stalls_for(&now, Utc::now());
         observer.judge.rebase(now);
         if let Some(Err(error)) = worker
             .interrupt
@@ -71,6 +72,8 @@ impl Runner<'_> {
         }
         worker.check_saved(worker.checkpoint().save_baseline(&observer.judge));
         observer.announce_baseline();
+        // Or the first iteration would be slower than the rest, and a hunt would learn its pace.
+        worker.interrupt.unless(sleep_until(stalls_until)).await;
     }
 
     pub(super) async fn settle(&mut self, patience: Patience) {

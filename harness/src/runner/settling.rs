@@ -1,10 +1,12 @@
-//! Decides when `settle` is over. It is told the time and what each look showed, and does no I/O.
+//! Decides when a wait for the world is over. It is told the time and what each look showed, and does no I/O.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::TimeDelta;
+use chrono::{DateTime, TimeDelta, Utc};
+use soakloop_reports::model::Snapshot;
+use soakloop_reports::model::json::{items, time};
 use tokio::time::Instant;
 
 use super::machine::Patience;
@@ -24,6 +26,24 @@ const CONFIRM_EVERY: Duration = Duration::from_secs(2);
 
 /// How long a watch may take to deliver what it had missed.
 const BURST: Duration = Duration::from_secs(3);
+
+/// For this long after a CRD is established, the API server stalls each create of its kind, and
+/// for as long. See `justCreated` in its customresource_handler.go.
+const STALL: TimeDelta = TimeDelta::seconds(2);
+
+/// How much longer the CRDs in `world` are new enough for that stall.
+pub fn stalls_for(world: &Snapshot, now: DateTime<Utc>) -> Duration {
+    let all = world.resources.values();
+    let definitions = all.filter(|it| it.id.is("apiextensions.k8s.io", "CustomResourceDefinition"));
+    let established = definitions.filter_map(|it| {
+        let conditions = it.field(&["status", "conditions"]);
+        let condition = items(&conditions).iter().find(|it| it["type"] == "Established")?;
+        time(&condition["lastTransitionTime"])
+    });
+    // The server's clock may be ahead of ours.
+    let left = established.max().map(|at| (STALL - (now - at)).min(STALL));
+    left.and_then(|left| left.to_std().ok()).unwrap_or_default()
+}
 
 /// How long the world must stay unchanged to count as still.
 pub fn stillness(settle: Settle, has_clusters: bool) -> Duration {
@@ -115,6 +135,8 @@ impl Settling {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+    use soakloop_reports::model::{Id, Resource};
     use tokio::time::{sleep, sleep_until};
 
     use super::*;
@@ -144,6 +166,22 @@ mod tests {
             sleep_until(next).await;
         }
         (began.elapsed().as_secs(), settling.clean_since.map(|since| (since - began).as_secs()))
+    }
+
+    #[test]
+    fn only_a_new_definition_stalls_creates() {
+        let stalls = |milliseconds| {
+            let condition =
+                json!({"type": "Established", "lastTransitionTime": "1970-01-01T00:00:00Z"});
+            let id = Id::new("main", "apiextensions.k8s.io", "CustomResourceDefinition", None, "a");
+            let mut world = Snapshot::default();
+            world.insert(
+                Resource::plain(id, &json!({"status": {"conditions": [condition]}})).into(),
+            );
+            stalls_for(&world, DateTime::UNIX_EPOCH + TimeDelta::milliseconds(milliseconds))
+        };
+        assert_eq!([1200, 2001, -60_000].map(stalls), [800, 0, 2000].map(Duration::from_millis));
+        assert_eq!(stalls_for(&Snapshot::default(), Utc::now()), Duration::ZERO);
     }
 
     #[tokio::test(start_paused = true)]

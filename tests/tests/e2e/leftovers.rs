@@ -60,6 +60,29 @@ spec:
   versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
 ";
 
+/// `setup` waits for a new second, since that is all the precision that the server keeps.
+const NEW_DEFINITION: &str = r#"
+iterations = 1
+cluster = { embedded = true, nodes = 0 }
+settle = { quiet = "0s", watch = "0s" }
+setup.run = "until date +%N | grep -q ^0; do sleep 0.02; done; kubectl create -f crd.yaml"
+down.run = "true"
+
+[up]
+run = """
+now=$(date +%s)
+since=$(kubectl get -f crd.yaml -o 'jsonpath={.status.conditions[?(@.type=="Established")].lastTransitionTime}')
+[ $((now - $(date -d "$since" +%s))) -ge 2 ]
+"""
+"#;
+
+#[test]
+fn the_first_iteration_waits_until_the_server_no_longer_stalls_a_new_kind() {
+    let sandbox = Sandbox::new();
+    sandbox.write("crd.yaml", CRD);
+    sandbox.run(NEW_DEFINITION, &[]).stays_green(1);
+}
+
 #[test]
 fn each_kind_of_difference_is_found_once_and_its_pasted_rule_accepts_it() {
     let run = |rules: &str| {
