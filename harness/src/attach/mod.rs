@@ -5,7 +5,7 @@ mod attacher;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use futures::future::BoxFuture;
@@ -26,6 +26,10 @@ use crate::settings;
 /// How often to look for a cluster that comes and goes.
 const POLL: Duration = Duration::from_millis(250);
 
+/// client-go's informers back off for up to a minute when their watch is refused, and again when
+/// the new server finds its version too old.
+const BACK_OFF: Duration = Duration::from_secs(120);
+
 pub struct Cluster {
     pub spec: settings::Cluster,
     pub dir: PathBuf,
@@ -33,6 +37,8 @@ pub struct Cluster {
     attached: Mutex<Option<Arc<Attached>>>,
     /// The kubeconfig that the latest check found. Its lock keeps two checks from overlapping.
     checked: tokio::sync::Mutex<String>,
+    /// When its API server last came back.
+    restarted: Mutex<Option<Instant>>,
 }
 
 impl Cluster {
@@ -44,6 +50,7 @@ impl Cluster {
             attacher,
             attached: None.into(),
             checked: Default::default(),
+            restarted: None.into(),
         }
     }
 
@@ -94,6 +101,17 @@ impl Cluster {
         }
         let api = self.attached().map(|attached| attached.connection.api.clone());
         api.with_context(|| format!("the cluster {} does not exist yet", self.spec.name))
+    }
+
+    pub async fn restart_api_server(&self) -> anyhow::Result<()> {
+        self.driver().restart_api_server(&self.dir, &self.api().await?).await?;
+        *self.restarted.lock() = Some(Instant::now());
+        Ok(())
+    }
+
+    /// How much longer its controllers may stay away because of such a restart.
+    pub fn back_off_left(&self) -> Duration {
+        self.restarted.lock().map_or(Duration::ZERO, |at| BACK_OFF.saturating_sub(at.elapsed()))
     }
 
     /// Attaches it whenever it comes, until it is dropped.

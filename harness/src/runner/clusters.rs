@@ -19,6 +19,7 @@ use crate::drivers::{self, Start};
 use crate::freeze;
 use crate::keeper::RunRecord;
 use crate::private_file::write_private;
+use crate::scenario::Settle;
 
 pub struct Clusters {
     worker: Worker,
@@ -176,6 +177,12 @@ impl Clusters {
         for (cluster, attached) in self.lasting() {
             cluster.driver().catch_up(&attached.connection.api).await;
         }
+    }
+
+    /// Adds to the timeout what is left of the time in which controllers may be backing off.
+    pub fn with_back_off(&self, settle: Settle) -> Settle {
+        let left = self.all.iter().map(|it| it.back_off_left()).max().unwrap_or_default();
+        Settle { timeout: settle.timeout.saturating_add(left), ..settle }
     }
 
     /// Those that are put back after an iteration that left anything in them.

@@ -157,6 +157,7 @@ impl Runner<'_> {
 
     /// Waits only briefly for what an earlier iteration has waited for in vain.
     async fn wait_unless_confirmed(&mut self, settle: Settle, patience: Patience) -> Settled {
+        let settle = self.clusters.with_back_off(settle);
         let Iteration { plan, review, .. } = &mut self.iteration;
         let Some(timeout) = plan.brief(Phase::Settle, None).filter(|it| *it < settle.timeout)
         else {

@@ -158,6 +158,21 @@ fn a_restart_of_the_api_server_and_a_crd_that_goes_mid_watch_hide_no_leak() {
 }
 
 #[test]
+fn settle_waits_for_a_controller_that_is_late_after_a_restart_of_the_api_server() {
+    let scenario = r#"
+        iterations = 1
+        cluster = { embedded = true, nodes = 0 }
+        settle = { quiet = "0s", timeout = "1s" }
+        provoke = [{ type = "restart-api-server", phase = "test" }]
+        setup.start = { name = "late", run = "until [ -e down ]; do sleep 0.1; done; sleep 5; kubectl delete cm a; sleep inf" }
+        up.run = "kubectl create cm a"
+        test.run = "sleep 1"
+        down.run = "until kubectl get cm a; do sleep 1; done; touch down"
+    "#;
+    Sandbox::new().run(scenario, &[]).stays_green(1);
+}
+
+#[test]
 fn a_full_disk_is_unknown_and_still_uninstalls() {
     let sandbox = Sandbox::new();
     let up = "[ $SOAKLOOP_ITERATION != 2 ] || cat /dev/zero > disk/filler; seq 9000";

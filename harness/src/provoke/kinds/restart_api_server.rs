@@ -20,8 +20,7 @@ impl Kind for RestartApiServer {
                 return Ok(());
             };
             site.acted("restarted the API server");
-            let cluster = &site.job.clusters[site.cluster];
-            cluster.driver().restart_api_server(&cluster.dir, &cluster.api().await?).await
+            site.job.clusters[site.cluster].restart_api_server().await
         })
     }
 
