@@ -51,11 +51,8 @@ impl Runner<'_> {
 
     async fn look_until_still(&mut self, role: Role) -> Vec<Finding> {
         let (worker, untouched) = (self.worker.clone(), self.observer.judge.untouched());
-        let (settle, mut began, mut movement) = (
-            self.clusters.with_back_off(worker.scenario.settle),
-            Instant::now(),
-            Movement::default(),
-        );
+        let settle = self.clusters.with_back_off(worker.scenario.settle);
+        let (mut began, mut movement) = (Instant::now(), Movement::default());
         let quiet = stillness(settle, !self.clusters.all().is_empty());
         let (mut last, mut still_since) =
             (untouched.installed(&self.observer.look(Look::Confirmed).await), began);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use soakloop_reports::model::Snapshot;
-use soakloop_reports::model::json::{items, time};
+use soakloop_reports::model::json::{condition, time};
 use tokio::time::Instant;
 
 use super::machine::Patience;
@@ -36,9 +36,7 @@ pub fn stalls_for(world: &Snapshot, now: DateTime<Utc>) -> Duration {
     let all = world.resources.values();
     let definitions = all.filter(|it| it.id.is("apiextensions.k8s.io", "CustomResourceDefinition"));
     let established = definitions.filter_map(|it| {
-        let conditions = it.field(&["status", "conditions"]);
-        let condition = items(&conditions).iter().find(|it| it["type"] == "Established")?;
-        time(&condition["lastTransitionTime"])
+        time(&condition(&it.field(&["status"]), "Established")["lastTransitionTime"])
     });
     // The server's clock may be ahead of ours.
     let left = established.max().map(|at| (STALL - (now - at)).min(STALL));

@@ -75,6 +75,11 @@ pub fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
 }
 
+/// The condition of this type in a status, or null.
+pub fn condition<'a>(status: &'a Value, type_: &str) -> &'a Value {
+    items(&status["conditions"]).iter().find(|it| it["type"] == type_).unwrap_or(&Value::Null)
+}
+
 /// A timestamp.
 pub fn time(value: &Value) -> Option<DateTime<Utc>> {
     Some(DateTime::parse_from_rfc3339(value.as_str()?).ok()?.to_utc())

@@ -12,10 +12,10 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
-use soakloop_reports::model::json::{items, text};
+use soakloop_reports::model::json::{condition, items, text};
 use tokio::time::{Instant, sleep};
 
-use super::{ADDRESS, STRATEGIC, condition};
+use super::{ADDRESS, STRATEGIC};
 use crate::cluster::{Api, ApiError, Written, renewed_lease};
 
 /// The kubelet's defaults: a Lease of 40 s, renewed four times in that span.

@@ -10,11 +10,8 @@ mod workloads;
 
 use std::path::PathBuf;
 
-use serde_json::Value;
-
 pub use heartbeat::is_healthy;
 pub use kubelet::answer_as_kubelet;
-use soakloop_reports::model::json::items;
 pub use workloads::{PROBE, take_simulated};
 
 use crate::cluster::Api;
@@ -29,9 +26,4 @@ const STRATEGIC: &str = "application/strategic-merge-patch+json";
 pub async fn simulate(api: Api, dir: PathBuf, count: u32, kubelet_port: u16) {
     let names: Vec<_> = (1..=count).map(|number| format!("node-{number}")).collect();
     tokio::join!(heartbeat::run(&api, &names, kubelet_port), pods::run(&api, &dir, &names));
-}
-
-/// The condition of this type in a status, or null.
-fn condition<'a>(status: &'a Value, type_: &str) -> &'a Value {
-    items(&status["conditions"]).iter().find(|it| it["type"] == type_).unwrap_or(&Value::Null)
 }

@@ -2,10 +2,10 @@
 //! removes a field, and k8s-openapi's types cannot say that.
 
 use serde_json::{Value, json};
-use soakloop_reports::model::json::{items, text};
+use soakloop_reports::model::json::{condition, items, text};
 
+use super::ADDRESS;
 use super::lifecycle::State;
-use super::{ADDRESS, condition};
 
 /// The patch that brings the pod's status to `state`, unless it is there already. Times that the
 /// status has are kept, so that the same state always gives the same status.
